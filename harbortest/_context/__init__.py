@@ -1,0 +1,1 @@
+"""The current run, and which run a thread or task works for."""

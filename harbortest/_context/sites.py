@@ -1,0 +1,55 @@
+"""Which code is the user's, and where in it something happened."""
+
+import os
+import sys
+import threading
+from types import CodeType
+from typing import Any, TypeAlias
+
+Site: TypeAlias = tuple[CodeType, int]
+"""A code object and an offset in it: cheaper to take than a line number."""
+
+KIT = (os.path.dirname(os.path.dirname(__file__)) + os.sep, "<harbortest")
+_NOT_THE_USERS = (*KIT, os.path.dirname(threading.__file__) + os.sep, "<frozen", "<attrs")
+_INSTALLED = {"site-packages", "dist-packages"}
+
+
+class _UserFiles(dict[str, bool]):
+    def __missing__(self, filename: str) -> bool:
+        verdict = not filename.startswith(_NOT_THE_USERS) and _INSTALLED.isdisjoint(filename.split(os.sep))
+        self[filename] = verdict
+        return verdict
+
+
+is_user_file = _UserFiles()
+
+
+def calling_site(skip: int) -> Site | None:
+    """Return the innermost place in the user's code, at least ``skip`` frames above the caller."""
+    try:
+        frame: Any = sys._getframe(skip + 1)
+    except ValueError:
+        return None
+    while frame is not None:
+        code = frame.f_code
+        if is_user_file[code.co_filename]:
+            return code, frame.f_lasti
+        frame = frame.f_back
+    return None
+
+
+def defining_site(function: object) -> Site | None:
+    """Return where a function, method, partial or callable object is defined."""
+    for candidate in (function, getattr(function, "func", None), type(function).__call__):
+        code = getattr(candidate, "__code__", None)
+        if isinstance(code, CodeType) and is_user_file[code.co_filename]:
+            return code, -1
+    return None
+
+
+def describe_site(site: Site) -> str:
+    """Return a site as ``shop/support.py:41 in answer``."""
+    code, offset = site
+    lines = (line for start, end, line in code.co_lines() if start <= offset < end)
+    filename = code.co_filename.removeprefix(os.getcwd() + os.sep)
+    return f"{filename}:{next(lines, None) or code.co_firstlineno} in {code.co_name}"

@@ -1,0 +1,153 @@
+"""Follows a run into the threads, pool jobs and tasks that it starts.
+
+Only the kit's own tag is carried over. Copying the whole context would repair the user's own
+lost-context bugs, which production won't do.
+"""
+
+import asyncio
+import sys
+import threading
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import thread as pools
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from typing import Any, NamedTuple, Protocol
+
+from .. import _patches
+from .._errors import Stopped
+from .current import NOBODY, current_strand, in_context, stage_of, this_thread
+from .run import Strand
+
+
+class Job(NamedTuple):
+    """A piece of work queued on a pool."""
+
+    pool: ThreadPoolExecutor
+    future: Future[Any]
+
+
+class Escort(Protocol):
+    """Something that goes with a thread into every thread and pool job that it starts."""
+
+    def escort(self, job: Job | None) -> AbstractContextManager[object]:
+        """Prepare on the starting thread. The result is entered on the thread that does the work."""
+
+
+class _Escorts(threading.local):
+    here: Sequence[Escort] = ()
+
+
+_escorts = _Escorts()
+
+
+def escorted(escorts: Sequence[Escort]) -> AbstractContextManager[None]:
+    """Give the calling thread more escorts, for a block."""
+    return _accompany([*_escorts.here, *escorts], [escort.escort(None) for escort in escorts])
+
+
+@contextmanager
+def _accompany(escorts: Sequence[Escort], prepared: list[AbstractContextManager[object]]) -> Iterator[None]:
+    before, _escorts.here = _escorts.here, escorts
+    try:
+        with ExitStack() as stack:
+            for manager in prepared:
+                stack.enter_context(manager)
+            yield
+    finally:
+        _escorts.here = before
+
+
+def _origin() -> Strand:
+    strand = current_strand()
+    return Strand(None, stage_of(strand)) if strand is NOBODY else strand
+
+
+def _branch(parent: Strand) -> Strand:
+    return Strand(parent.run, parent.stage, parent)
+
+
+def _enlist(strand: Strand, helper: object) -> None:
+    if strand.run is not None and not strand.run._is_finished:
+        strand.run._helpers.append((strand, weakref.ref(helper)))
+
+
+def _carry(holder: Any, strand: Strand, role: str, escort: AbstractContextManager[None] | None) -> None:
+    """Make the next call of ``holder.run`` work for ``strand``, even if the patches are gone by then."""
+    work = holder.run
+
+    def run(*args: Any) -> None:
+        del holder.run
+        before, token = getattr(this_thread, role), in_context.set(strand)
+        setattr(this_thread, role, strand)
+        try:
+            if escort is None:
+                work(*args)
+            else:
+                with escort:
+                    work(*args)
+        except Stopped:
+            pass
+        finally:
+            setattr(this_thread, role, before)
+            in_context.reset(token)
+
+    holder.run = run
+
+
+def _prepare_escorts(job: Job | None) -> AbstractContextManager[None]:
+    return _accompany(_escorts.here, [escort.escort(job) for escort in _escorts.here])
+
+
+def _start_thread(start: Callable[[], None], thread: Any, args: Any, kwargs: Any) -> None:
+    if thread.ident is not None:
+        return start()
+    strand, escort = _branch(_origin()), None
+    if getattr(thread, "_target", None) is pools._worker:
+        strand.has_outlived_run = True  # Between jobs, a pool's thread is nobody's.
+    else:
+        _enlist(strand, thread)
+        escort = _prepare_escorts(None) if _escorts.here else None
+    _carry(thread, strand, "starter", escort)
+    try:
+        return start()
+    except RuntimeError:
+        del thread.run
+        with escort or nullcontext():  # Its escorts must not go on expecting it.
+            raise
+
+
+def _queue_job(init: Callable[..., None], item: Any, args: Any, kwargs: Any) -> None:
+    # The work item, unlike the submitted function, spans the waking of whoever awaits the result.
+    init(*args, **kwargs)
+    escort = _prepare_escorts(Job(sys._getframe(1).f_locals["self"], item.future)) if _escorts.here else None
+    _carry(item, _origin(), "job", escort)
+
+
+def _create_task(create: Callable[..., Any], loop: Any, args: Any, kwargs: Any) -> Any:
+    context = kwargs.get("context")
+    parent = in_context.get() if context is None else context.get(in_context, NOBODY)
+    if parent.run is None:
+        return create(*args, **kwargs)
+    strand = _branch(parent)
+    if context is None:
+        token = in_context.set(strand)
+        try:
+            task = create(*args, **kwargs)
+        finally:
+            in_context.reset(token)
+    else:
+        with suppress(RuntimeError):  # The task shares the context that is running now.
+            context.run(in_context.set, strand)
+        task = create(*args, **kwargs)
+    _enlist(strand, task)
+    return task
+
+
+def follow_spawned_work() -> list[_patches.Patch]:
+    """Make the patches that tag new threads, jobs and tasks."""
+    return [
+        _patches.wrap(threading.Thread, "start", _start_thread),
+        _patches.wrap(pools._WorkItem, "__init__", _queue_job),
+        _patches.wrap(asyncio.BaseEventLoop, "create_task", _create_task),
+    ]

@@ -1,0 +1,106 @@
+"""The owner of every process-wide patch.
+
+A slot is patched once however many users it has, and restored only while it still holds ours.
+"""
+
+import threading
+from collections.abc import Callable, Iterable
+from typing import Any, TypeAlias
+
+import wrapt
+
+Wrapper: TypeAlias = Callable[[Any, Any, tuple[Any, ...], dict[str, Any]], Any]
+
+_INHERITED = object()
+_lock = threading.RLock()
+_live: dict[tuple[int, str], "Patch"] = {}
+_covered: list["Patch"] = []
+
+
+class Patch:
+    """One replaced attribute. It is true while anyone uses it."""
+
+    __slots__ = ("_name", "_own", "_users", "original", "owner", "replacement")
+
+    def __init__(self, owner: Any, name: str, make: Callable[["Patch"], Any]) -> None:
+        self.owner, self._name, self._users = owner, name, 0
+        self._own = self._held()
+        self.original = getattr(owner, name) if self._own is _INHERITED else self._own
+        self.replacement = make(self)
+        setattr(owner, name, self.replacement)
+
+    def __bool__(self) -> bool:
+        return self._users > 0
+
+    def release(self) -> None:
+        """Give up one use, and restore the slot after the last."""
+        with _lock:
+            self._users -= 1
+            if not self._users:
+                del _live[id(self.owner), self._name]
+                if not self._restore():
+                    _covered.append(self)
+
+    def _held(self) -> Any:
+        if self._name == "__code__":
+            return self.owner.__code__
+        return vars(self.owner).get(self._name, _INHERITED)
+
+    def _restore(self) -> bool:
+        if self._held() is not self.replacement:
+            return False
+        if self._own is _INHERITED:
+            delattr(self.owner, self._name)
+        else:
+            setattr(self.owner, self._name, self._own)
+        self.replacement = None  # It refers back to this patch.
+        return True
+
+
+def replace(owner: Any, name: str, make: Callable[[Patch], Any]) -> Patch:
+    """Put ``make(patch)`` in a slot, or join the patch that is there."""
+    key = id(owner), name
+    with _lock:
+        patch = _live.get(key)
+        if patch is None:
+            if _covered:
+                restore_uncovered()
+            patch = _live[key] = Patch(owner, name, make)
+        patch._users += 1
+    return patch
+
+
+def wrap(owner: Any, name: str, wrapper: Wrapper) -> Patch:
+    """Route a callable through ``wrapper(wrapped, instance, args, kwargs)`` while the patch is used."""
+    return replace(owner, name, lambda patch: wrapt.FunctionWrapper(patch.original, wrapper, patch.__bool__))
+
+
+def restore_uncovered() -> None:
+    """Remove the released patches that lay under another library's, which has since put ours back."""
+    with _lock:
+        _covered[:] = [patch for patch in reversed(_covered) if not patch._restore()][::-1]
+        del _covered[:-100]  # One that was overwritten for good never comes back.
+
+
+class PatchGroup:
+    """Patches that are in place while any thread is inside a ``with`` block on the group."""
+
+    def __init__(self, install: Callable[[], Iterable[Patch]], after: Callable[[], None] | None = None) -> None:
+        self._install, self._after = install, after
+        self._patches: list[Patch] = []
+        self._users = 0
+
+    def __enter__(self) -> None:
+        with _lock:
+            if not self._users:
+                self._patches.extend(self._install())
+            self._users += 1
+
+    def __exit__(self, *exc_info: object) -> None:
+        with _lock:
+            self._users -= 1
+            if not self._users:
+                while self._patches:
+                    self._patches.pop().release()
+                if self._after:
+                    self._after()
