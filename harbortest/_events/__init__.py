@@ -1,0 +1,1 @@
+"""Events: how they are recorded, carried, redacted, matched and shown."""

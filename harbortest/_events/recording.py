@@ -1,0 +1,60 @@
+"""Records what an agent says for itself: its own events and its log records."""
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+from .. import _patches
+from .._context.current import current_strand, raise_no_run, stage_of
+from .._context.run import Run, Strand
+from .._context.sites import Site, calling_site
+from .._context.spawning import follow_spawned_work
+from .bus import raise_closed
+from .snapshot import snapshot
+
+_STANDARD_FIELDS = {*vars(logging.LogRecord("", 0, "", 0, "", (), None)), "message", "asctime"}
+
+
+def emit(type: str, /, **payload: Any) -> None:
+    """Publish an event of your own as the current run."""
+    strand = current_strand()
+    run = strand.run or raise_no_run()
+    if run.bus._types is not None or type.__class__ is not str or not type:
+        type = run.bus._check_type(type)
+    if not _record(strand, run, type, payload, calling_site(1)):
+        raise_closed()
+
+
+def _record(strand: Strand, run: Run, type: str, payload: dict[str, Any], site: Site | None) -> bool:
+    run._count_event()
+    data = snapshot(payload, run)
+    if run.bus._deliver(type, data, run.identity, run.run_id, strand, site):
+        return True
+    # A worker has outlived its run's bus. Within the same test, its events still count.
+    stage = None if strand.is_left_over() else stage_of(strand)
+    return bool(stage and stage.bus._deliver(type, data, None, None, strand, site))
+
+
+def _call_handlers(call_handlers: Callable[..., None], logger: Any, args: Any, kwargs: Any) -> None:
+    # Handlers go first, since their filters add to the record.
+    call_handlers(*args, **kwargs)
+    strand = current_strand()
+    if strand.run is not None:
+        _record(strand, strand.run, "log.record", _describe(*args, **kwargs), calling_site(1))
+
+
+def _describe(record: logging.LogRecord) -> dict[str, Any]:
+    extra = {name: value for name, value in vars(record).items() if name not in _STANDARD_FIELDS}
+    if record.exc_info and record.exc_info[1] is not None:
+        extra["exc_info"] = record.exc_info[1]
+    try:
+        message: object = record.getMessage()
+    except Exception:
+        message = [record.msg, record.args]
+    return {"logger": record.name, "level": record.levelname, "message": message, "extra": extra}
+
+
+recording = _patches.PatchGroup(
+    lambda: [*follow_spawned_work(), _patches.wrap(logging.Logger, "callHandlers", _call_handlers)]
+)
+"""The patches that every run and open test needs."""

@@ -1,0 +1,90 @@
+"""Draws events as text of bounded size, with a lane for each caller."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from .._identity import Identity
+from .event import AUDIT, Event
+from .redaction import DEFAULT_REDACTOR, Redactor
+from .text import brief, keywords, printable, shorten
+
+_ROWS_AT_EACH_END = 15
+_MOST_MARKS = 5
+_MOST_LANES = 3
+_LANE_WIDTH = 34
+_ROW_WIDTH = 110
+
+
+def redactor_of(events: Sequence[Event]) -> Redactor:
+    """Return the redactor that text about these events must pass through."""
+    return events[0]._redactor if events else DEFAULT_REDACTOR
+
+
+def name_of(identity: Identity | None) -> str:
+    """Return a caller's name for a heading or a sentence."""
+    return "no caller" if identity is None else shorten(printable(str(identity)), 120)
+
+
+def summary(event: Event, width: int = _ROW_WIDTH) -> str:
+    """Return an event's type and redacted payload on one line."""
+    payload = event.payload
+    kind, _, outcome = event.type.partition(".")
+    words = [printable(event.type[:width])]
+    if kind in ("tool", "model") and payload.keys() >= {"tool", "call_id"}:
+        tool = printable(str(payload["tool"]))
+        if outcome == "invoked" and isinstance(payload.get("args"), dict):
+            words.append(f"{tool}({keywords(payload['args'], width)})")
+        elif outcome == "failed":
+            words += [tool, "(injected)" * bool(payload.get("simulated")), _error(payload.get("error"), width)]
+        else:
+            words += [tool, "->", brief(payload.get("result"), width)]
+    elif event.type != AUDIT:
+        if event.type == "run.failed" and "error" in payload:
+            words.append(_error(payload.pop("error"), width))
+        optional = ("unfinished", "extra") if kind in ("run", "log") else ()
+        words.append(keywords({key: item for key, item in payload.items() if item or key not in optional}, width))
+    return shorten(" ".join(filter(None, words)), width)
+
+
+def _error(error: object, width: int) -> str:
+    if isinstance(error, dict) and error.keys() >= {"type", "message"}:
+        return printable(f"{error['type']}: {str(error['message'])[:width]}".removesuffix(": "))
+    return brief(error, width)
+
+
+def timeline(
+    events: Sequence[Event],
+    marks: Mapping[Event, str] = {},
+    letters: Mapping[Identity, str] = {},
+    reword: Callable[[str], str] = str,
+) -> str:
+    """Return numbered rows: the first, the last, and those around the events that ``marks`` annotates."""
+    if not events:
+        return "  (no events)"
+    shown = _rows_to_show(events, marks)
+    callers = list(dict.fromkeys([*letters, *filter(None, (events[row]._identity for row in shown))]))
+    names = [f"{letters.get(caller, '')} {name_of(caller)}".strip() for caller in callers]
+    has_lanes = len(callers) <= _MOST_LANES
+    lane_width = max([_LANE_WIDTH, *(len(name) + 2 for name in names)])
+    digits = len(str(max(events[row]._sequence for row in shown))) + 2
+    heading = "".join(name.ljust(lane_width) for name in names) if has_lanes else "caller, event"
+    lines = [f"{'#':>{digits}}  {heading}".rstrip()]
+    for previous, row in zip([-1, *shown], shown, strict=False):
+        if row > previous + 1:
+            lines.append(f"{'':>{digits}}  ... {row - previous - 1:,} more")
+        event = events[row]
+        if event._identity is None:
+            lead = "" if event._type == AUDIT else "(no caller) "
+        else:
+            lead = " " * lane_width * callers.index(event._identity) if has_lanes else f"{name_of(event._identity)}  "
+        mark = f"   <-- {marks[event]}" if event in marks else ""
+        text = shorten(reword(summary(event, _ROW_WIDTH * 2)), _ROW_WIDTH)
+        lines.append(f"{event._sequence:>{digits}}  {lead}{text}{mark}")
+    return "\n".join(lines)
+
+
+def _rows_to_show(events: Sequence[Event], marks: Mapping[Event, str]) -> list[int]:
+    count = len(events)
+    marked = [row for row, event in enumerate(events) if event in marks][:_MOST_MARKS] if marks else []
+    rows = {*range(_ROWS_AT_EACH_END), *range(count - _ROWS_AT_EACH_END, count)}
+    rows.update(near for row in marked for near in range(row - 2, row + 3))
+    return sorted(row for row in rows if 0 <= row < count)
