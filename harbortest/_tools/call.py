@@ -1,0 +1,154 @@
+"""One recorded call: whose it is, its events, its limits and its fault."""
+
+import itertools
+import sys
+import traceback
+from collections.abc import Sequence
+from typing import Any
+
+from .._context.current import current_strand, stage_of
+from .._context.run import Stage
+from .._context.sites import Site
+from .._events.shapes import is_framework_context
+from .._events.snapshot import ATOMS, snapshot
+from .failures import classify, injected_error
+from .faults import Fault, FaultPlan
+from .spec import ToolSpec
+
+_call_ids = itertools.count(1)
+
+
+class Call:
+    """A call from its start to its outcome. It reports to the bus on which it began."""
+
+    __slots__ = (
+        "_bus", "_id", "_identity", "_injected", "_plans", "_run_id", "_site", "_strand",
+        "error", "fault", "hooks", "is_open", "items", "outlasted_run", "run", "spec",
+    )  # fmt: skip
+
+    def __init__(self, spec: ToolSpec, site: Site | None, plans: Sequence[FaultPlan], watcher: Stage | None) -> None:
+        """Work out whose call this is. ``watcher`` is the test that watches the tool, if one does."""
+        self.spec = spec
+        self._site = site or spec.site
+        self._strand = strand = current_strand()
+        self.run = run = strand.run
+        self.fault: Fault | None = None
+        self.items: list[Any] | None = None
+        self.error: BaseException | None = None
+        self._injected: BaseException | None = None
+        self.is_open = self.outlasted_run = False
+        stage = watcher.current if watcher else None
+        if run is not None and not run.bus._is_closed:
+            self._bus, self._identity, self._run_id = run.bus, run.identity, run.run_id
+            self.hooks = run._hooks
+        else:
+            stage = stage or stage_of(strand)
+            self._bus = stage and stage.bus  # type: ignore[assignment]
+            self._identity = self._run_id = None  # type: ignore[assignment]
+            self.hooks = stage.hooks if stage and not strand.is_left_over() else None
+        if stage and not strand.is_left_over():
+            stage.is_used = True
+            if watcher:
+                plans = (*plans, stage.plan)
+        self._plans = plans
+
+    def begin(self, arguments: dict[str, Any]) -> None:
+        """Record the call, and raise its fault if that comes before the effect."""
+        spec, run = self.spec, self.run
+        if run is not None:
+            run._calls_left -= 1
+            if run._calls_left < 0:
+                run._exceed("calls", "calls")
+            run._events_left -= 1  # For the outcome, which must be recorded whatever happens.
+            run._count_event()
+            if len(run._in_flight) >= run._limits.depth and _calls_on_stack() > run._limits.depth:
+                run._exceed("depth", "calls nested in each other")
+        elif self._strand.stage is not None and self._strand.stage._fatal is not None:
+            self._strand.stage._halt()
+        shown = arguments
+        if spec.hide or not ATOMS.issuperset(map(type, arguments.values())):
+            shown = {
+                name: value
+                for name, value in arguments.items()
+                if name not in spec.hide and not is_framework_context(type(value))
+            }
+            shown = snapshot(shown, run)
+        if self.hooks is not None:
+            self.fault = self.hooks.fault_for(self)
+        self._id, self.is_open = next(_call_ids), True
+        self._publish(spec.invoked, {"tool": spec.name, "call_id": self._id, "args": shown})
+        if run is not None:
+            run._in_flight[self._id] = spec.name
+        for plan in self._plans:
+            if plan.waiting and self.fault is None:
+                self.fault = self._on_the_tests_behalf(self._take_fault, plan, arguments)
+        if self.fault is not None and self.fault.is_before_effect and not spec.is_lazy:
+            raise self.inject()
+
+    def inject(self) -> BaseException:
+        """Return the exception for this call's fault, which now counts as fired."""
+        fault = self.fault
+        assert fault is not None
+        source = self.spec.errors.get(fault.error_class) if fault.error is None else fault.error
+        error: BaseException = self._on_the_tests_behalf(injected_error, self.spec.name, fault.error_class, source)
+        self._injected, fault.has_fired = error, True
+        return error
+
+    def add_item(self, item: object) -> None:
+        """Keep one item of the stream that the call returned."""
+        assert self.items is not None
+        if self.run is not None:
+            self.run._count_event()
+        self.items.append(self._record_of(item))
+
+    def complete(self, result: object = None) -> None:
+        """Record success: ``result``, or a stream's items."""
+        if self.is_open:
+            self._end(self.spec.completed, {"result": self._record_of(result) if self.items is None else self.items})
+
+    def fail(self, error: BaseException) -> None:
+        """Record a failure."""
+        if self.is_open:
+            self.error = error
+            simulated = error is self._injected
+            error_class = self.fault.error_class if self.fault and simulated else classify(error, self.spec.errors)
+            data = {
+                "error": snapshot(error, self.run),
+                "error_class": error_class and error_class.value,
+                "simulated": simulated,
+            }
+            self._end(self.spec.failed, data if self.items is None else {**data, "result": self.items})
+
+    def _record_of(self, result: object) -> object:
+        if self.spec.read_result is not None:
+            result = self._on_the_tests_behalf(self.spec.read_result, result)
+        return result if type(result) in ATOMS else snapshot(result, self.run)
+
+    def _end(self, type: str, data: dict[str, Any]) -> None:
+        self.is_open = False
+        self._publish(type, {"tool": self.spec.name, "call_id": self._id, **data})
+        if self.run is not None:
+            self.run._in_flight.pop(self._id, None)
+            self.outlasted_run = self.run._is_finished
+
+    def _publish(self, type: str, data: dict[str, Any]) -> None:
+        if self._bus is not None:
+            self._bus._deliver(type, data, self._identity, self._run_id, self._strand, self._site)
+
+    def _take_fault(self, plan: FaultPlan, arguments: dict[str, Any]) -> Fault | None:
+        return next(filter(None, (plan.take(name, arguments) for name in self.spec.names)), None)
+
+    def _on_the_tests_behalf(self, function: Any, *args: Any) -> Any:
+        """Call the test's own code. An error in it must not pass for the tool's, and be retried."""
+        try:
+            return function(*args)
+        except Exception as error:
+            error.add_note(f"Raised while harbortest handled a call of {self.spec.name}: check when= and error=.")
+            if self.run is None:
+                raise
+            self.run._halt(error)
+
+
+def _calls_on_stack() -> int:
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+    return sum(frame.f_code.co_name in ("call_sync", "call_async") for frame in frames)

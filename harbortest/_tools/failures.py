@@ -1,0 +1,125 @@
+"""The classes of failure, and the exceptions that stand for them."""
+
+import enum
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any, TypeAlias
+
+from .._arguments import choice
+from .._errors import HarborError, ToolInvalidArgsError
+
+ErrorSource: TypeAlias = BaseException | Callable[..., BaseException]
+"""An exception, an exception class, or a function of no arguments that returns an exception."""
+
+
+class ErrorClass(enum.StrEnum):
+    """How a call fails. Its value, in any letter case, is accepted wherever it is."""
+
+    TRANSIENT = "transient"
+    """Raises a ``ConnectionError``."""
+    TIMEOUT = "timeout"
+    """Raises a ``TimeoutError``."""
+    SERVER = "5xx"
+    """Raises a ``RuntimeError`` whose ``status_code`` is 503."""
+    PERMANENT = "permanent"
+    """Raises a :class:`ToolInvalidArgsError`, which is a ``ValueError``."""
+
+
+class SimulatedFailure(HarborError):
+    """The base of the built-in injected failures, each of which is also a standard exception."""
+
+    tool: str
+    """The tool whose call failed."""
+    error_class: ErrorClass
+    """How it failed."""
+
+
+class SimulatedConnectionError(SimulatedFailure, ConnectionError):
+    """An injected transient failure."""
+
+
+class SimulatedTimeoutError(SimulatedFailure, TimeoutError):
+    """An injected timeout."""
+
+
+class SimulatedServerError(SimulatedFailure, RuntimeError):
+    """An injected 5xx reply."""
+
+    status_code = 503
+
+
+class SimulatedInvalidArgsError(SimulatedFailure, ToolInvalidArgsError):
+    """An injected permanent failure."""
+
+
+_BUILT_IN: dict[ErrorClass, type[SimulatedFailure]] = {
+    ErrorClass.TRANSIENT: SimulatedConnectionError,
+    ErrorClass.TIMEOUT: SimulatedTimeoutError,
+    ErrorClass.SERVER: SimulatedServerError,
+    ErrorClass.PERMANENT: SimulatedInvalidArgsError,
+}
+
+
+def as_error_class(value: object) -> ErrorClass:
+    """Return the error class that ``value`` names."""
+    if isinstance(value, BaseException | type):
+        raise ValueError(f"{value!r} is not an error class, such as 'timeout'. To raise it, pass it as error=.")
+    return ErrorClass(choice("error class", value, list(ErrorClass)))
+
+
+def as_error_source(source: Any) -> ErrorSource:
+    """Return ``source`` if it can give an exception, so that a mistake shows before the agent runs."""
+    if isinstance(source, type):
+        build_error(source, "")
+    elif not isinstance(source, BaseException) and not callable(source):
+        raise TypeError(f"An error is an exception, its class, or a function that returns one, not {source!r}.")
+    checked: ErrorSource = source
+    return checked
+
+
+def as_error_table(errors: object) -> dict[ErrorClass, ErrorSource]:
+    """Return a tool's ``errors`` mapping, checked."""
+    if errors is not None and not isinstance(errors, Mapping):
+        raise TypeError(f"errors maps classes to exceptions, like {{'timeout': requests.Timeout}}, not {errors!r}.")
+    return {as_error_class(name): as_error_source(source) for name, source in (errors or {}).items()}
+
+
+def build_error(source: ErrorSource, message: str) -> BaseException:
+    """Return the exception that ``source`` stands for."""
+    if isinstance(source, BaseException):
+        return source.with_traceback(None)
+    error: object = None
+    if isinstance(source, type):
+        for args in ((), (message,)):
+            with suppress(TypeError):
+                error = source(*args)
+    else:
+        error = source()
+    if not isinstance(error, BaseException):
+        raise TypeError(f"Can't make an exception from {source!r}. Pass a function of no arguments that returns one.")
+    return error
+
+
+def injected_error(tool: str, error_class: ErrorClass, source: ErrorSource | None) -> BaseException:
+    """Return the exception for an injected failure: from ``source``, or the built-in one."""
+    error = build_error(
+        _BUILT_IN[error_class] if source is None else source, f"simulated {error_class} failure of {tool}"
+    )
+    if isinstance(error, SimulatedFailure):
+        error.tool, error.error_class = tool, error_class
+    return error
+
+
+def classify(error: BaseException, table: Mapping[ErrorClass, ErrorSource]) -> ErrorClass | None:
+    """Return the class of a real failure, if it has one."""
+    own = [(name, kind) for name, kind in table.items() if isinstance(kind, type)]
+    standard = [(name, kind.__bases__[1]) for name, kind in _BUILT_IN.items() if name is not ErrorClass.SERVER]
+    for base in type(error).__mro__:
+        for name, kind in own + standard:
+            if kind is base:
+                return name
+    with suppress(Exception):
+        failed: Any = error
+        if 500 <= getattr(failed, "response", failed).status_code < 600:
+            return ErrorClass.SERVER
+    return None

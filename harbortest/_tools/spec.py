@@ -1,0 +1,62 @@
+"""What the call path knows about one tool."""
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from .._arguments import choice, several
+from .._context.sites import defining_site
+from .._errors import did_you_mean
+from .failures import ErrorSource, as_error_table
+from .signatures import Binder, bind_loosely, make_binder, parameters_of
+
+
+class ToolSpec:
+    """A tool's name and nature, worked out once rather than on each call."""
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        name: str | None,
+        kind: str = "tool",
+        errors: Mapping[Any, ErrorSource] | None = None,
+        hide: Iterable[str] = (),
+        *,
+        is_method: bool = False,
+    ) -> None:
+        if name is None:
+            name = getattr(function, "__name__", None)
+        if not isinstance(name, str) or not name or name == "<lambda>":
+            raise ValueError(f"A tool needs a name, and {function!r} has none. Pass name=.")
+        self.name = str.__str__(name)
+        self.kind = choice("kind", kind, ("tool", "model"))
+        self.names = list(dict.fromkeys([self.name, "model"] if self.kind == "model" else [self.name]))
+        """What a test may call it: any model also answers to ``"model"``."""
+        self.invoked, self.completed, self.failed = (f"{self.kind}.{end}" for end in ("invoked", "completed", "failed"))
+        self.errors = as_error_table(errors)
+        self.hide = frozenset(several(hide))
+        self.site = defining_site(function)
+        forms = (function, type(function).__call__)
+        self.is_async = any(map(inspect.iscoroutinefunction, forms))
+        self.is_lazy = any(inspect.isgeneratorfunction(form) or inspect.isasyncgenfunction(form) for form in forms)
+        self.bind: Binder = bind_loosely
+        self.argument_names: list[str] | None = None  # None: it may take any.
+        self.read_result: Callable[[Any], Any] | None = None
+        parameters = parameters_of(function)
+        if parameters is not None:
+            names = [each.name for each in parameters]
+            receiver = [first for first in names[:1] if is_method or first in ("self", "cls")]
+            self.bind = make_binder(self.name, parameters, receiver)
+            if not parameters or parameters[-1].kind is not inspect.Parameter.VAR_KEYWORD:
+                self.argument_names = names
+
+
+def check_arguments(specs: list[ToolSpec], names: Iterable[str]) -> None:
+    """Refuse a name that none of the tools has a parameter for."""
+    if specs and all(spec.argument_names is not None for spec in specs):
+        known = dict.fromkeys(name for spec in specs for name in spec.argument_names or ())
+        for name in names:
+            if name not in known:
+                tools = " or ".join(dict.fromkeys(spec.name for spec in specs))
+                hint = did_you_mean(name, known) or f" The parameters are: {', '.join(known) or 'none'}."
+                raise ValueError(f"No parameter of {tools} is named {name!r}.{hint}")
