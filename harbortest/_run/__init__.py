@@ -1,0 +1,1 @@
+"""Running an agent: the worker thread, the deadline and virtual time."""

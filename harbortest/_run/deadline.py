@@ -1,0 +1,86 @@
+"""Real-time deadlines, and what a hung agent is doing."""
+
+import asyncio
+import sys
+import threading
+import traceback
+from collections.abc import Iterator
+from types import FrameType
+from typing import Any
+
+from .._context.real import real
+from .._context.run import Run
+from .._context.sites import KIT, is_user_file
+
+SLICE_SECONDS = 0.05
+_LONGEST_SLICE = 1.0  # Past this the waiter itself was held up, by a debugger or a suspended machine.
+_DEBUGGER_PROMPTS = {("pdb", "interaction"), ("pydevd", "do_wait_suspend")}
+_MOST_FRAMES = 12
+_MOST_HELPERS = 5
+
+
+class Deadline:
+    """Counts real seconds down, except while a debugger waits at its prompt."""
+
+    def __init__(self, seconds: float) -> None:
+        self._left = seconds
+        self._last = real.monotonic()
+
+    def next_slice(self, longest: float = SLICE_SECONDS) -> float:
+        """Return how long to wait before asking :meth:`has_passed` again."""
+        return max(min(self._left, longest), 0.0001)
+
+    def has_passed(self) -> bool:
+        """Count the time since the last call, and tell whether it is up."""
+        before, self._last = self._last, real.monotonic()
+        if _is_debugging():
+            return False
+        self._left -= min(self._last - before, _LONGEST_SLICE)
+        return self._left <= 0
+
+
+def _is_debugging() -> bool:
+    return any(module in sys.modules for module, _ in _DEBUGGER_PROMPTS) and any(
+        (frame.f_globals.get("__name__"), frame.f_code.co_name) in _DEBUGGER_PROMPTS
+        for innermost in sys._current_frames().values()
+        for frame, _ in traceback.walk_stack(innermost)
+    )
+
+
+def whereabouts(run: Run) -> str:
+    """Return the stack of a run's agent, and of the first few threads and tasks that it started."""
+    helpers = (reference() for _, reference in tuple(run._helpers))
+    stacks = [stack_of(worker) for worker in (run._task or run._thread, *helpers) if worker is not None]
+    return "\nand in work that it started:\n".join(list(filter(None, stacks))[: _MOST_HELPERS + 1])
+
+
+def stack_of(worker: "threading.Thread | asyncio.Task[Any]") -> str:
+    """Return where a thread or a task is, without the kit's frames."""
+    if isinstance(worker, threading.Thread):
+        frames = _thread_frames(worker.ident if worker.is_alive() else None)
+    elif getattr(worker.get_coro(), "cr_running", False):  # It blocks its loop.
+        frames = _thread_frames(getattr(worker.get_loop(), "_thread_id", None))
+    else:
+        frames = list(_await_chain(worker.get_coro()))
+    return format_frames([(frame, frame.f_lineno) for frame in frames])
+
+
+def format_frames(frames: list[tuple[FrameType, int]]) -> str:
+    """Format a stack from the user's first frame on, without the kit's."""
+    files = [frame.f_code.co_filename for frame, _ in frames]
+    start = next((index for index, file in enumerate(files) if is_user_file[file]), 0)
+    shown = [index for index in range(start, len(files)) if not files[index].startswith(KIT)]
+    if len(shown) > _MOST_FRAMES:
+        shown = sorted({*[index for index in shown if is_user_file[files[index]]][-_MOST_FRAMES:], *shown[-3:]})
+    return "".join(traceback.StackSummary.extract(frames[index] for index in shown).format()).rstrip()
+
+
+def _thread_frames(ident: int | None) -> list[FrameType]:
+    innermost = sys._current_frames().get(ident or 0)
+    return [frame for frame, _ in traceback.walk_stack(innermost)][::-1] if innermost else []
+
+
+def _await_chain(awaitable: Any) -> Iterator[FrameType]:
+    while frame := getattr(awaitable, "cr_frame", None) or getattr(awaitable, "gi_frame", None):
+        yield frame
+        awaitable = getattr(awaitable, "cr_await", None) or getattr(awaitable, "gi_yieldfrom", None)

@@ -1,0 +1,194 @@
+"""A run from its first event to its last."""
+
+import asyncio
+import inspect
+import threading
+from collections.abc import AsyncGenerator, Callable, Generator
+from contextlib import suppress
+from typing import Any
+
+from ulid import ULID
+
+from .._context.current import NOBODY, current_strand, in_context, stage_of, this_thread
+from .._context.real import real
+from .._context.run import DEFAULT_LIMITS, Limits, Run, Strand
+from .._context.sites import Site, defining_site
+from .._errors import InvalidAgentError, StackConstructionError, Stopped
+from .._events.bus import EventBus, raise_closed
+from .._events.snapshot import snapshot
+from .._identity import DEFAULT_IDENTITY, IdentityLike, as_identity
+from .._tools.catalog import ToolCatalog
+from .._tools.streams import AsyncStream, Stream
+from .stillness import is_runnable
+from .worker import need_a_loop
+
+_SETTLING_POLLS = 100
+_finishing = threading.Lock()
+
+
+def check_part(name: str, value: object, kind: type) -> None:
+    """Refuse a part of the stack that is of the wrong kind."""
+    if value is not None and not isinstance(value, kind):
+        raise StackConstructionError(f"{name} must be an instance of {kind.__name__}, not {type(value).__name__}.")
+
+
+def new_run(
+    bus: EventBus,
+    catalog: ToolCatalog,
+    identity: IdentityLike | None = None,
+    run_id: str | None = None,
+    limits: Limits | None = None,
+) -> Run:
+    """Return a run that has not begun, in the test or trial that is open."""
+    check_part("limits", limits, Limits)
+    if run_id is not None and not str(run_id).strip():
+        raise ValueError("run_id is empty. Leave it out to get a fresh one.")
+    who = DEFAULT_IDENTITY if identity is None else as_identity(identity)
+    name = str(ULID() if run_id is None else run_id)
+    return Run(who, name, bus, catalog, limits or DEFAULT_LIMITS, stage_of(current_strand()))
+
+
+def as_agent(agent: Any) -> Callable[[Any], Any]:
+    """Return the function of one argument that ``agent`` is or has."""
+    function = agent if inspect.isroutine(agent) else getattr(agent, "run", agent)
+    if not callable(function):
+        function = agent
+    if inspect.iscoroutine(agent):
+        agent.close()
+        raise InvalidAgentError("Pass the async function itself as the agent, not the result of calling it.")
+    if isinstance(agent, type) and function is not agent and not inspect.ismethod(function):
+        raise InvalidAgentError(f"{agent.__name__} is a class. Pass an instance of it as the agent.")
+    if not callable(function):
+        raise InvalidAgentError(
+            f"An agent is a callable of one argument, or an object with such a run method, not {type(agent).__name__}. "
+            "Wrap any other entry point in a lambda: lambda text: app.invoke(text)."
+        )
+    if getattr(getattr(function, "__code__", None), "co_argcount", None) != 1 or inspect.ismethod(function):
+        check_call(function, "An agent takes one argument, the input", "lambda text: agent(tenant, text)", None)
+    checked: Callable[[Any], Any] = function
+    return checked
+
+
+def check_call(function: Any, rule: str, example: str, *args: object) -> None:
+    """Refuse a function that can't be called with ``args``."""
+    if not callable(function):
+        raise InvalidAgentError(f"{rule}, but this {type(function).__name__} isn't callable. Pass, say, {example}.")
+    try:
+        inspect.signature(function, follow_wrapped=False).bind(*args)
+    except ValueError:  # It doesn't say what it takes.
+        pass
+    except TypeError as error:
+        name = getattr(function, "__qualname__", type(function).__name__)
+        raise InvalidAgentError(f"{rule}, but {name} doesn't: {error}. Pass, say, {example}.") from None
+
+
+def begin(run: Run, input: object, site: Site | None) -> Strand:
+    """Record a run's start, and return the strand for its own code."""
+    strand = Strand(run, run._stage)
+    run._site, run._strand = site, strand
+    if run._stage is not None:
+        run._stage.is_used = True
+        if run._stage is not run._stage.test:
+            run._stage.runs.append(run)
+    _publish(run, "run.started", {"input": snapshot(input)})
+    return strand
+
+
+def finish(run: Run, error: BaseException | None) -> None:
+    """Record a run's outcome, unless it has one. What the kit stopped it for comes before ``error``."""
+    if run._is_finished:
+        return
+    with suppress(Stopped):
+        data = {"output": snapshot(run.output, run)} if error is None or run.output is not None else {}
+        if error is not None:
+            data["error"] = snapshot(error, run)
+    if run._fatal is not None:
+        error, data = run._fatal, {"error": snapshot(run._fatal)}
+    data["unfinished"] = list(run._in_flight.copy().values())
+    with _finishing:
+        if run._is_finished:
+            return
+        run._error, run._is_finished = error, True
+    for strand, reference in run._helpers:
+        strand.has_outlived_run = _is_still_at_work(reference())
+    run._helpers = []
+    _publish(run, "run.completed" if error is None else "run.failed", data)
+
+
+def _publish(run: Run, type: str, data: dict[str, Any]) -> None:
+    if not run.bus._deliver(type, data, run.identity, run.run_id, run._strand or NOBODY, run._site) and not run._fatal:
+        raise_closed()
+
+
+def _is_still_at_work(helper: Any) -> bool:
+    if isinstance(helper, threading.Thread):
+        # One that has handed in its result may only need a core to end, and is no shared worker.
+        for poll in range(_SETTLING_POLLS):
+            if not helper.is_alive() or (poll and not is_runnable(helper.native_id)):
+                break
+            real.sleep(0.0002)
+        return helper.is_alive()
+    return helper is not None and not helper.done() and not helper.cancelling()
+
+
+def abandon(run: Run, error: BaseException) -> None:
+    """End a run from outside. Its agent is cancelled, or stopped at its next call of the kit."""
+    if not run._is_finished:
+        run._fatal = run._fatal or error
+        finish(run, error)
+        if run._task is not None:
+            with suppress(RuntimeError):  # Its loop has just closed.
+                run._task.get_loop().call_soon_threadsafe(run._task.cancel)
+
+
+async def perform(run: Run, agent: Callable[[Any], Any], input: object) -> None:
+    """Run an agent of any kind as ``run``. The outcome is left on ``run``, not raised."""
+    strand = begin(run, input, defining_site(agent))
+    run._thread = threading.current_thread()
+    token, job = in_context.set(strand), this_thread.job
+    try:
+        this_thread.job = strand
+        try:
+            output = agent(input)
+        finally:
+            this_thread.job = job
+        if type(output) not in _PLAIN:
+            output = await _settle(run, output)
+        run.output = output
+    except BaseException as error:
+        finish(run, error)
+    else:
+        finish(run, None)
+    finally:
+        with suppress(ValueError):  # An abandoned agent is being collected, in some other context.
+            in_context.reset(token)
+
+
+_PLAIN = frozenset({str, dict, list, int, type(None)})
+
+
+async def _settle(run: Run, output: Any) -> Any:
+    """Await what an agent returned, and drain it if it is a stream."""
+    if isinstance(output, AsyncGenerator | AsyncStream) or inspect.isawaitable(output):
+        try:
+            await need_a_loop()
+        except BaseException as error:
+            getattr(output, "close", int)()
+            run._fatal = run._fatal or error  # Not the agent's doing, so check=False must not hide it.
+            raise
+        run._task = asyncio.current_task()
+    while inspect.isawaitable(output):
+        output = await output
+    if isinstance(output, Generator | Stream):
+        run.output = []
+        for item in output:
+            run._count_event()
+            run.output.append(item)
+    elif isinstance(output, AsyncGenerator | AsyncStream):
+        run.output = []
+        async for item in output:
+            run._count_event()
+            run.output.append(item)
+    else:
+        return output
+    return run.output

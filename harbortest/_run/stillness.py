@@ -1,0 +1,78 @@
+"""Tells from outside whether threads are blocked, for the waits that no patch can see."""
+
+import linecache
+import os
+import re
+import sys
+import threading
+from collections.abc import Collection
+from types import FrameType
+from typing import TypeAlias
+
+from .._context.sites import KIT
+
+Position: TypeAlias = tuple[object, int]
+
+_WAITS = r"^\s*with\b(?!.*\bas\b)|\.__enter__\(|\.get\((block=True)?\)|handle\.join\(|\.acquire\("
+ANY_WAIT = re.compile(_WAITS)
+"""A line of source on which a thread waits for a lock, a queue or another thread."""
+ENDLESS_WAIT = re.compile(_WAITS + r"(block, timeout)?\)")
+"""The same, without a timeout."""
+
+_TASKS = "/proc/self/task"
+
+
+def other_threads() -> dict[int, FrameType]:
+    """Return the innermost frame of every thread but the calling one."""
+    frames = sys._current_frames()
+    del frames[threading.get_ident()]
+    return frames
+
+
+def position(frame: FrameType) -> Position:
+    """Return the instruction that a frame is at."""
+    return frame.f_code, frame.f_lasti
+
+
+def is_in_kit(frame: FrameType) -> bool:
+    """Tell whether a frame runs the kit's code."""
+    return frame.f_code.co_filename.startswith(KIT)
+
+
+def is_runnable(native_id: int | str | None) -> bool:
+    """Tell whether a thread is running or waits only for a core or a disk. Linux alone says."""
+    try:
+        with open(f"{_TASKS}/{native_id}/stat", "rb", buffering=0) as stat:
+            return stat.read(100).rpartition(b") ")[2][:1] in (b"R", b"D")
+    except OSError:
+        return False
+
+
+def can_see_threads() -> bool:
+    """Tell whether this system says which threads are runnable."""
+    return os.path.isdir(_TASKS)
+
+
+def any_runnable() -> bool:
+    """Tell whether any other thread is known to be runnable."""
+    me = str(threading.get_native_id())
+    return can_see_threads() and any(is_runnable(task) for task in os.listdir(_TASKS) if task != me)
+
+
+def are_blocked(threads: Collection[int], wait: re.Pattern[str]) -> bool:
+    """Tell whether these threads all stay on a line that waits, while nothing else can run either.
+
+    Reading the system's view releases the GIL, so a thread that lacked only that shows as runnable
+    or has moved. However loaded the machine is, a slow thread is not taken for a blocked one.
+    """
+
+    def look() -> dict[int, Position] | None:
+        frames = other_threads()
+        present = {thread: frames[thread] for thread in threads if thread in frames}
+        for frame in present.values():
+            if is_in_kit(frame) or not wait.search(linecache.getline(frame.f_code.co_filename, frame.f_lineno or 0)):
+                return None
+        return {thread: position(frame) for thread, frame in present.items()}
+
+    before = look()
+    return before is not None and all(not any_runnable() and look() == before for _ in range(2))

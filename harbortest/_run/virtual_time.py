@@ -1,0 +1,187 @@
+"""The patches that put a thread's sleeps, timeouts and clock readings on its virtual clock."""
+
+import asyncio
+import selectors
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from threading import get_ident
+from types import ModuleType
+from typing import Any
+
+from .. import _patches
+from .._context.run import Stage
+from .clock import Clock, Signal, Wait, clocks
+
+_UNITS_PER_SECOND = {
+    name + suffix: scale
+    for name in ("time", "monotonic", "perf_counter")
+    for suffix, scale in (("", 1), ("_ns", 10**9))
+}
+_ORIGINALS = {name: getattr(time, name) for name in (*_UNITS_PER_SECOND, "sleep")}
+_LEFT_ALONE = ("harbortest.", "freezegun", "time_machine", "subprocess")  # A child process keeps real time.
+
+
+class _Reading:
+    """Stands in for a clock function. Like a built-in, it doesn't bind as a method."""
+
+    def __init__(self, original: Any, scale: int) -> None:
+        self.original, self._scale = original, scale
+
+    def __call__(self) -> Any:
+        clock = clocks.get(get_ident())
+        if clock is None:
+            return self.original()
+        return self.original() + (clock.offset if self._scale == 1 else round(clock.offset * self._scale))
+
+
+class _Sleep:
+    def __init__(self, original: Any) -> None:
+        self.original = original
+
+    def __call__(self, seconds: Any, /) -> None:
+        clock = clocks.get(get_ident())
+        is_polling_a_child = sys._getframe(1).f_globals.get("__name__") == "subprocess"
+        if clock is None or is_polling_a_child or not isinstance(seconds, int | float) or not seconds > 0:
+            self.original(seconds)
+        else:
+            wait = Signal()
+            wait.is_sleep = True
+            clock.wait(wait, seconds)
+
+
+# One stand-in for each, for good: an object that keeps one goes on working in later runs.
+_STAND_INS: dict[str, Any] = {
+    name: _Sleep(original) if name == "sleep" else _Reading(original, _UNITS_PER_SECOND[name])
+    for name, original in _ORIGINALS.items()
+}
+_holders: dict[str, tuple[int, int, list[str]]] = {}
+
+
+def _slots_holding(functions: dict[int, Any]) -> Iterator[tuple[ModuleType, str, Any]]:
+    """Find the module attributes, ``from time import sleep`` among them, that hold one of ``functions``."""
+    relevant = {*functions, *map(id, _ORIGINALS.values()), *map(id, _STAND_INS.values())}
+    for name, module in sys.modules.copy().items():
+        if issubclass(type(module), ModuleType):
+            namespace = object.__getattribute__(module, "__dict__")  # Doesn't wake a lazy module.
+            known = _holders.get(name)
+            if known is None or known[0] != id(module) or known[1] != len(namespace):
+                found = {} if name.startswith(_LEFT_ALONE) else namespace.copy()
+                if module is not time and relevant.isdisjoint(map(id, found.values())):
+                    found = {}
+                attributes = [key for key, value in found.items() if id(value) in relevant or key in _ORIGINALS]
+                known = _holders[name] = id(module), len(namespace), attributes
+            for attribute in known[2]:
+                if id(namespace.get(attribute)) in functions:
+                    yield module, attribute, functions[id(namespace[attribute])]
+
+
+def _install() -> Iterator[_patches.Patch]:
+    stand_ins = {id(_ORIGINALS[name]): stand_in for name, stand_in in _STAND_INS.items()}
+    for name, scale in _UNITS_PER_SECOND.items():
+        present = getattr(time, name)  # Perhaps freezegun's. A mocked sleep is left to its owner.
+        if present is not _STAND_INS[name]:
+            stand_ins.setdefault(id(present), _Reading(present, scale))
+    for module, attribute, stand_in in _slots_holding(stand_ins):
+        yield _patches.replace(module, attribute, lambda _, stand_in=stand_in: stand_in)  # type: ignore[misc]
+    yield _patches.wrap(threading.Condition, "wait", _wait_on_condition)
+    yield _patches.wrap(threading.Thread, "join", _join)
+    yield _patches.wrap(selectors.DefaultSelector, "select", _select)
+
+
+def _restore_late_imports() -> None:
+    originals = {id(stand_in): stand_in.original for stand_in in _STAND_INS.values()}
+    for module, attribute, original in _slots_holding(originals):
+        setattr(module, attribute, original)
+
+
+patches = _patches.PatchGroup(_install, _restore_late_imports)
+
+
+@contextmanager
+def new_clock(stage: Stage | None) -> Iterator[Clock]:
+    """Open a clock. It starts where the stage's last one ended, so that time never runs backwards."""
+    clock = Clock(stage.skipped_seconds if stage else 0.0)
+    with patches:
+        try:
+            yield clock
+        finally:
+            clock.close()
+            for each in (stage, stage.test) if stage else ():
+                each.skipped_seconds = max(each.skipped_seconds, clock.offset)
+
+
+def _timeout(timeout: float | None = None) -> float | None:
+    return timeout
+
+
+def _wait_on_condition(wait: Callable[..., bool], condition: Any, args: Any, kwargs: Any) -> bool:
+    clock, timeout = clocks.get(get_ident()), _timeout(*args, **kwargs)
+    if clock is None or (timeout is not None and timeout <= 0) or not condition._is_owned():
+        return wait(timeout)
+    signal = Signal()  # notify() releases it, so the waiter is busy before the notifier can rest.
+    condition._waiters.append(signal)
+    state = condition._release_save()
+    try:
+        clock.wait(signal, timeout)
+    finally:
+        condition._acquire_restore(state)
+        if not signal.is_over():
+            condition._waiters.remove(signal)
+    return signal.is_over()
+
+
+class _Join(Wait):
+    def __init__(self, thread: threading.Thread, join: Callable[..., None], clock: Clock) -> None:
+        self._thread, self._join, self._clock = thread, join, clock
+
+    def block(self, seconds: float | None) -> bool:
+        self._join(seconds)
+        return not self._thread.is_alive()
+
+    def is_over(self) -> bool:
+        return clocks.get(self._thread.ident or 0) is not self._clock  # Ending, or on real time.
+
+
+def _join(join: Callable[..., None], thread: Any, args: Any, kwargs: Any) -> None:
+    clock, timeout = clocks.get(get_ident()), _timeout(*args, **kwargs)
+    if clock is None:
+        join(timeout)
+    else:
+        clock.wait(_Join(thread, join, clock), timeout)
+
+
+class _Select(Wait):
+    """An event loop's wait for its next timer, or for a call from another thread."""
+
+    def __init__(self, select: Callable[..., list[Any]], loop: Any) -> None:
+        self._select, self._loop = select, loop
+        self.ready: list[Any] = []
+        self.is_sleep = any(timer._callback is _END_OF_SLEEP for timer in loop._scheduled[:1])
+
+    def block(self, seconds: float | None) -> bool:
+        self.ready = self._select(seconds)
+        return bool(self.ready)
+
+    def is_over(self) -> bool:
+        return bool(self._select(0))  # Only the loop's own thread takes what is ready.
+
+    def poke(self) -> None:
+        with suppress(RuntimeError):
+            self._loop._write_to_self()
+
+
+_END_OF_SLEEP = asyncio.futures._set_result_unless_cancelled  # type: ignore[attr-defined]
+
+
+def _select(select: Callable[..., list[Any]], selector: Any, args: Any, kwargs: Any) -> list[Any]:
+    clock, timeout, loop = clocks.get(get_ident()), _timeout(*args, **kwargs), asyncio._get_running_loop()
+    if clock is None or timeout == 0 or id(selector) != id(getattr(loop, "_selector", None)):
+        return select(timeout)
+    if len(selector.get_map()) > 1:  # A socket besides the loop's own may bring news at any time.
+        return select(timeout)
+    wait = _Select(select, loop)
+    clock.wait(wait, timeout)
+    return wait.ready
