@@ -1,0 +1,1 @@
+"""Checks: pure functions from events to findings, and the wording of those findings."""

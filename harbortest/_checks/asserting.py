@@ -1,0 +1,61 @@
+"""The checks as assertions. Test runners hide these frames, so a failure points at the user's line."""
+
+import os
+from collections.abc import Callable, Iterable
+from typing import NoReturn
+
+from typing_extensions import Unpack
+
+from .._events.patterns import Entry, PatternLike
+from .failure import Failure, Log
+from .leak_report import check_no_leaks
+from .leaks import LeakOptions
+from .sequence import check_count, check_sequence
+
+__unittest = True
+__tracebackhide__ = True
+
+
+def raise_assertion(text: str, msg: object) -> NoReturn:
+    """Fail as a plain ``TestCase`` would."""
+    raise AssertionError(text if msg is None else f"{text} : {msg}")
+
+
+def report(failure: Failure | None, msg: object, fail: Callable[[str, object], NoReturn] = raise_assertion) -> None:
+    """Raise a failure, if there is one."""
+    if failure is not None:
+        fail(failure.text + _write_page(failure), msg)
+
+
+def _write_page(failure: Failure) -> str:
+    folder = os.environ.get("HARBORTEST_REPORT_DIR")
+    if not folder:
+        return ""
+    from .._events.page import write_page  # Few tests need it, and all pay for imports.
+
+    try:
+        return f"\n\nReport: {write_page(folder, failure.events, failure.marks, failure.text)}"
+    except OSError as error:
+        return f"\n\nNo report could be written in HARBORTEST_REPORT_DIR: {error}"
+
+
+def assert_sequence(log: Log, want: Iterable[Entry], msg: object = None) -> None:
+    """Fail unless ``want`` is an ordered subsequence of ``log``: other events may come between.
+
+    An entry is an event type, :func:`match`, :func:`called` or :func:`any_order`. Of a
+    :class:`RunResult`, only that run's own events count.
+    """
+    report(check_sequence(log, want), msg)
+
+
+def assert_event_count(log: Log, pattern: PatternLike, count: int, msg: object = None) -> None:
+    """Fail unless exactly ``count`` events match. Of a :class:`RunResult`, only its own events count."""
+    report(check_count(log, pattern, count), msg)
+
+
+def assert_no_leaks(log: Log, *, msg: object = None, **options: Unpack[LeakOptions]) -> None:
+    """Fail, listing every leak, if :func:`find_leaks` finds any. It takes the same options.
+
+    A log in which no event has an identity also fails, since nothing was checked.
+    """
+    report(check_no_leaks(log, **options), msg)

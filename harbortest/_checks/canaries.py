@@ -1,0 +1,104 @@
+"""Markers that stand for one caller's private data, and how to tell whose one is."""
+
+import functools
+import hashlib
+import re
+import threading
+from collections.abc import Iterable
+
+from .._identity import SCOPES, Identity, IdentityLike, as_identity, ids_guarded_by
+
+PREFIX = "cnryz"
+"""A canary is this, a letter for its scope, a hash for each id, and two check characters."""
+LENGTH = 24
+
+_ALPHABET = "0123456789bcdfghjklmnpqrstvwxz"  # No vowels, so a word seldom reads as part of a canary.
+_TO_ALPHABET = (_ALPHABET * 9)[:256].encode()
+_HEAD = len(PREFIX) + 1
+_ENDS = (_HEAD + 5, _HEAD + 10, _HEAD + 16)
+_SCOPE_LETTERS = "".join(scope[0] for scope in SCOPES)
+_CONVINCING = 4  # Matching characters that chance won't explain.
+_MOST_REMEMBERED = 1024
+
+CANDIDATE = re.compile(rf"{PREFIX}[{_SCOPE_LETTERS}](?:(?!{PREFIX})[{_ALPHABET}]){{1,{LENGTH - _HEAD}}}")
+"""A whole canary, or the start of one, perhaps followed by other text."""
+
+_recent: dict[str, Identity] = {}
+_recent_lock = threading.Lock()
+
+
+def canary(identity: IdentityLike, scope: str = "session") -> str:
+    """Return a marker for one caller's private data, to put in an input, a fixture or a fake reply.
+
+    It is 24 lower-case letters and digits, and depends on its arguments alone. With
+    ``scope="user"`` or ``"tenant"`` it stands for data that the whole user or tenant may see.
+    """
+    who = as_identity(identity)
+    text = canary_of(who._texts[: ids_guarded_by(scope)])
+    with _recent_lock:  # Lets a message name an owner who never ran.
+        _recent[text] = who
+        if len(_recent) > _MOST_REMEMBERED:
+            del _recent[next(iter(_recent))]
+    return text
+
+
+def _hash(text: str, length: int) -> str:
+    return hashlib.blake2s(text.encode(), digest_size=length).digest().translate(_TO_ALPHABET).decode()
+
+
+@functools.lru_cache(maxsize=_MOST_REMEMBERED)
+def canary_of(ids: tuple[str, ...]) -> str:
+    """Return the canary for data that belongs to a tenant, to a tenant's user, or to a user's session."""
+    text = PREFIX + _SCOPE_LETTERS[len(ids) - 1]
+    for count, end in enumerate(_ENDS, 1):
+        text += _hash(f"{count}{ids[:count]!a}", end - len(text))
+    return text + _hash(text, LENGTH - len(text))
+
+
+def is_whole(text: str) -> bool:
+    """Tell whether a candidate is a complete canary."""
+    return len(text) == LENGTH and text[_ENDS[-1] :] == _hash(text[: _ENDS[-1]], LENGTH - _ENDS[-1])
+
+
+def ids_in(text: str) -> int:
+    """Return how many ids a candidate's scope takes in."""
+    return _SCOPE_LETTERS.index(text[_HEAD - 1]) + 1
+
+
+def guarded_part(text: str, guarded: int) -> str:
+    """Return the hashes in a candidate that two callers must agree on to share it."""
+    return text[_HEAD : _ENDS[min(guarded, ids_in(text)) - 1]]
+
+
+class Owners:
+    """Finds whose a canary is, whole or cut short, in a time that doesn't grow with the callers."""
+
+    def __init__(self, callers: Iterable[Identity], guarded: int) -> None:
+        self._callers, self._guarded = callers, guarded
+
+    @functools.cached_property
+    def _by_start(self) -> dict[str, Identity]:
+        with _recent_lock:
+            absent = _recent.copy()
+        present = {canary_of(who._texts[:count]): who for who in self._callers for count in (1, 2, 3)}
+        index = {text[:end]: who for text, who in absent.items() for end in range(_HEAD + _CONVINCING, LENGTH + 1)}
+        index.update((text[:end], who) for text, who in present.items() for end in range(_HEAD + 1, LENGTH + 1))
+        return index
+
+    def owner(self, text: str) -> Identity | None:
+        """Return the caller, among those that ran or lately had a canary made, that a candidate starts like."""
+        starts = [text] if is_whole(text) else [text[:end] for end in range(len(text), _HEAD, -1)]
+        return next(filter(None, map(self._by_start.get, starts)), None)
+
+    def is_canary(self, text: str) -> bool:
+        """Tell whether a candidate is a whole canary, or the start of a known one and nothing more."""
+        return is_whole(text) or text in self._by_start
+
+    def is_foreign(self, text: str, receiver: Identity) -> bool:
+        """Tell whether a candidate is another caller's, rather than the receiver's own or other text."""
+        own = canary_of(receiver._texts[: ids_in(text)])
+        if text == own or guarded_part(own, self._guarded).startswith(guarded_part(text, self._guarded)):
+            return False
+        # The receiver's own, cut short, may be followed by anything.
+        beyond_own = next(place for place, char in enumerate(text) if char != own[place]) + _CONVINCING
+        return self.is_canary(text) or text[:beyond_own] in self._by_start

@@ -1,0 +1,127 @@
+"""Walks payloads once, and gathers the identities and the text in them with the path to each."""
+
+import enum
+import functools
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import PurePath
+from typing import Any, TypeAlias
+
+from .._errors import IdentityIncompleteError
+from .._events.event import Event
+from .._events.snapshot import snapshot
+from .._events.text import brief, shorten
+from .._identity import SCOPES, Identity
+
+Path: TypeAlias = "tuple[Path, object] | None"
+"""A parent path and a key: a linked list, since nearly all paths are never shown."""
+
+_KEY = object()
+_ITEM = object()
+_SILENT = frozenset({bool, float, type(None)})
+
+
+def steps_of(path: Path) -> list[object]:
+    """Return a path's keys, from the payload's top down."""
+    steps = []
+    while path is not None:
+        path, step = path
+        steps.append(step)
+    return steps[::-1]
+
+
+def format_path(path: Path) -> str:
+    """Return a path as ``args.prompt[2].content``."""
+    text = ""
+    for step in steps_of(path):
+        if step is _KEY:
+            text += " (a key)"
+        else:
+            text += (
+                f".{shorten(step, 60)}"
+                if isinstance(step, str) and step.isidentifier()
+                else f"[{brief(snapshot(step), 60)}]"
+            )
+    return text.removeprefix(".")
+
+
+class Column:
+    """The strings at one place, list indexes aside, in a run's events of one type.
+
+    Joined up, they restore a text that was streamed in chunks.
+    """
+
+    __slots__ = ("below", "pieces", "places")
+
+    def __init__(self) -> None:
+        self.pieces: list[str] = []
+        self.places: list[tuple[Event, Path]] = []
+        self.below: dict[object, Column] = {}
+
+
+@functools.lru_cache(maxsize=1024)
+def _id_keys(keys: tuple[object, ...]) -> tuple[list[object], bool] | None:
+    """Return the keys that hold the three ids, in any spelling, and whether they are named as ids."""
+    names = {key.lower().replace("_", "").replace("-", ""): key for key in keys if isinstance(key, str)}
+    for suffix in ("id", ""):
+        if all(scope + suffix in names for scope in SCOPES):
+            return [names[scope + suffix] for scope in SCOPES], bool(suffix)
+    return None
+
+
+class Contents:
+    """What some events hold."""
+
+    def __init__(self, callers: Iterable[Identity], reads_numbers: bool) -> None:
+        self.identities: list[tuple[Event, Path, Identity]] = []
+        self.columns: list[Column] = []
+        self.keys = Column()
+        self._callers = set(callers)
+        self._reads_numbers = reads_numbers
+        self._tops: dict[object, Column] = {}
+
+    def add(self, event: Event, speaker: object) -> None:
+        """Take in an event. Only the events of one ``speaker`` can be chunks of one text."""
+        top = self._tops.get((speaker, event._type)) or self._tops.setdefault((speaker, event._type), Column())
+        self._walk(event, event._data, None, top, set())
+
+    def _walk(self, event: Event, value: Any, path: Path, column: Column, seen: set[int]) -> None:
+        kind = type(value)
+        if kind is dict or kind in (list, tuple, set, frozenset):
+            if id(value) in seen:
+                return
+            seen.add(id(value))
+            for key, item in self._entries(event, value, path, seen) if kind is dict else enumerate(value):
+                if type(item) in _SILENT or (type(item) is int and not self._reads_numbers):
+                    continue
+                name = key if kind is dict else _ITEM
+                below = column.below.get(name) or column.below.setdefault(name, Column())
+                self._walk(event, item, (path, key), below, seen)
+        elif isinstance(value, Identity):
+            self.identities.append((event, path, value))
+        elif text := value if kind is str else _text_of(value):
+            if not column.pieces and column is not self.keys:
+                self.columns.append(column)
+            column.pieces.append(text)
+            column.places.append((event, path))
+
+    def _entries(self, event: Event, mapping: dict[Any, Any], path: Path, seen: set[int]) -> Iterator[tuple[Any, Any]]:
+        if len(mapping) >= len(SCOPES) and (found := _id_keys(tuple(mapping))):
+            with suppress(TypeError, IdentityIncompleteError):
+                identity = Identity(*(mapping[key] for key in found[0]))
+                if found[1] or identity in self._callers:  # A "user" may as well be a display name.
+                    self.identities.append((event, path, identity))
+        for key in mapping:
+            if type(key) is not str or len(key) > 6:
+                self._walk(event, snapshot(key), ((path, key), _KEY), self.keys, set())
+        return iter(mapping.items())
+
+
+def _text_of(value: object) -> str:
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    if isinstance(value, enum.Enum):
+        return str(value.value)
+    is_text = isinstance(value, PurePath | uuid.UUID) or (isinstance(value, int) and value.bit_length() < 1000)
+    return str(value) if is_text else ""

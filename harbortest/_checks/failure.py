@@ -1,0 +1,50 @@
+"""What every check takes, and what it gives when it fails."""
+
+import inspect
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple, TypeAlias
+
+from .._events.event import Event
+from .._run.result import RunResult
+
+Log: TypeAlias = Iterable[Event] | RunResult
+
+
+class Failure(NamedTuple):
+    """A failed check: its message, the events it read, and notes on those at fault."""
+
+    text: str
+    events: Sequence[Event]
+    marks: Mapping[Event, str] = {}
+
+
+def all_events(log: object) -> list[Event]:
+    """Return the events of a log, of any iterable, or of a run's whole log."""
+    if isinstance(log, RunResult):
+        return log.log.all()
+    if inspect.iscoroutine(log):
+        log.close()
+        raise TypeError("The log is a coroutine: an await is missing, as in `await self.runOnceAsync(...)`.")
+    found = type(log).__name__
+    if isinstance(log, Iterable) and not isinstance(log, str | bytes | Mapping):
+        events = list(log)
+        strays = set(map(type, events)) - {Event}
+        if not strays:
+            return events
+        found += f" holding {min(kind.__name__ for kind in strays)}"
+    raise TypeError(f"The log must be a RunResult, an EventLog or a list of events, not a {found}. It comes first.")
+
+
+def own_events(log: object) -> list[Event]:
+    """Do as :func:`all_events` does, but keep only a run's own events."""
+    return log.log.recorded_events(log.run_id) if isinstance(log, RunResult) else all_events(log)
+
+
+def plural(count: int, noun: str) -> str:
+    """Return ``1 event`` or ``2 events``."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def labelled(rows: Iterable[tuple[str, str | None]]) -> str:
+    """Return the rows that have a value, indented and aligned."""
+    return "\n".join(f"  {label:<10} {value}" for label, value in rows if value)

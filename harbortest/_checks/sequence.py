@@ -1,0 +1,130 @@
+"""Whether events came in the wanted order, and in the wanted number."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, Set
+from typing import Any
+
+from .._arguments import whole_number
+from .._errors import did_you_mean
+from .._events.event import KIT_EVENTS, Event
+from .._events.patterns import AnyOrder, Pattern, as_pattern, patterns_in
+from .._events.text import printable
+from .._events.timeline import redactor_of, summary, timeline
+from .failure import Failure, labelled, own_events, plural
+
+
+class _Assignment:
+    """Gives each pattern of a group an event of its own, moving earlier choices where that helps."""
+
+    def __init__(self, patterns: list[Pattern]) -> None:
+        self._patterns = patterns
+        self.unmet = dict.fromkeys(range(len(patterns)))
+        self.given: dict[int, Event] = {}
+
+    def offer(self, event: Event) -> None:
+        """Use ``event`` if the group can, by the shortest chain of exchanges."""
+        queue: deque[tuple[Event, Any]] = deque([(event, None)])
+        untried = dict.fromkeys(self.given)
+        while queue:
+            spare, chain = queue.popleft()
+            for index in self.unmet:
+                if self._patterns[index].matches(spare):
+                    del self.unmet[index]
+                    chain = (index, spare, chain)
+                    while chain:
+                        index, self.given[index], chain = chain
+                    return
+            for index in [index for index in untried if self._patterns[index].matches(spare)]:
+                del untried[index]
+                queue.append((self.given[index], (index, spare, chain)))
+
+
+def _take(patterns: list[Pattern], events: Iterator[Event]) -> tuple[list[Event], list[Pattern]]:
+    """Consume as few events as meet the patterns. Return those used, and the patterns left unmet."""
+    if len(patterns) == 1:
+        found = next(filter(patterns[0].matches, events), None)
+        return ([found], []) if found else ([], patterns)
+    group = _Assignment(patterns)
+    while group.unmet and (event := next(events, None)):
+        group.offer(event)
+    return list(group.given.values()), [patterns[index] for index in group.unmet]
+
+
+def check_sequence(log: object, want: object) -> Failure | None:
+    """Find the first entry of ``want`` that breaks its order in ``log``."""
+    events = own_events(log)
+    if isinstance(want, str | Pattern | AnyOrder | Set | Mapping) or not isinstance(want, Iterable):
+        raise TypeError(
+            f"want must be a list of entries, not a {type(want).__name__}. Put one entry in a list: [entry]."
+        )
+    entries = [patterns_in(entry) for entry in want]
+    remaining = iter(events)
+    used: dict[Event, str] = {}
+    for number, patterns in enumerate(entries, 1):
+        found, unmet = _take(patterns, remaining)
+        if unmet:
+            return _describe_gap(events, unmet[0], f"entry {number} of {len(entries)}", used, found)
+        used.update(dict.fromkeys(found, f"entry {number}"))
+    return None
+
+
+def _describe_gap(
+    events: list[Event], missing: Pattern, entry: str, used: dict[Event, str], siblings: list[Event]
+) -> Failure:
+    last = next((row for row in reversed(range(len(events))) if events[row] in used), -1)
+    after = f" after #{events[last].sequence}" if used else ""
+    taken = {*used, *siblings}
+    candidates = [
+        (len(missing.differences(event)), event in taken, row <= last, row)
+        for row, event in enumerate(events)
+        if event.type in missing.types and missing.is_about(event)
+    ]
+    marks = dict(list(used.items())[-4:])
+    if candidates:
+        closest = events[min(candidates)[-1]]
+        why = "already matched by another entry" if closest in taken else "it came too early"
+        if differences := missing.differences(closest):
+            why = f"it differs in {printable(', '.join(differences))}"
+        rows = [("closest", f"#{closest.sequence} {summary(closest)} ({why})")]
+        marks.setdefault(closest, "closest")
+    else:
+        names = _names_like(missing, events)
+        nothing = f"nothing {'called' if missing.is_call else 'has the type'} {missing.name!r}."
+        rows = [("closest", nothing + did_you_mean(missing.name, names))]
+    headline = f"{entry}, {missing.describe(redactor_of(events))}, is missing{after}"
+    return Failure(f"{headline}\n\n{labelled(rows)}\n\n{timeline(events, marks)}", events, marks)
+
+
+def _names_like(pattern: Pattern, events: list[Event]) -> set[str]:
+    tools = {str(event._data.get("tool")) for event in events if event.type.endswith(".invoked")}
+    return (tools if pattern.is_call else {*KIT_EVENTS, *(event.type for event in events)}) - {pattern.name}
+
+
+def check_count(log: object, pattern: object, count: object) -> Failure | None:
+    """Compare the number of events that match ``pattern`` with ``count``."""
+    events, wanted, expected = own_events(log), as_pattern(pattern), whole_number("count", count)
+    found = list(filter(wanted.matches, events))
+    if not found and not wanted.is_call:
+        _refuse_misspelling(wanted, events)
+    if len(found) == expected:
+        return None
+    marks = {event: f"match {number}" for number, event in enumerate(found, 1)}
+    headline = (
+        f"expected {plural(expected, 'event')} matching {wanted.describe(redactor_of(events))}, found {len(found):,}"
+    )
+    return Failure(f"{headline}\n\n{timeline(events, marks)}", events, marks)
+
+
+def _refuse_misspelling(pattern: Pattern, events: list[Event]) -> None:
+    """Refuse a pattern that can never match, which would pass as a count of zero."""
+    alike = [event for event in events if event.type == pattern.name]
+    if pattern.name in KIT_EVENTS:
+        known = {*KIT_EVENTS[pattern.name], *(field for event in alike for field in event._data)}
+        for field in pattern.fields.keys() - known:
+            hint = did_you_mean(field, map(str, known)) or " To match a call's arguments, use called(tool, ...)."
+            raise ValueError(f"A {pattern.name} event has no field {field!r}.{hint}")
+    elif not alike:
+        if hint := did_you_mean(pattern.name.lower(), KIT_EVENTS, cutoff=0.8):
+            raise ValueError(f"No event has the type {pattern.name!r}.{hint}")
+        if pattern.name in _names_like(Pattern("?", {}, is_call=True), events):
+            raise ValueError(f"{pattern.name!r} is a tool, not an event type. Use called({pattern.name!r}).")
