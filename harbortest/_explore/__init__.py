@@ -1,0 +1,1 @@
+"""Explorations: many small trials of one agent, each with a schedule or a fault of its own."""

@@ -1,0 +1,278 @@
+"""The ways in which two callers can meet in one agent, each as a scenario that can run."""
+
+import asyncio
+import contextvars
+import inspect
+import queue
+import re
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from .._checks.failure import Failure
+from .._checks.leak_report import CanaryNames, describe_leaks
+from .._checks.leaks import LeakOptions, LeakSearch
+from .._context.run import Hooks, Run
+from .._errors import InvalidAgentError
+from .._events.timeline import timeline
+from .._identity import Identity
+from .._run.lifecycle import as_agent, new_run, perform
+from .._run.worker import Worker, drive, need_a_loop
+from .._tools.call import Call
+from .._tools.faults import Fault
+from .callers import Pair
+from .holders import places_holding
+from .injections import Aim, Injection
+from .scheduler import Caller, Scheduler, Stop
+from .tracing import LineStops
+from .trials import Scenario, Trial, failure_of
+
+IN_TURN, INTERLEAVED, AFTER_FAULT, BETWEEN_LINES, LOOKALIKE_IDS = FAMILIES = (
+    "in_turn", "interleaved", "after_fault", "between_lines", "lookalike_ids",
+)  # fmt: skip
+
+_LONGEST_OUTAGE = 10  # Enough to use up most retry policies, and the others still get to finish.
+_SOUNDS_LIKE_WAITING = re.compile(r"time[d ]*out|deadline|\block|\bbusy|exhausted", re.IGNORECASE)
+
+
+@dataclass
+class Subject:
+    """The agent under test, and what the trials so far have shown about it."""
+
+    make_agent: Callable[[], Any]
+    make_input: Callable[[Identity], object]
+    leak_options: LeakOptions
+    is_async: bool = False
+    has_shown_canary: bool = False
+
+
+class Meeting(Scenario):
+    """Two callers use one new agent, and the leak check reads what happened."""
+
+    def __init__(self, subject: Subject, family: str, pair_name: str, make_pair: Callable[[], Pair]) -> None:
+        self._subject, self.family, self._pair_name = subject, family, pair_name
+        self.a, self.b = make_pair()
+        self._runs: list[Run] = []
+
+    def tokens(self) -> list[str]:
+        return [self.family, self._pair_name]
+
+    def has_happened(self) -> bool:
+        return True
+
+    def words(self) -> str:
+        """Say what happened, for the failure message."""
+        raise NotImplementedError
+
+    async def meet(self) -> None:
+        """Have the callers use the agent."""
+        raise NotImplementedError
+
+    def excuses(self, run: Run) -> bool:
+        """Tell whether a run's error is to be expected in this scenario."""
+        return False
+
+    def play(self) -> str | None:
+        """Build the agent and hold the meeting. Describe it if it hangs."""
+        return self._trial.play(self._build_and_meet())
+
+    async def _build_and_meet(self) -> None:
+        agent = self._subject.make_agent()
+        if inspect.isawaitable(agent):
+            await need_a_loop()
+            agent = await agent
+        if agent is None:
+            raise InvalidAgentError("make_agent returned None. It must return the agent, a callable of one argument.")
+        self._agent = as_agent(agent)
+        await self.meet()
+
+    async def call(self, who: Identity, hooks: Hooks | None = None) -> None:
+        """Have one caller use the agent."""
+        run = new_run(self._trial.stage.bus, self._trial.catalog, who, None, self._trial.limits)
+        run._hooks = hooks
+        self._runs.append(run)
+        try:
+            input = self._subject.make_input(who)
+        except Exception:
+            if self.family == LOOKALIKE_IDS:  # It too may reject an odd id.
+                return
+            raise
+        await perform(run, self._agent, input)
+        self._subject.is_async |= run._task is not None
+
+    def run(self, trial: Trial) -> Failure | None:
+        self._trial = trial
+        hang = self.play()
+        events = trial.log.all()
+        search = LeakSearch(events, **self._subject.leak_options)
+        leaks = search.leaks()
+        self._subject.has_shown_canary |= search.has_seen_canary
+        letters = {self.a: "A", self.b: "B"}
+        if leaks:
+            found = leaks[0]._hit and leaks[0]._hit.found
+            places = places_holding(self._agent, found) if found else []
+            rows = [("held in" * (not row), trial.safe(place)) for row, place in enumerate(places)]
+            return describe_leaks(leaks, events, letters, [*rows, ("scenario", f"{self.family}: {self.words()}")])
+        headline, detail = "the agent hung", hang
+        for run in self._runs if hang is None else ():
+            if run._error is not None:
+                described = trial.describe_error(run._error)
+                if detail is None and (run._fatal or not self.excuses(run)):
+                    cause = "was stopped" if run._fatal else "raised with no fault injected"
+                    headline, detail = f"the agent {cause}, in {letters[run.identity]}'s run", described
+        if detail is None:
+            return None
+        reword = CanaryNames(events, letters)
+        lanes = timeline(events, {}, letters, reword)
+        return failure_of(headline, f"{self.family}: {self.words()}", reword(detail), lanes, events)
+
+
+class _Aimed(Hooks):
+    def __init__(self, aim: Aim) -> None:
+        self._aim = aim
+
+    def fault_for(self, call: Call) -> Fault | None:
+        return self._aim.fault_for(call)
+
+
+class InTurn(Meeting):
+    """A, B, then A again, on one thread and in one context, as a server's worker would serve them."""
+
+    def words(self) -> str:
+        if self.family == IN_TURN:
+            return "A ran, then B, then A again, on one thread"
+        alike = "one id starts with the other" if self._pair_name.endswith("prefix") else "their ids join to one string"
+        others = [family for family in FAMILIES if family != LOOKALIKE_IDS]
+        return f"A ran, then B, then A again; {alike}.\n{'':13}If your ids can't look like that, pass families={others}"
+
+    async def meet(self) -> None:
+        for who in (self.a, self.b, self.a):
+            await self.call(who)
+
+    def excuses(self, run: Run) -> bool:
+        return self.family == LOOKALIKE_IDS
+
+
+class AfterFault(Meeting):
+    """A, then B, with a failure in a call of one of them. With no injection it learns their calls."""
+
+    def __init__(self, *common: Any, victim: str = "A", injection: Injection | None = None) -> None:
+        super().__init__(*common)
+        self._victim, self._injection = victim, injection
+        self.aims = {
+            letter: Aim([injection] if injection and letter == victim else [], _LONGEST_OUTAGE) for letter in "AB"
+        }
+
+    def tokens(self) -> list[str]:
+        return [*super().tokens(), *([self._victim, self._injection.token()] if self._injection else [])]
+
+    def has_happened(self) -> bool:
+        return self.aims[self._victim].has_hit()
+
+    def words(self) -> str:
+        return "A ran, then B" + (f"; {self._victim}'s {self._injection.words()}" if self._injection else "")
+
+    async def meet(self) -> None:
+        await self.call(self.a, _Aimed(self.aims["A"]))
+        await self.call(self.b, _Aimed(self.aims["B"]))
+
+    def excuses(self, run: Run) -> bool:
+        return self._injection is not None
+
+
+class Together(Meeting):
+    """Two async callers, started at once on one loop."""
+
+    def tokens(self) -> list[str]:
+        return [*super().tokens(), "together"]
+
+    def words(self) -> str:
+        return "A and B started together on one event loop"
+
+    async def meet(self) -> None:
+        await need_a_loop()
+        await asyncio.gather(self.call(self.a), self.call(self.b))
+
+    def has_happened(self) -> bool:
+        return self._subject.is_async
+
+
+class Interleaved(Meeting):
+    """A pauses while B runs, to its end or to a pause of its own. With no pause it learns A's stops."""
+
+    def __init__(self, *common: Any, pause_a: Stop | None = None, pause_b: Stop | None = None) -> None:
+        super().__init__(*common)
+        self._pauses = pause_a, pause_b
+        self._failed_beside_a_pause: set[Identity] = set()
+
+    def tokens(self) -> list[str]:
+        return [*super().tokens(), *(pause.token() for pause in self._pauses if pause)]
+
+    def has_happened(self) -> bool:
+        return all(caller.has_paused or not caller.pause_at for caller in (self.scheduler.a, self.scheduler.b))
+
+    def words(self) -> str:
+        a, b = self.scheduler.a, self.scheduler.b
+        if not (a.pause_at and a.has_paused):
+            return "A ran, then B, each on a thread or task of its own"
+        if b.pause_at and b.has_paused:
+            return f"A paused {a.pause_at.words()}, B ran and paused {b.pause_at.words()}, then A finished first"
+        return f"A paused {a.pause_at.words()} while B ran" + (" until it had to wait" if b.has_waited else "")
+
+    def play(self) -> str | None:
+        at_lines = self.family == BETWEEN_LINES
+        self.scheduler = Scheduler(self._pauses, at_lines, self._trial.clock)
+        try:
+            return self._trial.play(self._build_and_meet(), [LineStops()] * at_lines, self.scheduler.watch)
+        finally:
+            self.scheduler.release_all()
+
+    async def meet(self) -> None:
+        context = contextvars.copy_context()  # Before A can change it.
+        worker: Worker | None = None
+        task: asyncio.Future[Any] | None = None
+
+        def start_b() -> None:
+            """Start B when it first gets the baton, by which time it is known whether A has a loop."""
+            nonlocal worker, task
+            b = self._take_turn(self.b, self.scheduler.b)
+            if a_task := self._runs[0]._task:
+                task = a_task.get_loop().create_future()
+                a_task.get_loop().call_soon_threadsafe(lambda: task.set_result(asyncio.Task(b, context=context)))
+            else:
+                worker = Worker(lambda: drive(b, context))
+
+        self.scheduler.start_b = start_b
+        await self._take_turn(self.a, self.scheduler.a)
+        if task is not None:
+            await (await task)
+        elif worker is not None:
+            worker.wait(float("inf"), bool)
+
+    async def _take_turn(self, who: Identity, caller: Caller) -> None:
+        caller.thread = threading.get_ident()
+        try:
+            await self.call(who, caller)
+            if self.scheduler.other(caller).wakers:
+                self._failed_beside_a_pause.add(who)
+        finally:
+            self.scheduler.finish(caller)
+
+    def excuses(self, run: Run) -> bool:
+        """Excuse an error that came of waiting for a paused caller, or of being paused past a timeout."""
+        a, b = self.scheduler.a, self.scheduler.b
+        clock = self._trial.clock
+        slept_meanwhile = (
+            clock is not None and clock.has_skipped_while_held and run.identity in self._failed_beside_a_pause
+        )
+        if (a if run.identity == self.a else b).has_waited or slept_meanwhile:
+            return True
+        error = run._error
+        for _ in range(10 if a.has_paused else 0):
+            if isinstance(error, TimeoutError | queue.Empty | queue.Full | BlockingIOError):
+                return True
+            if error is not None and _SOUNDS_LIKE_WAITING.search(self._trial.describe_error(error).rpartition("\n")[2]):
+                return True
+            error = error and (error.__cause__ or error.__context__)
+        return False

@@ -1,0 +1,31 @@
+"""What both explorations take and give. It is apart from them so that importing the kit stays quick."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+
+from typing_extensions import TypedDict
+
+
+class ExploreOptions(TypedDict, total=False):
+    """The keyword arguments that ``assertIsolated`` and ``assertSurvivesFaults`` share."""
+
+    around: Callable[[], AbstractContextManager[object]] | None
+    max_scenarios: int
+    virtual_time: bool
+    timeout: float | None
+    replay: str | None
+
+
+@dataclass(frozen=True)
+class Exploration:
+    """What a passing exploration tried."""
+
+    scenarios: int
+    """How many scenarios ran."""
+    by_family: dict[str, int]
+    """How many of them each family had."""
+    skipped: dict[str, str]
+    """The families that didn't apply, each with the reason."""
+    complete: bool
+    """False if ``max_scenarios`` ran out before the scenarios did."""

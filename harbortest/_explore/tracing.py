@@ -1,0 +1,59 @@
+"""Takes a stop at each line of the user's code, beside any tracer that is already there."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import FrameType
+from typing import Any
+
+from .._context.current import current_strand
+from .._context.sites import is_user_file
+from .._context.spawning import Job
+from .scheduler import LINE
+
+
+class LineStops:
+    """An escort that traces a trial's threads."""
+
+    @contextmanager
+    def escort(self, job: Job | None) -> Iterator[None]:
+        """Trace the thread that enters this, passing every event on to a tracer such as coverage.py's."""
+        other = sys.gettrace()
+
+        def on_call(frame: FrameType, event: Any, arg: Any) -> Any:
+            others_local = None
+            if other is not None:
+                others_local = other(frame, event, arg)
+                sys.settrace(on_call)  # coverage.py's tracer installs itself again when it is called.
+            return _local_tracer(frame, others_local) if _has_stops(frame) else others_local
+
+        sys.settrace(on_call)
+        try:
+            yield
+        finally:
+            sys.settrace(other)
+
+
+def _has_stops(frame: FrameType) -> bool:
+    code = frame.f_code
+    if not is_user_file[code.co_filename] or code.co_name in ("<module>", "__del__"):
+        return False
+    is_generated = code.co_filename == "<string>" and code.co_name.startswith(("__", "<lambda>"))  # By dataclasses.
+    return not is_generated
+
+
+def _local_tracer(frame: FrameType, others_local: Any) -> Any:
+    file = os.path.basename(frame.f_code.co_filename)
+
+    def on_event(frame: FrameType, event: str, arg: Any) -> Any:
+        nonlocal others_local
+        if others_local is not None:
+            others_local = others_local(frame, event, arg)
+        if event == "line":
+            run = current_strand().run
+            if run is not None and run._hooks is not None:
+                run._hooks.stop(LINE, f"{file}:{frame.f_lineno}")
+        return on_event
+
+    return on_event

@@ -1,0 +1,189 @@
+"""The loop that both explorations share: trials, their budget, replay and the frame of a failure."""
+
+import contextvars
+import sys
+import traceback
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack
+from typing import NamedTuple, TypeAlias
+from unittest import SkipTest
+from urllib.parse import quote, unquote
+
+from .. import _integrations
+from .._arguments import seconds, whole_number
+from .._checks.failure import Failure, labelled
+from .._context.run import Limits, Stage
+from .._context.spawning import Escort
+from .._errors import RunTimeoutError
+from .._events.event import Event
+from .._events.log import EventLog
+from .._events.redaction import redact_text
+from .._events.text import printable_lines, shorten
+from .._run import virtual_time as virtual
+from .._run.clock import Clock
+from .._run.deadline import SLICE_SECONDS, format_frames, stack_of
+from .._run.lifecycle import abandon, check_call
+from .._run.once import describe_hang
+from .._run.worker import Work, Worker, drive, framework_escorts
+from .._tools.catalog import ToolCatalog
+from .options import Exploration
+from .progress import Progress
+
+_LONGEST_ERROR = 3000
+
+
+class Setting(NamedTuple):
+    """What a harness lends to one trial."""
+
+    stage: Stage
+    catalog: ToolCatalog
+    log: EventLog
+    limits: Limits | None
+
+
+OpenSetting: TypeAlias = Callable[[], AbstractContextManager[Setting]]
+
+
+class Trial:
+    """One scenario's surroundings while it runs."""
+
+    def __init__(self, setting: Setting, clock: Clock | None, timeout: float) -> None:
+        self.stage, self.catalog, self.log, self.limits = setting
+        self.clock = clock
+        self._timeout = timeout
+
+    def play(self, work: Work, escorts: Iterable[Escort] = (), watch: Callable[[], None] | None = None) -> str | None:
+        """Run ``work`` on a worker thread, calling ``watch`` often meanwhile. Describe it if it hangs."""
+        context = contextvars.copy_context()
+        everyone = [*framework_escorts(), *filter(None, [self.clock]), *escorts]
+        worker = Worker(lambda: drive(work, context), everyone)
+        try:
+            if worker.wait(self._timeout, watch or bool, 0.0005 if watch else SLICE_SECONDS):
+                return None
+            hangs = [describe_hang(run, self._timeout) for run in self.stage.runs if not run._is_finished]
+            return "\n\n".join(hangs) or self.safe(
+                f"It didn't finish within {self._timeout:g} s. If it is only slow, raise timeout=. "
+                f"It is at:\n{stack_of(worker.thread)}"
+            )
+        finally:
+            if worker.thread.is_alive():
+                self.stage._fatal = RunTimeoutError("The trial was given up.")
+                for run in self.stage.runs:
+                    abandon(run, self.stage._fatal)
+
+    def safe(self, text: str) -> str:
+        """Make text that quotes the user's code or data fit for a message."""
+        return printable_lines(redact_text(text, self.stage.bus._redactor))
+
+    def describe_error(self, error: BaseException) -> str:
+        """Return an exception with the user's part of its traceback. Raise one that must end the test."""
+        if isinstance(error, SkipTest | KeyboardInterrupt | SystemExit) or type(error).__name__ == "Skipped":
+            raise error
+        frames = [entry for entry in traceback.walk_tb(error.__traceback__) if "__unittest" not in entry[0].f_globals]
+        words = traceback.TracebackException(type(error), error, None, compact=True)
+        words.__notes__ = None  # The timeline follows anyway.
+        message = shorten(self.safe("".join(words.format_exception_only()).rstrip()), _LONGEST_ERROR)
+        return f"{self.safe(format_frames(frames))}\n{message}".lstrip("\n")
+
+
+class Scenario:
+    """One thing to try."""
+
+    family: str
+
+    def tokens(self) -> list[str]:
+        """Return the parts of its replay string."""
+        raise NotImplementedError
+
+    def run(self, trial: Trial) -> Failure | None:
+        """Try it."""
+        raise NotImplementedError
+
+    def has_happened(self) -> bool:
+        """Tell whether the code, as it ran, reached every pause and fault that the scenario names."""
+        raise NotImplementedError
+
+
+def failure_of(headline: str, scenario: str, detail: str, lanes: str, events: list[Event]) -> Failure:
+    """Lay out a failure that is not a leak."""
+    return Failure("\n\n".join(filter(None, [headline, labelled([("scenario", scenario)]), detail, lanes])), events)
+
+
+class Explorer:
+    """Runs scenarios until one fails or the budget is spent."""
+
+    def __init__(
+        self,
+        open_setting: OpenSetting,
+        *,
+        around: Callable[[], AbstractContextManager[object]] | None = None,
+        max_scenarios: int = 1000,
+        virtual_time: bool = True,
+        timeout: float | None = 30.0,
+        replay: str | None = None,
+    ) -> None:
+        if around is not None and (hasattr(around, "__enter__") or not callable(around)):
+            raise TypeError("around makes a new context manager for each trial: pass the function, not its result.")
+        if around is not None:
+            check_call(around, "around takes no arguments", "lambda: fresh_database(url)")
+        if replay is not None and not isinstance(replay, str):
+            raise TypeError(f"replay is the string that a failure gives, not {replay!r}.")
+        self._open_setting = open_setting
+        self._arounds = [around] if around else _integrations.provided("around_trial")
+        self._budget = whole_number("max_scenarios", max_scenarios, 1)
+        self._timeout = seconds("timeout", timeout)
+        self._replay = replay
+        self.is_virtual = virtual_time
+        self.skipped: dict[str, str] = {}
+
+    @property
+    def is_replaying(self) -> bool:
+        """Whether only one scenario is to run."""
+        return self._replay is not None
+
+    def explore(
+        self, sources: list[Iterator[Scenario]], parse: Callable[[list[str]], Scenario]
+    ) -> Exploration | Failure:
+        """Take scenarios from each source in turn. A source may read the outcome of what it yielded."""
+        queue = deque(sources if self._replay is None else [self._replayed(self._replay, parse)])
+        counts: Counter[str] = Counter()
+        with ExitStack() as stack:
+            progress = stack.enter_context(Progress(sys.stderr, self._budget))
+            if self.is_virtual:
+                stack.enter_context(virtual.patches)  # Once, rather than for each trial.
+            while queue:
+                source = queue.popleft()
+                scenario = next(source, None)
+                if scenario is None:
+                    continue
+                if counts.total() == self._budget:
+                    return Exploration(counts.total(), dict(counts), self.skipped, complete=False)
+                failure = contextvars.copy_context().run(self._try, scenario)
+                if failure is not None:
+                    replay = "/".join(quote(token, safe=":#<>", errors="surrogatepass") for token in scenario.tokens())
+                    return failure._replace(text=f'{failure.text}\n\nTo run only this scenario, pass replay="{replay}"')
+                counts[scenario.family] += 1
+                progress.show(counts.total(), scenario.family)
+                queue.append(source)
+        return Exploration(counts.total(), dict(counts), self.skipped, complete=True)
+
+    def _try(self, scenario: Scenario) -> Failure | None:
+        with self._open_setting() as setting, ExitStack() as stack:
+            for around in self._arounds:
+                stack.enter_context(around())
+            clock = stack.enter_context(virtual.new_clock(setting.stage)) if self.is_virtual else None
+            return scenario.run(Trial(setting, clock, self._timeout))
+
+    @staticmethod
+    def _replayed(replay: str, parse: Callable[[list[str]], Scenario]) -> Iterator[Scenario]:
+        advice = "Remove replay= to explore afresh."
+        try:
+            scenario = parse([unquote(token, errors="surrogatepass") for token in replay.strip().split("/")])
+        except (ValueError, LookupError, TypeError):
+            raise ValueError(
+                f"replay={replay!r} names no scenario of this check with these options. {advice}"
+            ) from None
+        yield scenario
+        if not scenario.has_happened():
+            raise ValueError(f"replay={replay!r} no longer fits the code, which never got to where it says. {advice}")

@@ -1,0 +1,212 @@
+"""One test's bus, catalog, injector, log and watches."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from typing import TYPE_CHECKING, Any, Self, cast
+
+from typing_extensions import TypedDict, Unpack, override
+
+from . import _integrations
+from ._arguments import several
+from ._assertions import Assertions
+from ._checks.asserting import report
+from ._checks.failure import Failure
+from ._context.current import open_tests
+from ._context.run import Limits, Run, Stage
+from ._errors import HarborError, ToolNotFoundError, did_you_mean
+from ._events.event import Event
+from ._events.log import EventLog
+from ._events.patterns import Pattern
+from ._events.recording import recording
+from ._events.redaction import Redactor
+from ._events.timeline import timeline
+from ._identity import IdentityLike, as_identity
+from ._run.lifecycle import check_part, new_run
+from ._run.once import acting, open_bus, run_once, run_once_async
+from ._run.result import RunResult, method_typed_by_agent
+from ._tools.catalog import FaultInjector, ToolCatalog, simulate_failure
+from ._tools.failures import ErrorClass, ErrorSource
+from ._tools.faults import Fault, FaultOptions, FaultPlan
+from ._tools.spec import check_arguments
+from ._tools.watch import Watches, WatchOptions
+
+if TYPE_CHECKING:
+    from ._explore.trials import Setting
+
+
+class _AsyncRunOptions(TypedDict, total=False):
+    identity: IdentityLike | None
+    run_id: str | None
+    timeout: float | None
+    check: bool
+    limits: Limits | None
+
+
+class _RunOptions(_AsyncRunOptions, total=False):
+    inline: bool
+    virtual_time: bool
+
+
+class Harness(Assertions):
+    """A context manager that owns one test's ``bus``, ``catalog``, ``injector``, ``event_log`` and watches.
+
+    Leaving it without an error fails the test if anything ran and a required fault never fired.
+
+    :param redactor: For the bus; so is ``event_types``.
+    :param catalog: The tools to start with. The ``catalog`` attribute is a fault-injecting proxy of it.
+    :param limits: For each run.
+    """
+
+    def __init__(
+        self,
+        *,
+        redactor: Redactor | None = None,
+        catalog: ToolCatalog | None = None,
+        event_types: Iterable[str] | None = None,
+        limits: Limits | None = None,
+    ) -> None:
+        check_part("catalog", catalog, ToolCatalog)
+        check_part("limits", limits, Limits)
+        self.bus = open_bus(redactor, event_types)
+        self.injector = FaultInjector(ToolCatalog() if catalog is None else catalog)
+        self.catalog = self.injector.catalog
+        self.event_log = EventLog(self.bus.subscribe(admin=True))
+        self._limits = limits
+        self._test = Stage(self.bus, self.injector._plan)
+        self._watches = Watches(self._test)
+        self._is_open = False
+
+    def __enter__(self) -> Self:
+        if self._is_open or self._test.is_closed:
+            raise HarborError("A Harness serves one test. Make a new one.")
+        recording.__enter__()
+        open_tests.append(self._test)
+        self._is_open = True
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *exc_info: object) -> None:
+        __tracebackhide__ = True
+        if self._is_open:
+            self._is_open, self._test.is_closed = False, True
+            open_tests.remove(self._test)
+            self._watches.undo()
+            recording.__exit__()
+            self.bus.close()
+            if kind is None and self._test.is_used and (unfired := self._test.plan.unfired()):
+                report(self._describe_unfired(unfired), None, self._fail)
+
+    def watch(
+        self,
+        *targets: object,
+        name: str | None = None,
+        kind: str = "tool",
+        errors: Mapping[Any, ErrorSource] | None = None,
+        hide: Iterable[str] = (),
+    ) -> None:
+        """Record the calls of your own functions until the test ends, and let them be made to fail.
+
+        It works however the code reached them. Under decorators it watches the innermost function,
+        so a retry decorator sees an injected fault.
+
+        :param targets: Functions, methods (a bound one: that instance only), dotted paths (needed for
+            mocks and C functions), or a supported framework's agents, tools, models, clients and servers.
+        :param name: Replaces ``__name__``.
+        :param kind: ``"model"`` gives ``model.*`` events.
+        :param errors: Which exception the target really raises for each :class:`ErrorClass`.
+        :param hide: The names of arguments to leave out of events.
+        """
+        self._require_open()
+        flat = [each for target in targets for each in (target if isinstance(target, list | tuple) else [target])]
+        if not flat:
+            raise TypeError("watch() needs something to watch, such as watch(backend.refund).")
+        options, kept = WatchOptions(name, kind, errors, several(hide)), len(self._watches.all)
+        try:
+            for target in flat:
+                _integrations.watch(target, self._watches, options)
+            check_arguments([watch.spec for watch in self._watches.all[kept:]], options.hide)
+        except BaseException:
+            self._watches.undo(kept)
+            raise
+
+    def simulate_failure(
+        self, tool: str, error_class: ErrorClass | str = "transient", n: int | None = 1, **options: Unpack[FaultOptions]
+    ) -> None:
+        """Do as :func:`simulate_failure` does, for this test's catalog and watches."""
+        self._require_open()
+        simulate_failure(self.injector, tool, error_class, n, **options)
+
+    @method_typed_by_agent
+    def run_once(self, agent: Any, input: object = None, **options: Unpack[_RunOptions]) -> RunResult:
+        """Do as :func:`run_once` does, with this test's bus, catalog and limits."""
+        return cast("RunResult", run_once(agent, input, **self._with_stack(options)))
+
+    @method_typed_by_agent
+    async def run_once_async(self, agent: Any, input: object = None, **options: Unpack[_AsyncRunOptions]) -> RunResult:
+        """Do as :func:`run_once_async` does, with this test's bus, catalog and limits."""
+        return cast("RunResult", await run_once_async(agent, input, **self._with_stack(options)))
+
+    def acting_as(self, identity: IdentityLike) -> AbstractContextManager[Run]:
+        """Make a ``with`` block of an existing test a run. Assign ``run.output`` to have that checked too."""
+        self._require_open()
+        return acting(new_run(self.bus, self.catalog, as_identity(identity), None, self._limits))
+
+    def _require_open(self) -> None:
+        if not self._is_open:
+            raise HarborError("The Harness is not open. Use it within its test, inside `with Harness() as harness:`.")
+
+    def _with_stack(self, options: Mapping[str, Any]) -> dict[str, Any]:
+        self._require_open()
+        return {"bus": self.bus, "catalog": self.catalog, **options, "limits": options.get("limits") or self._limits}
+
+    @override
+    def _check_pattern(self, pattern: Pattern, events: list[Event]) -> None:
+        if not pattern.is_call:
+            self.bus._check_type(pattern.name)
+        tool = pattern.tool
+        if tool is None or any(map(pattern.matches, events)):
+            return
+        specs = [*(watch.spec for watch in self._watches.all), *(tool._spec for tool in self.catalog.list())]
+        named = [spec for spec in specs if tool in spec.names]
+        if not named and not any(event._data.get("tool") == tool for event in events):
+            hint = did_you_mean(tool, {spec.name for spec in specs}) or " Watch or register it first."
+            raise ToolNotFoundError(f"This test has no tool named {tool!r}, so no call of it could be counted.{hint}")
+        check_arguments(named, pattern.fields if pattern.is_call else ())
+
+    def _describe_unfired(self, faults: list[Fault]) -> Failure:
+        events = self.event_log.all()
+        called = {str(event._data.get("tool")) for event in events if event.type.endswith(".invoked")}
+        lines = []
+        for fault in faults:
+            why = "no call of it fitted the fault's turn and options."
+            if fault.tool not in called:
+                hint = did_you_mean(fault.tool, called) or " Is it watched or registered?"
+                why = f"no call of it was recorded.{hint}"
+            lines.append(f"the {fault.error_class} failure planned for {fault.tool!r} never fired: {why}")
+        lines.append("Pass required=False for a fault that need not fire.")
+        return Failure("\n".join([*lines, "", timeline(events)]), events)
+
+    @override
+    @contextmanager
+    def _open_trial(self) -> Iterator["Setting"]:
+        """Give a trial a fresh bus, log and fault plan, and undo what it registers or watches."""
+        from ._explore.trials import Setting
+
+        self._require_open()
+        outer, outer_log = self._test.current, self.event_log
+        tools, watched = self.catalog._tools.copy(), len(self._watches.all)
+        stage = Stage(open_bus(self.bus._redactor, self.bus._types), FaultPlan(), self._test)
+        stage.skipped_seconds, self._test.is_used = outer.skipped_seconds, True
+        subscription = stage.bus.subscribe(admin=True)
+        self._move_to(stage, EventLog(subscription))
+        try:
+            with subscription._also_from(outer.bus):  # An agent may hold on to the test's own bus.
+                yield Setting(stage, self.catalog, self.event_log, self._limits)
+        finally:
+            stage.bus.close()
+            self._move_to(outer, outer_log)
+            self._watches.undo(watched)
+            for name in self.catalog._tools.keys() - tools:
+                del self.catalog._tools[name]
+
+    def _move_to(self, stage: Stage, log: EventLog) -> None:
+        self._test.current, self.bus, self.injector._plan, self.event_log = stage, stage.bus, stage.plan, log
