@@ -1,6 +1,6 @@
 """One test's bus, catalog, injector, log and watches."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, Any, Self, cast
 
@@ -13,6 +13,7 @@ from ._checks.asserting import report
 from ._checks.failure import Failure
 from ._context.current import open_tests
 from ._context.run import Limits, Run, Stage
+from ._context.sites import describe_site
 from ._errors import HarborError, ToolNotFoundError, did_you_mean
 from ._events.event import Event
 from ._events.log import EventLog
@@ -75,6 +76,7 @@ class Harness(Assertions):
         self._test = Stage(self.bus, self.injector._plan)
         self._watches = Watches(self._test)
         self._is_open = False
+        self._open_late: Callable[[], object] = bool
 
     def __enter__(self) -> Self:
         if self._is_open or self._test.is_closed:
@@ -138,7 +140,7 @@ class Harness(Assertions):
     @method_typed_by_agent
     def run_once(self, agent: Any, input: object = None, **options: Unpack[_RunOptions]) -> RunResult:
         """Do as :func:`run_once` does, with this test's bus, catalog and limits."""
-        return cast("RunResult", run_once(agent, input, **self._with_stack(options)))
+        return run_once(agent, input, **self._with_stack(options))
 
     @method_typed_by_agent
     async def run_once_async(self, agent: Any, input: object = None, **options: Unpack[_AsyncRunOptions]) -> RunResult:
@@ -151,7 +153,7 @@ class Harness(Assertions):
         return acting(new_run(self.bus, self.catalog, as_identity(identity), None, self._limits))
 
     def _require_open(self) -> None:
-        if not self._is_open:
+        if not self._is_open and not self._open_late():
             raise HarborError("The Harness is not open. Use it within its test, inside `with Harness() as harness:`.")
 
     def _with_stack(self, options: Mapping[str, Any]) -> dict[str, Any]:
@@ -182,6 +184,8 @@ class Harness(Assertions):
                 hint = did_you_mean(fault.tool, called) or " Is it watched or registered?"
                 why = f"no call of it was recorded.{hint}"
             lines.append(f"the {fault.error_class} failure planned for {fault.tool!r} never fired: {why}")
+            if fault.site is not None:
+                lines.append(f"  planned at {describe_site(fault.site)}")
         lines.append("Pass required=False for a fault that need not fire.")
         return Failure("\n".join([*lines, "", timeline(events)]), events)
 

@@ -20,10 +20,10 @@ _covered: list["Patch"] = []
 class Patch:
     """One replaced attribute. It is true while anyone uses it."""
 
-    __slots__ = ("_name", "_own", "_users", "original", "owner", "replacement")
+    __slots__ = ("_own", "_users", "name", "original", "owner", "replacement")
 
     def __init__(self, owner: Any, name: str, make: Callable[["Patch"], Any]) -> None:
-        self.owner, self._name, self._users = owner, name, 0
+        self.owner, self.name, self._users = owner, name, 0
         self._own = self._held()
         self.original = getattr(owner, name) if self._own is _INHERITED else self._own
         self.replacement = make(self)
@@ -37,22 +37,23 @@ class Patch:
         with _lock:
             self._users -= 1
             if not self._users:
-                del _live[id(self.owner), self._name]
+                if _live.get(key := (id(self.owner), self.name)) is self:
+                    del _live[key]
                 if not self._restore():
                     _covered.append(self)
 
     def _held(self) -> Any:
-        if self._name == "__code__":
+        if self.name == "__code__":
             return self.owner.__code__
-        return vars(self.owner).get(self._name, _INHERITED)
+        return vars(self.owner).get(self.name, _INHERITED)
 
     def _restore(self) -> bool:
         if self._held() is not self.replacement:
             return False
         if self._own is _INHERITED:
-            delattr(self.owner, self._name)
+            delattr(self.owner, self.name)
         else:
-            setattr(self.owner, self._name, self._own)
+            setattr(self.owner, self.name, self._own)
         self.replacement = None  # It refers back to this patch.
         return True
 
@@ -62,7 +63,7 @@ def replace(owner: Any, name: str, make: Callable[[Patch], Any]) -> Patch:
     key = id(owner), name
     with _lock:
         patch = _live.get(key)
-        if patch is None:
+        if patch is None or patch._held() is not patch.replacement:  # A mock may have come or gone since.
             if _covered:
                 restore_uncovered()
             patch = _live[key] = Patch(owner, name, make)

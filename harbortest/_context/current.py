@@ -41,7 +41,9 @@ def stage_of(strand: Strand) -> Stage | None:
     """Return the open test or trial in which a strand's work takes place."""
     if strand.stage is not None and not strand.stage.test.is_closed:
         return strand.stage.test.current
-    return next((test.current for test in open_tests[-1:]), None)
+    for test in open_tests[-1:]:  # A slice, since another thread may be closing it.
+        return test.current
+    return None
 
 
 def current_run() -> Run:

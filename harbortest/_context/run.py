@@ -118,7 +118,8 @@ class Run(Haltable):
         self._hooks = stage.hooks if stage else None
         self._events_left = limits.events
         self._calls_left = limits.calls
-        self._in_flight: dict[int, str] = {}
+        self._in_flight: dict[int, Call] = {}
+        self._pool_threads: set[threading.Thread] = set()
         self._helpers: list[tuple[Strand, weakref.ref[Any]]] = []
 
     def __repr__(self) -> str:

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple, Protocol
 from .. import _patches
 from .._errors import Stopped
 from .current import NOBODY, current_strand, in_context, stage_of, this_thread
-from .run import Strand
+from .run import Run, Strand
 
 
 class Job(NamedTuple):
@@ -80,6 +80,8 @@ def _carry(holder: Any, strand: Strand, role: str, escort: AbstractContextManage
         del holder.run
         before, token = getattr(this_thread, role), in_context.set(strand)
         setattr(this_thread, role, strand)
+        busy = strand.run._pool_threads if strand.run is not None and role == "job" else set()
+        busy.add(thread := threading.current_thread())
         try:
             if escort is None:
                 work(*args)
@@ -89,10 +91,18 @@ def _carry(holder: Any, strand: Strand, role: str, escort: AbstractContextManage
         except Stopped:
             pass
         finally:
+            busy.discard(thread)
             setattr(this_thread, role, before)
             in_context.reset(token)
 
     holder.run = run
+
+
+def leave_jobs_behind(run: Run) -> None:
+    """Keep the pool jobs of a stopped run from blocking exit, where pools join even daemon threads."""
+    for thread in run._pool_threads.copy():
+        if thread.daemon:
+            pools._threads_queues.pop(thread, None)  # type: ignore[attr-defined]
 
 
 def _prepare_escorts(job: Job | None) -> AbstractContextManager[None]:

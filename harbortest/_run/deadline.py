@@ -1,6 +1,7 @@
 """Real-time deadlines, and what a hung agent is doing."""
 
 import asyncio
+import gc
 import sys
 import threading
 import traceback
@@ -50,7 +51,8 @@ def _is_debugging() -> bool:
 def whereabouts(run: Run) -> str:
     """Return the stack of a run's agent, and of the first few threads and tasks that it started."""
     helpers = (reference() for _, reference in tuple(run._helpers))
-    stacks = [stack_of(worker) for worker in (run._task or run._thread, *helpers) if worker is not None]
+    workers = (run._task or run._thread, *run._pool_threads.copy(), *helpers)
+    stacks = [stack_of(worker) for worker in workers if worker is not None]
     return "\nand in work that it started:\n".join(list(filter(None, stacks))[: _MOST_HELPERS + 1])
 
 
@@ -81,6 +83,13 @@ def _thread_frames(ident: int | None) -> list[FrameType]:
 
 
 def _await_chain(awaitable: Any) -> Iterator[FrameType]:
-    while frame := getattr(awaitable, "cr_frame", None) or getattr(awaitable, "gi_frame", None):
-        yield frame
-        awaitable = getattr(awaitable, "cr_await", None) or getattr(awaitable, "gi_yieldfrom", None)
+    """Follow what a suspended task awaits, down to its innermost frame."""
+    for prefix, link in (("cr", "await"), ("gi", "yieldfrom"), ("ag", "await")):
+        if frame := getattr(awaitable, f"{prefix}_frame", None):
+            yield frame
+            yield from _await_chain(getattr(awaitable, f"{prefix}_{link}"))
+            return
+    # These steps of an async generator or a coroutine have no attribute that leads to it.
+    if type(awaitable).__name__ in ("async_generator_asend", "coroutine_wrapper"):
+        for inner in gc.get_referents(awaitable):
+            yield from _await_chain(inner)

@@ -5,14 +5,16 @@ import inspect
 import threading
 from collections.abc import AsyncGenerator, Callable, Generator
 from contextlib import suppress
+from types import FunctionType
 from typing import Any
 
 from ulid import ULID
 
-from .._context.current import NOBODY, current_strand, in_context, stage_of, this_thread
+from .._context.current import NOBODY, current_strand, in_context, open_tests, stage_of, this_thread
 from .._context.real import real
 from .._context.run import DEFAULT_LIMITS, Limits, Run, Strand
 from .._context.sites import Site, defining_site
+from .._context.spawning import leave_jobs_behind
 from .._errors import InvalidAgentError, StackConstructionError, Stopped
 from .._events.bus import EventBus, raise_closed
 from .._events.snapshot import snapshot
@@ -23,6 +25,7 @@ from .stillness import is_runnable
 from .worker import need_a_loop
 
 _SETTLING_POLLS = 100
+_CLOSING_TURNS = 20
 _finishing = threading.Lock()
 
 
@@ -45,14 +48,17 @@ def new_run(
         raise ValueError("run_id is empty. Leave it out to get a fresh one.")
     who = DEFAULT_IDENTITY if identity is None else as_identity(identity)
     name = str(ULID() if run_id is None else run_id)
-    return Run(who, name, bus, catalog, limits or DEFAULT_LIMITS, stage_of(current_strand()))
+    owners = [test.current for test in open_tests.copy() if test.current.bus is bus]  # Several may be open.
+    return Run(who, name, bus, catalog, limits or DEFAULT_LIMITS, owners[0] if owners else stage_of(current_strand()))
 
 
 def as_agent(agent: Any) -> Callable[[Any], Any]:
     """Return the function of one argument that ``agent`` is or has."""
-    function = agent if inspect.isroutine(agent) else getattr(agent, "run", agent)
-    if not callable(function):
-        function = agent
+    if type(agent) is FunctionType and agent.__code__.co_argcount == 1 and not agent.__code__.co_kwonlyargcount:
+        return agent
+    # A mock has every attribute, so a callable's run method counts only if its class defines it.
+    has_run = not callable(agent) or hasattr(agent if isinstance(agent, type) else type(agent), "run")
+    function = agent.run if has_run and callable(getattr(agent, "run", None)) else agent
     if inspect.iscoroutine(agent):
         agent.close()
         raise InvalidAgentError("Pass the async function itself as the agent, not the result of calling it.")
@@ -63,8 +69,7 @@ def as_agent(agent: Any) -> Callable[[Any], Any]:
             f"An agent is a callable of one argument, or an object with such a run method, not {type(agent).__name__}. "
             "Wrap any other entry point in a lambda: lambda text: app.invoke(text)."
         )
-    if getattr(getattr(function, "__code__", None), "co_argcount", None) != 1 or inspect.ismethod(function):
-        check_call(function, "An agent takes one argument, the input", "lambda text: agent(tenant, text)", None)
+    check_call(function, "An agent takes one argument, the input", "lambda text: agent(tenant, text)", None)
     checked: Callable[[Any], Any] = function
     return checked
 
@@ -74,9 +79,11 @@ def check_call(function: Any, rule: str, example: str, *args: object) -> None:
     if not callable(function):
         raise InvalidAgentError(f"{rule}, but this {type(function).__name__} isn't callable. Pass, say, {example}.")
     try:
-        inspect.signature(function, follow_wrapped=False).bind(*args)
-    except ValueError:  # It doesn't say what it takes.
-        pass
+        signature = inspect.signature(function, follow_wrapped=False)
+    except (TypeError, ValueError):  # It doesn't say what it takes.
+        return
+    try:
+        signature.bind(*args)
     except TypeError as error:
         name = getattr(function, "__qualname__", type(function).__name__)
         raise InvalidAgentError(f"{rule}, but {name} doesn't: {error}. Pass, say, {example}.") from None
@@ -98,13 +105,16 @@ def finish(run: Run, error: BaseException | None) -> None:
     """Record a run's outcome, unless it has one. What the kit stopped it for comes before ``error``."""
     if run._is_finished:
         return
-    with suppress(Stopped):
+    try:
         data = {"output": snapshot(run.output, run)} if error is None or run.output is not None else {}
         if error is not None:
             data["error"] = snapshot(error, run)
+    except Stopped:
+        pass
     if run._fatal is not None:
         error, data = run._fatal, {"error": snapshot(run._fatal)}
-    data["unfinished"] = list(run._in_flight.copy().values())
+        leave_jobs_behind(run)
+    data["unfinished"] = [call.spec.name for call in run._in_flight.copy().values()]
     with _finishing:
         if run._is_finished:
             return
@@ -177,8 +187,25 @@ async def _settle(run: Run, output: Any) -> Any:
             run._fatal = run._fatal or error  # Not the agent's doing, so check=False must not hide it.
             raise
         run._task = asyncio.current_task()
-    while inspect.isawaitable(output):
-        output = await output
+        try:
+            return await _await_and_drain(run, output)
+        finally:
+            await _let_dropped_streams_close(run)
+    return await _await_and_drain(run, output)
+
+
+async def _let_dropped_streams_close(run: Run) -> None:
+    """The loop closes an async generator a few turns after a ``break`` drops it. Such a call isn't unfinished."""
+    for _ in range(_CLOSING_TURNS):
+        if run._is_finished or all(call.items is None for call in run._in_flight.copy().values()):
+            return
+        await asyncio.sleep(0)
+
+
+async def _await_and_drain(run: Run, output: Any) -> Any:
+    awaited = None
+    while inspect.isawaitable(output) and output is not awaited:  # Some clients' await gives the client.
+        awaited, output = output, await output
     if isinstance(output, Generator | Stream):
         run.output = []
         for item in output:

@@ -4,7 +4,7 @@ import asyncio
 import contextvars
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 from unittest import SkipTest
 
@@ -23,13 +23,14 @@ from .._events.timeline import name_of, timeline
 from .._identity import IdentityLike
 from .._tools.catalog import ToolCatalog
 from .clock import clocks
-from .deadline import SLICE_SECONDS, Deadline, whereabouts
+from .deadline import Deadline, whereabouts
 from .lifecycle import abandon, as_agent, begin, check_part, finish, new_run, perform
 from .result import RunResult, typed_by_agent
 from .virtual_time import new_clock
-from .worker import Worker, drive, framework_escorts
+from .worker import Worker, drive, framework_escorts, put_down
 
 _NOTE = "harbortest: the run's events"
+_REAL_TIME = nullcontext()
 
 
 class ClosedBusGivenError(BusClosedError, StackConstructionError):
@@ -146,10 +147,11 @@ def run_once(
         finally:
             this_thread.starter = before
 
-    with stack as run, ExitStack() as closing:
+    needs_clock = virtual_time and threading.get_ident() not in clocks
+    with stack as run, new_clock(run._stage) if needs_clock else _REAL_TIME as clock:
         escorts = framework_escorts()
-        if virtual_time and threading.get_ident() not in clocks:
-            escorts.append(closing.enter_context(new_clock(run._stage)))
+        if clock is not None:
+            escorts.append(clock)
         if inline:
             with escorted(escorts):
                 work()
@@ -185,8 +187,9 @@ async def run_once_async(
         is_in_trial = threading.get_ident() in clocks  # The loop's timers are virtual; the trial has a deadline.
         while not (await asyncio.wait([task], timeout=None if is_in_trial else deadline.next_slice()))[0]:
             if run._fatal or deadline.has_passed():
+                helpers = [helper for _, reference in run._helpers if isinstance(helper := reference(), asyncio.Task)]
                 stack.time_out(limit)
-                await asyncio.wait([task], timeout=SLICE_SECONDS)
+                await put_down([task, *(each for each in helpers if each.get_loop() is task.get_loop())], run)
                 break
         else:
             task.result()

@@ -29,7 +29,7 @@ class RunResult(Generic[T]):
     """The run's id."""
 
     def __init__(self, run: Run, log: EventLog) -> None:
-        self.output = cast("T", None if run._error else run.output)
+        self.output = cast("T", run.output if run._error is None else None)
         self.log = log
         self.error = run._error
         self.identity = run.identity

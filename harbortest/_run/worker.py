@@ -5,15 +5,17 @@ So one ``async def`` serves sync and async agents alike, and a sync agent never 
 
 import asyncio
 import threading
-from collections.abc import Callable, Coroutine, Sequence
-from contextlib import nullcontext
+import types
+from collections.abc import Callable, Coroutine, Generator, Sequence
+from contextlib import suppress
 from contextvars import Context
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 from .. import _integrations
-from .._context.current import current_strand
+from .._context.current import current_strand, in_context
+from .._context.run import Run, Strand
 from .._context.spawning import Escort, escorted
-from .._errors import InvalidAgentError
+from .._errors import InvalidAgentError, Stopped
 from .clock import Signal
 from .deadline import SLICE_SECONDS, Deadline
 
@@ -48,7 +50,7 @@ async def _then_clean_up(work: Work) -> None:
     """Do as ``asyncio.run`` does at its end, but never wait long for what the agent left behind."""
     loop: Any = asyncio.get_running_loop()
     try:
-        await _Resumed(work)
+        await _resume(work)
     finally:
         if left := asyncio.all_tasks() - {asyncio.current_task()}:
             for task in left:
@@ -63,17 +65,23 @@ async def _then_clean_up(work: Work) -> None:
                 thread.join(SLICE_SECONDS)
 
 
-class _Resumed:
-    """Lets a coroutine that has already begun be awaited."""
+@types.coroutine
+def _resume(work: Work) -> Generator[Any, None, None]:
+    """Let a coroutine that has already begun be awaited, in a way that shows in the task's stack."""
+    yield from work.__await__()
 
-    def __init__(self, work: Work) -> None:
-        self.send, self.throw, self.close = work.send, work.throw, work.close
 
-    def __await__(self) -> Any:
-        return self
-
-    def __next__(self) -> Any:
-        return self.send(None)
+async def put_down(tasks: "list[asyncio.Task[Any]]", run: Run) -> None:
+    """End an abandoned run's tasks that swallow cancellation. The caller's loop would wait for them as it closes."""
+    await asyncio.wait(tasks[:1], timeout=SLICE_SECONDS)
+    if cancelled := [task for task in tasks if task.cancelling()]:
+        context = Context()
+        context.run(in_context.set, Strand(run, run._stage))
+        for task in (await asyncio.wait(cancelled, timeout=_UNWINDING_SECONDS))[1]:
+            with suppress(Exception, Stopped):
+                context.run(cast("Work", task.get_coro()).close)
+            task.cancel()
+        await asyncio.wait([asyncio.gather(*cancelled, return_exceptions=True)], timeout=_UNWINDING_SECONDS)
 
 
 def framework_escorts() -> list[Escort]:
@@ -92,7 +100,10 @@ class Worker:
 
     def _main(self, work: Callable[[], None], escorts: Sequence[Escort]) -> None:
         try:
-            with escorted(escorts) if escorts else nullcontext():
+            if escorts:
+                with escorted(escorts):
+                    work()
+            else:
                 work()
         except BaseException as error:
             self._crash = error

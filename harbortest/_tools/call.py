@@ -4,7 +4,7 @@ import itertools
 import sys
 import traceback
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from .._context.current import current_strand, stage_of
 from .._context.run import Stage
@@ -46,9 +46,11 @@ class Call:
             self._bus = stage and stage.bus  # type: ignore[assignment]
             self._identity = self._run_id = None  # type: ignore[assignment]
             self.hooks = stage.hooks if stage and not strand.is_left_over() else None
+        if watcher and run is not None and not plans:
+            plans = run.catalog._plans()
         if stage and not strand.is_left_over():
             stage.is_used = True
-            if watcher:
+            if watcher and stage.plan not in plans:
                 plans = (*plans, stage.plan)
         self._plans = plans
 
@@ -59,8 +61,9 @@ class Call:
             run._calls_left -= 1
             if run._calls_left < 0:
                 run._exceed("calls", "calls")
-            run._events_left -= 1  # For the outcome, which must be recorded whatever happens.
-            run._count_event()
+            run._events_left -= 2  # One is for the outcome, which must be recorded whatever happens.
+            if run._events_left < 0 or run._fatal is not None:
+                run._exceed("events", "events")
             if len(run._in_flight) >= run._limits.depth and _calls_on_stack() > run._limits.depth:
                 run._exceed("depth", "calls nested in each other")
         elif self._strand.stage is not None and self._strand.stage._fatal is not None:
@@ -76,14 +79,23 @@ class Call:
         if self.hooks is not None:
             self.fault = self.hooks.fault_for(self)
         self._id, self.is_open = next(_call_ids), True
-        self._publish(spec.invoked, {"tool": spec.name, "call_id": self._id, "args": shown})
+        if self._bus is not None:
+            data = {"tool": spec.name, "call_id": self._id, "args": shown}
+            self._bus._deliver(spec.invoked, data, self._identity, self._run_id, self._strand, self._site)
         if run is not None:
-            run._in_flight[self._id] = spec.name
+            run._in_flight[self._id] = self
         for plan in self._plans:
             if plan.waiting and self.fault is None:
                 self.fault = self._on_the_tests_behalf(self._take_fault, plan, arguments)
         if self.fault is not None and self.fault.is_before_effect and not spec.is_lazy:
             raise self.inject()
+
+    def refuse(self, arguments: dict[str, Any], error: Exception) -> NoReturn:
+        """Record a call that can't be made, and raise ``error``, which no fault may replace."""
+        self.hooks, self._plans = None, ()
+        self.begin(arguments)
+        self.fail(error)
+        raise error
 
     def inject(self) -> BaseException:
         """Return the exception for this call's fault, which now counts as fired."""
@@ -94,17 +106,31 @@ class Call:
         self._injected, fault.has_fired = error, True
         return error
 
-    def add_item(self, item: object) -> None:
-        """Keep one item of the stream that the call returned."""
-        assert self.items is not None
+    @property
+    def was_injected(self) -> bool:
+        """Whether the call has raised its fault."""
+        return self._injected is not None
+
+    def count_item(self) -> None:
+        """Count one item of the stream that the call returned against the run's limit."""
         if self.run is not None:
             self.run._count_event()
+
+    def add_item(self, item: object) -> None:
+        """Keep one item of that stream."""
+        assert self.items is not None
+        self.count_item()
         self.items.append(self._record_of(item))
 
     def complete(self, result: object = None) -> None:
         """Record success: ``result``, or a stream's items."""
         if self.is_open:
-            self._end(self.spec.completed, {"result": self._record_of(result) if self.items is None else self.items})
+            spec = self.spec
+            if self.items is not None:
+                result = self.items
+            elif type(result) not in ATOMS or spec.read_result is not None:
+                result = self._record_of(result)
+            self._end(spec.completed, {"tool": spec.name, "call_id": self._id, "result": result})
 
     def fail(self, error: BaseException) -> None:
         """Record a failure."""
@@ -113,6 +139,8 @@ class Call:
             simulated = error is self._injected
             error_class = self.fault.error_class if self.fault and simulated else classify(error, self.spec.errors)
             data = {
+                "tool": self.spec.name,
+                "call_id": self._id,
                 "error": snapshot(error, self.run),
                 "error_class": error_class and error_class.value,
                 "simulated": simulated,
@@ -126,14 +154,11 @@ class Call:
 
     def _end(self, type: str, data: dict[str, Any]) -> None:
         self.is_open = False
-        self._publish(type, {"tool": self.spec.name, "call_id": self._id, **data})
+        if self._bus is not None:
+            self._bus._deliver(type, data, self._identity, self._run_id, self._strand, self._site)
         if self.run is not None:
             self.run._in_flight.pop(self._id, None)
             self.outlasted_run = self.run._is_finished
-
-    def _publish(self, type: str, data: dict[str, Any]) -> None:
-        if self._bus is not None:
-            self._bus._deliver(type, data, self._identity, self._run_id, self._strand, self._site)
 
     def _take_fault(self, plan: FaultPlan, arguments: dict[str, Any]) -> Fault | None:
         return next(filter(None, (plan.take(name, arguments) for name in self.spec.names)), None)

@@ -2,7 +2,8 @@
 
 import builtins
 import inspect
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from copy import copy
 from typing import Any, TypeVar, cast, overload
 
@@ -10,7 +11,7 @@ import wrapt
 from typing_extensions import Unpack
 
 from .._arguments import several
-from .._context.current import current_run
+from .._context.current import current_strand, raise_no_run
 from .._context.sites import Site, calling_site
 from .._errors import ToolInvalidArgsError, ToolNotFoundError, did_you_mean
 from .call import Call
@@ -19,7 +20,7 @@ from .faults import Fault, FaultOptions, FaultPlan
 from .path import call_async, call_sync
 from .signatures import bind_loosely
 from .spec import ToolSpec
-from .watch import unwatched
+from .watch import junctions, watch_of
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -44,28 +45,49 @@ class Tool:
 
     def _call(self, plans: Sequence[FaultPlan], site: Site | None, args: Any, kwargs: Any) -> Any:
         spec, function = self._spec, self.function
+        mismatch = watcher = None
         try:
             arguments = spec.bind(*args, **kwargs)
-        except TypeError as mismatch:
-            error = ToolInvalidArgsError(f"{mismatch}. Pass arguments that fit the tool's signature.")
-            call = Call(spec, site, (), None)
-            call.hooks = None  # No fault may replace the real error.
-            call.begin(bind_loosely(*args, **kwargs))
-            call.fail(error)
-            raise error from None
-        if unwatched:
-            function = _as_if_unwatched(function)
-        path = call_async if spec.is_async else call_sync
-        return path(Call(spec, site, plans, None), arguments, function, args, kwargs)
+        except TypeError as error:
+            arguments, mismatch = bind_loosely(*args, **kwargs), error
+        if junctions and (found := watch_of(function)):
+            watch, direct = found
+            if direct is not None:
+                spec, function, watcher = spec.joined_with(watch.spec), direct, watch.test
+            elif watch.spec.name == spec.name:
+                return function(*args, **kwargs)  # Its watch records each attempt that its decorators make.
+        call = Call(spec, site, plans, watcher)
+        if mismatch is not None:
+            if not hasattr(function, "__wrapped__"):
+                call.refuse(arguments, _invalid_args(mismatch))
+            function = _explaining(function, mismatch, is_async=spec.is_async)
+        return (call_async if spec.is_async else call_sync)(call, arguments, function, args, kwargs)
 
     def __repr__(self) -> str:
         return f"<Tool {self.name!r}>"
 
 
-def _as_if_unwatched(function: Callable[..., Any]) -> Callable[..., Any]:
-    if inspect.ismethod(function) and id(function.__func__) in unwatched:
-        return type(function)(unwatched[id(function.__func__)], function.__self__)
-    return unwatched.get(id(function), function)
+def _invalid_args(mismatch: TypeError) -> ToolInvalidArgsError:
+    return ToolInvalidArgsError(f"{mismatch}. Pass arguments that fit the tool's signature.")
+
+
+def _explaining(function: Callable[..., Any], mismatch: TypeError, *, is_async: bool) -> Callable[..., Any]:
+    """A decorator may supply or take arguments, so only the call itself can tell whether they fit."""
+
+    @contextmanager
+    def explain() -> Iterator[None]:
+        try:
+            yield
+        except TypeError as error:
+            if str(mismatch).rpartition("() ")[2] not in str(error):
+                raise
+            raise _invalid_args(mismatch) from None
+
+    async def call_and_await(*args: Any, **kwargs: Any) -> Any:
+        with explain():
+            return await function(*args, **kwargs)
+
+    return call_and_await if is_async else explain()(function)
 
 
 class ToolCatalog:
@@ -138,9 +160,10 @@ class _FaultyCatalog(wrapt.BaseObjectProxy[ToolCatalog]):
     def __init__(self, catalog: ToolCatalog, plan: FaultPlan) -> None:
         super().__init__(catalog)
         self._self_plan = plan
+        self._self_inner_plans = catalog._plans
 
     def _plans(self) -> Sequence[FaultPlan]:
-        return (self._self_plan, *self.__wrapped__._plans())
+        return (self._self_plan, *self._self_inner_plans())
 
     def resolve(self, name: str) -> Tool:
         tool = copy(self.__wrapped__.resolve(name))
@@ -190,11 +213,16 @@ def simulate_failure(
     """
     if not isinstance(injector, FaultInjector):
         raise TypeError(f"simulate_failure takes a FaultInjector first, not {type(injector).__name__}.")
-    injector._plan.add(Fault(tool, error_class, n, **options))
+    for name in options.keys() - FaultOptions.__annotations__:
+        hint = did_you_mean(name, FaultOptions.__annotations__) or f" Use {', '.join(FaultOptions.__annotations__)}."
+        raise TypeError(f"simulate_failure has no option named {name!r}.{hint}")
+    fault = Fault(tool, error_class, n, **options)
+    fault.site = calling_site(1)
+    injector._plan.add(fault)
 
 
 def call_tool(name: str, /, *args: Any, **kwargs: Any) -> Any:
     """Call a tool of the current run's catalog. Await the result if the tool is async."""
-    catalog = current_run().catalog
+    catalog = (current_strand().run or raise_no_run()).catalog
     tool = catalog._tools.get(name) or catalog.resolve(name)
     return tool._call(catalog._plans(), calling_site(1), args, kwargs)

@@ -64,7 +64,7 @@ def as_error_class(value: object) -> ErrorClass:
     """Return the error class that ``value`` names."""
     if isinstance(value, BaseException | type):
         raise ValueError(f"{value!r} is not an error class, such as 'timeout'. To raise it, pass it as error=.")
-    return ErrorClass(choice("error class", value, list(ErrorClass)))
+    return ErrorClass(choice("error class", value, [each.value for each in ErrorClass]))
 
 
 def as_error_source(source: Any) -> ErrorSource:

@@ -8,6 +8,7 @@ from typing import Any
 from typing_extensions import TypedDict
 
 from .._arguments import whole_number
+from .._context.sites import Site
 from .failures import ErrorClass, ErrorSource, as_error_class, as_error_source
 
 
@@ -54,6 +55,7 @@ class Fault:
         self.error = None if error is None else as_error_source(error)
         self.required = required
         self.has_fired = False
+        self.site: Site | None = None
 
     @property
     def is_before_effect(self) -> bool:

@@ -14,6 +14,8 @@ from .streams import AsyncStream, Stream
 
 Arguments: TypeAlias = dict[str, Any]
 
+_HALTS_BEFORE_YIELDING = 100
+
 
 def call_sync(call: Call, arguments: Arguments, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     """Make a call. If it returns an awaitable or a stream, the call lasts as long as that does."""
@@ -35,6 +37,8 @@ async def call_async(call: Call, arguments: Arguments, function: Callable[..., A
     """Make a call whose result is awaited, so that its fault too comes at the ``await``."""
     if call.hooks is not None:
         await call.hooks.stop_async("before", call.spec.name)
+    if call.run is not None and call.run._halts > _HALTS_BEFORE_YIELDING:
+        await asyncio.sleep(0)  # It swallows being stopped, and the deadline may be waiting on the same loop.
 
     def start() -> Any:
         call.begin(arguments)
@@ -45,7 +49,9 @@ async def call_async(call: Call, arguments: Arguments, function: Callable[..., A
 
 async def _await_result(call: Call, start: Callable[[], Awaitable[Any]]) -> Any:
     try:
-        return _receive(call, await start())
+        awaitable = start()
+        result = await awaitable
+        return _conclude(call, result) if result is awaitable else _receive(call, result)
     except BaseException as error:
         call.fail(error)
         raise
@@ -59,6 +65,10 @@ def _receive(call: Call, result: Any) -> Any:
         follow = _follower_for(type(result))
         if follow is not None:
             return follow(result, call)
+    return _conclude(call, result)
+
+
+def _conclude(call: Call, result: Any) -> Any:
     if call.fault is not None and call.fault.lose_reply:
         raise call.inject()
     call.complete(result)
@@ -111,7 +121,8 @@ class _Pending(wrapt.BaseObjectProxy[Any]):
         return self._self_steps
 
     def __await__(self) -> Generator[Any, None, Any]:
-        return self._self_start().__await__()
+        is_first = self._self_steps is None
+        return (self._self_start() if is_first else self.__wrapped__).__await__()
 
     def __aenter__(self) -> Coroutine[Any, Any, Any]:
         return _await_result(self._self_call, self.__wrapped__.__aenter__)

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping
+from copy import copy
 from typing import Any
 
 from .._arguments import choice, several
@@ -36,7 +37,7 @@ class ToolSpec:
         self.errors = as_error_table(errors)
         self.hide = frozenset(several(hide))
         self.site = defining_site(function)
-        forms = (function, type(function).__call__)
+        forms = [form for form in (function, type(function).__call__) if not _has_mock_code(form)]
         self.is_async = any(map(inspect.iscoroutinefunction, forms))
         self.is_lazy = any(inspect.isgeneratorfunction(form) or inspect.isasyncgenfunction(form) for form in forms)
         self.bind: Binder = bind_loosely
@@ -45,10 +46,22 @@ class ToolSpec:
         parameters = parameters_of(function)
         if parameters is not None:
             names = [each.name for each in parameters]
-            receiver = [first for first in names[:1] if is_method or first in ("self", "cls")]
+            receiver = [first for first in names[:1] if is_method or first == "self"]
             self.bind = make_binder(self.name, parameters, receiver)
             if not parameters or parameters[-1].kind is not inspect.Parameter.VAR_KEYWORD:
                 self.argument_names = names
+
+    def joined_with(self, watched: "ToolSpec") -> "ToolSpec":
+        """Return the spec of a registered tool that is also watched: what either says of it holds."""
+        spec = copy(watched)
+        spec.name, spec.names = self.name, list(dict.fromkeys(self.names + watched.names))
+        spec.errors = self.errors | watched.errors
+        return spec
+
+
+def _has_mock_code(function: Any) -> bool:
+    """Tell ``Mock(spec=function)``, which ``inspect`` takes for every kind of function at once."""
+    return inspect.isfunction(function) and not isinstance(getattr(function.__code__, "co_flags", None), int)
 
 
 def check_arguments(specs: list[ToolSpec], names: Iterable[str]) -> None:

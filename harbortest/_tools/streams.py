@@ -1,5 +1,6 @@
 """Proxies that record a returned stream as it is read, and break it where a fault says."""
 
+import functools
 import inspect
 from collections.abc import Callable
 from contextlib import suppress
@@ -33,11 +34,21 @@ class _Recorded(wrapt.BaseObjectProxy[Any]):
         """Return a closing method of the source that also completes the call."""
         close = getattr(self.__wrapped__, name)
 
-        def close_and_complete(*args: Any) -> Any:
+        def close_and_complete(*args: Any, **kwargs: Any) -> Any:
             self._self_call.complete()
-            return close(*args)
+            return close(*args, **kwargs)
 
         return close_and_complete
+
+    def _self_reading(self, name: str, *, may_break: bool) -> Callable[..., Any]:
+        """Return a generator's method, recorded. Other iterators must go on lacking it."""
+        return functools.partial(self._self_read, getattr(self.__wrapped__, name), may_break=may_break)
+
+    # A break must not replace the error that the reader throws in.
+    send = property(lambda self: self._self_reading("send", may_break=True))
+    asend = property(lambda self: self._self_reading("asend", may_break=True))
+    throw = property(lambda self: self._self_reading("throw", may_break=False))
+    athrow = property(lambda self: self._self_reading("athrow", may_break=False))
 
     @property
     def close(self) -> Callable[..., Any]:
@@ -61,14 +72,6 @@ class Stream(_Recorded):
     def __next__(self) -> Any:
         return self._self_read(self.__wrapped__.__next__)
 
-    def send(self, value: Any) -> Any:
-        """Resume a generator with a value."""
-        return self._self_read(self.__wrapped__.send, value)
-
-    def throw(self, *error: Any) -> Any:
-        """Raise an error inside a generator."""
-        return self._self_read(self.__wrapped__.throw, *error)
-
     def __enter__(self) -> Any:
         entered = self.__wrapped__.__enter__()
         return self if entered is self.__wrapped__ else entered
@@ -76,16 +79,18 @@ class Stream(_Recorded):
     def __exit__(self, *exc_info: Any) -> Any:
         return self._self_completing("__exit__")(*exc_info)
 
-    def _self_read(self, advance: Callable[..., Any], *args: Any) -> Any:
+    def _self_read(self, advance: Callable[..., Any], *args: Any, may_break: bool = True) -> Any:
         call, source = self._self_call, self.__wrapped__
         if not call.is_open:
-            return advance(*args) if call.error is None else next(iter(()))
+            if call.was_injected and may_break:
+                raise StopIteration
+            return advance(*args)
         if call.hooks and self._self_should_stop():
             call.hooks.stop("reading", call.spec.name)
         try:
-            if self._self_is_due_to_break():
+            if may_break and self._self_is_due_to_break():
                 for _ in source if self._self_loses_reply() else ():
-                    pass
+                    call.count_item()
                 getattr(source, "close", int)()
                 raise call.inject()
             item = advance(*args)
@@ -111,14 +116,6 @@ class AsyncStream(_Recorded):
     def __anext__(self) -> Any:
         return self._self_read(self.__wrapped__.__anext__)
 
-    def asend(self, value: Any) -> Any:
-        """Resume an async generator with a value."""
-        return self._self_read(self.__wrapped__.asend, value)
-
-    def athrow(self, *error: Any) -> Any:
-        """Raise an error inside an async generator."""
-        return self._self_read(self.__wrapped__.athrow, *error)
-
     async def __aenter__(self) -> Any:
         entered = await self.__wrapped__.__aenter__()
         return self if entered is self.__wrapped__ else entered
@@ -126,16 +123,16 @@ class AsyncStream(_Recorded):
     async def __aexit__(self, *exc_info: Any) -> Any:
         return await self._self_completing("__aexit__")(*exc_info)
 
-    async def _self_read(self, advance: Callable[..., Any], *args: Any) -> Any:
+    async def _self_read(self, advance: Callable[..., Any], *args: Any, may_break: bool = True) -> Any:
         call = self._self_call
         if not call.is_open:
-            if call.error is not None:
+            if call.was_injected and may_break:
                 raise StopAsyncIteration
             return await advance(*args)
         try:
             if call.hooks and self._self_should_stop():
                 await call.hooks.stop_async("reading", call.spec.name)
-            if self._self_is_due_to_break():
+            if may_break and self._self_is_due_to_break():
                 await self._self_break_off()
             item = await advance(*args)
             call.add_item(item)
@@ -154,7 +151,7 @@ class AsyncStream(_Recorded):
         source = self.__wrapped__
         if self._self_loses_reply():
             async for _ in source:
-                pass
+                self._self_call.count_item()
         closing = (getattr(source, "aclose", None) or getattr(source, "close", int))()
         if inspect.isawaitable(closing):
             await closing

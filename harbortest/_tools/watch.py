@@ -6,7 +6,7 @@ import pkgutil
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from types import FunctionType
+from types import FunctionType, MethodType
 from typing import Any
 
 import wrapt
@@ -25,6 +25,7 @@ from .trampoline import code_calling, copy_of
 
 EVERY_INSTANCE = object()
 
+_IMMUTABLE_TYPE = 1 << 8
 _lock = threading.RLock()
 
 
@@ -48,6 +49,13 @@ class Watch:
     junction: "Junction"
     patch: _patches.Patch
 
+    def covers(self, args: tuple[Any, ...]) -> bool:
+        """Tell whether a call is on the watched instance or, for a class method, a subclass."""
+        instance = self.instance
+        if instance is EVERY_INSTANCE or not args:
+            return instance is EVERY_INSTANCE
+        return instance is args[0] or (isinstance(args[0], type) and any(instance is base for base in args[0].__mro__))
+
 
 class Junction:
     """Where the calls of one patched callable arrive, whichever tests watch it."""
@@ -59,7 +67,7 @@ class Junction:
     def receive(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Send a call down the call path, if it is one that a test watches."""
         watches = self.watches
-        watch = watches[0] if len(watches) == 1 and watches[0].instance is EVERY_INSTANCE else self._choose(args)
+        watch = watches[0] if len(watches) == 1 and watches[0].instance is EVERY_INSTANCE else self.choose(args)
         if watch is None:
             return self.original(*args, **kwargs)
         spec = watch.spec
@@ -67,15 +75,15 @@ class Junction:
             arguments = spec.bind(*args, **kwargs)
         except TypeError:
             arguments = bind_loosely(*args, **kwargs)
-        run = current_strand().run
-        call = Call(spec, calling_site(2), run.catalog._plans() if run else (), watch.test)
+        call = Call(spec, calling_site(2), (), watch.test)
         return (call_async if spec.is_async else call_sync)(call, arguments, self.original, args, kwargs)
 
-    def _choose(self, args: tuple[Any, ...]) -> Watch | None:
+    def choose(self, args: tuple[Any, ...]) -> Watch | None:
+        """Return the watch that a call belongs to: of its own test, of its instance, and the latest."""
+        fitting = [each for each in self.watches if each.covers(args)]
+        if len(fitting) == 1:
+            return fitting[0]
         stage = current_strand().stage
-        fitting = [
-            each for each in self.watches if each.instance is EVERY_INSTANCE or (args and each.instance is args[0])
-        ]
         return max(
             reversed(fitting),
             key=lambda each: (stage is not None and each.test is stage.test, each.instance is not EVERY_INSTANCE),
@@ -83,9 +91,23 @@ class Junction:
         )
 
 
-_junctions: dict[_patches.Patch, Junction] = {}
-unwatched: dict[int, Callable[..., Any]] = {}
-"""By ``id``, each watched function as it was, so that a catalog doesn't record its call twice."""
+_by_patch: dict[_patches.Patch, Junction] = {}
+junctions: dict[int, Junction] = {}
+"""By the ``id`` of what is watched, so that a catalog that holds it too doesn't record its calls twice."""
+
+
+def watch_of(function: Any) -> tuple[Watch, Callable[..., Any] | None] | None:
+    """Return a callable's watch, if it has one, and the callable as it was, unless decorators lie between."""
+    if type(function) is _Intercepted:
+        function = function.__wrapped__
+    inner, instance = (function, EVERY_INSTANCE) if id(function) in junctions else innermost(function)
+    junction = junctions.get(id(inner))
+    watch = junction.choose(() if instance is EVERY_INSTANCE else (instance,)) if junction else None
+    if junction is None or watch is None:
+        return None
+    if getattr(function, "__func__", None) is inner:
+        return watch, MethodType(junction.original, instance)
+    return watch, junction.original if function is inner else None
 
 
 class Watches:
@@ -104,7 +126,7 @@ class Watches:
         several functions stand for one tool, such as its sync and async forms.
         """
         function, bound_to = innermost(target)
-        if not isinstance(function, FunctionType):
+        if type(function) is not FunctionType:
             raise TypeError(
                 f"watch() doesn't understand {type(target).__name__} objects. Pass a Python function or method, "
                 "a supported framework's object, or, for a mock or a C function, the dotted path by which "
@@ -115,8 +137,7 @@ class Watches:
         spec = self._spec(function, options, instance is not EVERY_INSTANCE)
 
         def swap(patch: _patches.Patch) -> Any:
-            junction = _junctions[patch] = Junction(copy_of(function))
-            unwatched[id(function)] = junction.original
+            junction = _by_patch[patch] = junctions[id(function)] = Junction(copy_of(function))
             return code_calling(junction, function)
 
         with _lock:
@@ -124,11 +145,20 @@ class Watches:
 
     def add_attribute(self, owner: Any, name: str, options: WatchOptions, *, shares_name: bool = False) -> ToolSpec:
         """Watch a callable that has no code to swap, as it is reached through ``owner.name``."""
-        spec = self._spec(getattr(owner, name), replace(options, name=options.name or name), False)
+        if not hasattr(owner, "__dict__") or (isinstance(owner, type) and owner.__flags__ & _IMMUTABLE_TYPE):
+            raise TypeError(
+                f"Can't watch {name!r} of {owner!r}, whose attributes are fixed. Watch your own function that calls it."
+            )
+        target = getattr(owner, name)
+        held = inspect.getattr_static(owner, name, None)
+        binds = held is target and hasattr(type(target), "__get__")
+        if type(target) is _Intercepted:  # Watched already, here or on a base class.
+            target, binds = target.__wrapped__, target._self_binds
+        spec = self._spec(target, replace(options, name=options.name or name), binds and isinstance(owner, type))
 
         def proxy(patch: _patches.Patch) -> Any:
-            _junctions[patch] = Junction(patch.original)
-            return _Intercepted(patch.original, _junctions[patch])
+            junction = _by_patch[patch] = junctions[id(patch.original)] = Junction(target)
+            return _Intercepted(target, junction, binds)
 
         with _lock:
             return self._add(spec, EVERY_INSTANCE, _patches.replace(owner, name, proxy), shares_name)
@@ -147,11 +177,12 @@ class Watches:
 
     def _add(self, spec: ToolSpec, instance: object, patch: _patches.Patch, shares_name: bool) -> ToolSpec:
         """Add a watch. A later watch of the same target takes over from an earlier one."""
+        place = (id(patch.owner), patch.name, id(instance))
         namesakes = (other for other in self.all if other.spec.name == spec.name)
-        if not shares_name and any(other.patch is not patch or other.instance is not instance for other in namesakes):
+        if not shares_name and any((id(o.patch.owner), o.patch.name, id(o.instance)) != place for o in namesakes):
             _release(patch)
             raise ValueError(f"Two watched tools are both named {spec.name!r}. Give one of them name=.")
-        watch = Watch(spec, instance, self._test, _junctions[patch], patch)
+        watch = Watch(spec, instance, self._test, _by_patch[patch], patch)
         watch.junction.watches += (watch,)
         self.all.append(watch)
         return spec
@@ -160,17 +191,22 @@ class Watches:
 def _release(patch: _patches.Patch) -> None:
     patch.release()
     if not patch:
-        del _junctions[patch]
-        unwatched.pop(id(patch.owner), None)
+        junction, key = _by_patch.pop(patch), id(patch.owner if patch.name == "__code__" else patch.original)
+        if junctions.get(key) is junction:  # One mock may be watched by two paths.
+            del junctions[key]
 
 
 class _Intercepted(wrapt.CallableObjectProxy[Any]):
-    def __init__(self, original: Any, junction: Junction) -> None:
+    def __init__(self, original: Any, junction: Junction, binds: bool) -> None:
         super().__init__(original)
-        self._self_junction = junction
+        self._self_junction, self._self_binds = junction, binds
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._self_junction.receive(args, kwargs)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        """On a class, bind as the original does: a C method takes its instance, and a mock doesn't."""
+        return MethodType(self, instance) if self._self_binds and instance is not None else self
 
 
 def innermost(target: Any) -> tuple[Any, object]:

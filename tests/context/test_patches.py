@@ -1,0 +1,74 @@
+import asyncio
+import logging
+import threading
+import unittest
+import zlib
+from concurrent.futures import thread
+from unittest import mock
+
+from harbortest import HarborTestCase
+
+from ..support import run_case
+from ..tools import shop
+
+
+def process_state():
+    """Return all that the kit might leave changed."""
+    owners = threading.Thread, thread._WorkItem, asyncio.BaseEventLoop, logging.Logger, shop
+    slots = [{name: id(value) for name, value in vars(owner).items()} for owner in owners]
+    return slots, shop.get_order.__code__, set(threading.enumerate()), list(logging.root.handlers)
+
+
+class PatchTests(unittest.TestCase):
+    def assertLeavesNothing(self, case, errors=0):
+        before = process_state()
+        result = run_case(case)
+        self.assertEqual((result.testsRun, len(result.errors), result.failures), (1, errors, []), result.errors)
+        self.assertEqual(process_state(), before)
+
+    def test_nothing_remains_after_a_test_that_crashes(self):
+        class Case(HarborTestCase):
+            def test(self):
+                self.watch(shop.get_order, f"{shop.__name__}.crc32")
+                self.runOnce(shop.fetch, "a")
+                self.runOnce(shop.crc32, None)
+
+        self.assertLeavesNothing(Case, errors=1)
+
+    def test_nothing_remains_after_a_set_up_that_fails(self):
+        class Case(HarborTestCase):
+            def setUp(self):
+                self.watch(shop.get_order)
+                raise KeyError
+
+            def test(self):
+                self.fail()
+
+        self.assertLeavesNothing(Case, errors=1)
+
+    def test_nothing_remains_beside_mock_patch_in_either_order(self):
+        def patch(case):
+            case.enterContext(mock.patch.object(shop, "crc32", return_value=0))
+            case.enterContext(mock.patch.object(threading.Thread, "start"))
+
+        def watch(case):
+            case.watch(f"{shop.__name__}.crc32")
+
+        for steps in (patch, watch), (watch, patch), (watch, patch, watch):
+
+            class Case(HarborTestCase):
+                def setUp(self, steps=steps):
+                    for step in steps:
+                        step(self)
+
+                def test(self):
+                    self.assertEqual(shop.crc32(b"a"), 0)
+
+            with self.subTest([step.__name__ for step in steps]):
+                self.assertLeavesNothing(Case)
+                self.assertIs(shop.crc32, zlib.crc32)
+
+    def test_looking_at_a_test_that_is_not_running_patches_nothing(self):
+        before, case = process_state(), HarborTestCase()
+        self.assertTrue(all([case.bus, case.runOnce]))
+        self.assertEqual(process_state(), before)
