@@ -1,14 +1,37 @@
 """What the modules for agent frameworks share."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
+import functools
+import inspect
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterable, Iterator, Mapping
+from contextlib import aclosing, closing, contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
 from importlib import metadata
-from typing import Any
+from types import FunctionType
+from typing import Any, TypeAlias
 
 from .._errors import HarborError
+from .._events.shapes import per_class
 from .._tools.failures import ErrorSource, as_error_table
 from .._tools.spec import ToolSpec
-from .._tools.watch import EVERY_INSTANCE, Watches, WatchOptions
+from .._tools.watch import EVERY_INSTANCE, Junction, Watch, Watches, WatchOptions, innermost
+
+Args: TypeAlias = tuple[Any, ...]
+
+called_as: ContextVar[str | None] = ContextVar("called_as", default=None)
+"""The name by which the framework is calling a tool. Several tools may have one function."""
+_inside: ContextVar[tuple[Any, Any]] = ContextVar("inside", default=(None, None))
+"""The innermost running form of a tool or model, and its first argument."""
+
+
+@per_class
+def _lineage(cls: type) -> frozenset[str]:
+    return frozenset(f"{str(base.__module__).partition('.')[0]}.{base.__name__}" for base in cls.__mro__)
+
+
+def is_a(target: object, *classes: str) -> bool:
+    """Recognise an object by ``"package.Class"``, so that no version of a library can break other targets."""
+    return not _lineage(type(target)).isdisjoint(classes)
 
 
 def hook(owner: Any, name: str, library: str) -> Any:
@@ -47,6 +70,165 @@ def watch_model(
 ) -> list[ToolSpec]:
     """Watch a model's methods: bound ones for that instance only, a class's for every instance."""
     return [watches.add_function(each, model_options(options, errors), shares_name=True) for each in methods]
+
+
+def watch_held_tool(
+    watches: Watches, options: WatchOptions, name: str, holder: Any, *attributes: str, hide: Iterable[str] = ()
+) -> list[ToolSpec]:
+    """Watch the forms of one tool that are ``holder``'s attributes. One that calls another makes one call."""
+    forms = [innermost(getattr(holder, each))[0] for each in attributes]
+
+    def covers(watch: Watch, siblings: list[Any], args: Args) -> bool:
+        caller = called_as.get()
+        is_anothers = caller != name and any(getattr(each, "alias", "") == caller for each in watch.junction.watches)
+        return Watch.covers(watch, args) and not is_anothers and not is_called_by(siblings)
+
+    specs = []
+    options = replace(options, name=options.name or name, hide=(*options.hide, *hide))
+    for attribute, form in zip(attributes, forms, strict=True):
+        if type(form) is FunctionType:
+            spec = watches.add_function(getattr(holder, attribute), options, shares_name=True)
+            watch = _watch_with(watches, spec)
+            siblings = [each for each in forms if each is not form]
+            vars(watch).update(alias=name, covers=functools.partial(covers, watch, siblings))
+            if siblings:
+                mark(watches, form)
+        else:
+            spec = watches.add_attribute(holder, attribute, options, shares_name=True)
+        specs.append(spec)
+    return specs
+
+
+def watch_methods(
+    watches: Watches, options: WatchOptions, owner: Any, methods: Iterable[Any], is_like: Callable[[Any], bool]
+) -> list[ToolSpec]:
+    """Watch methods for ``owner`` and the instances like it. One that calls another makes one call."""
+    forms = [innermost(each)[0] for each in methods]
+
+    def covers(junction: Junction, form: Any, args: Args) -> bool:
+        if not args or type(args[0]) is not type(owner) or (_inside.get()[1] is args[0] and not is_called_by([form])):
+            return False
+        return args[0] is owner or (is_like(args[0]) and all(each.instance is not args[0] for each in junction.watches))
+
+    specs = [watches.add_function(form, options, instance=owner, shares_name=True) for form in forms]
+    for spec, form in zip(specs, forms, strict=True):
+        narrow(watches, spec, functools.partial(covers, _watch_with(watches, spec).junction, form))
+        mark(watches, form)
+    return specs
+
+
+def narrow(watches: Watches, spec: ToolSpec, covers: Callable[[Args], bool]) -> None:
+    """Let ``covers(args)`` say which calls belong to the watch that has ``spec``."""
+    vars(_watch_with(watches, spec))["covers"] = covers
+
+
+def _watch_with(watches: Watches, spec: ToolSpec) -> Watch:
+    return next(each for each in reversed(watches.all) if each.spec is spec)
+
+
+def mark(watches: Watches, function: Any) -> None:
+    """Let what ``function`` calls know that it is running."""
+    tap(watches, function, around=_Marker(function))
+
+
+def is_called_by(functions: list[Any]) -> bool:
+    """Tell whether the innermost marked function that is running is one of these."""
+    return _inside.get()[0] in functions
+
+
+def running_owner() -> object:
+    """Return the first argument of the innermost marked function that is running."""
+    return _inside.get()[1]
+
+
+@dataclass(frozen=True)
+class _Marker:
+    function: Any
+
+    def __call__(self, proceed: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return scoped(_inside, (self.function, args[0] if args else None), proceed, *args, **kwargs)
+
+
+@dataclass(frozen=True)
+class _Tap:
+    before: Callable[..., None] | None
+    around: Callable[..., Any] | None
+
+
+class _Tapped:
+    """Stands in for a junction's original, and goes when the junction does."""
+
+    def __init__(self, junction: Junction) -> None:
+        self.junction, self.__wrapped__ = junction, junction.original
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        proceed = self.__wrapped__
+        watches = reversed(self.junction.watches)
+        for each in dict.fromkeys(watch.instance for watch in watches if type(watch.instance) is _Tap):
+            if each.before:
+                each.before(*args, **kwargs)
+            if each.around:
+                proceed = functools.partial(each.around, proceed)
+        return proceed(*args, **kwargs)
+
+
+def tap(
+    watches: Watches,
+    function: Any,
+    *,
+    before: Callable[..., None] | None = None,
+    around: Callable[..., Any] | None = None,
+) -> None:
+    """Pass a function's calls to ``before(...)`` and through ``around(proceed, ...)``, recording nothing.
+
+    It lasts as long as a watch would. Equal taps act once.
+    """
+    function = innermost(function)[0]
+    spec = watches.add_function(function, WatchOptions("<tap>"), instance=_Tap(before, around), shares_name=True)
+    spec.names, spec.argument_names = [], []
+    junction = _watch_with(watches, spec).junction
+    if type(junction.original) is not _Tapped:
+        junction.original = _Tapped(junction)
+
+
+def name_the_call(proceed: Any, tool: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Go around the method that runs a tool, to set :data:`called_as`."""
+    return scoped(called_as, tool.name, proceed, tool, *args, **kwargs)
+
+
+def scoped(variable: ContextVar[Any], value: object, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Call a function of any kind with a variable set while its code runs, but not between a stream's items."""
+
+    @contextmanager
+    def scope() -> Iterator[None]:
+        token = variable.set(value)
+        try:
+            yield
+        finally:
+            with suppress(ValueError):  # The garbage collector closes a coroutine in some other context.
+                variable.reset(token)
+
+    async def finish(awaitable: Awaitable[Any]) -> Any:
+        with scope():
+            return await awaitable
+
+    def read(source: Generator[Any, Any, Any]) -> Iterator[Any]:
+        with closing(source):
+            while (item := scope()(next)(source, source)) is not source:
+                yield item
+
+    async def read_async(source: AsyncGenerator[Any, Any]) -> AsyncGenerator[Any, Any]:
+        async with aclosing(source):
+            while (item := await finish(anext(source, source))) is not source:
+                yield item
+
+    with scope():
+        result = function(*args, **kwargs)
+    if inspect.iscoroutine(result):
+        return finish(result)
+    if inspect.isasyncgen(result):
+        return read_async(result)
+    return read(result) if inspect.isgenerator(result) else result
 
 
 def refuse_name(target: object, options: WatchOptions) -> None:
