@@ -36,6 +36,7 @@ def canary(identity: IdentityLike, scope: str = "session") -> str:
     who = as_identity(identity)
     text = canary_of(who._texts[: ids_guarded_by(scope)])
     with _recent_lock:  # Lets a message name an owner who never ran.
+        _recent.pop(text, None)
         _recent[text] = who
         if len(_recent) > _MOST_REMEMBERED:
             del _recent[next(iter(_recent))]
@@ -94,11 +95,16 @@ class Owners:
         """Tell whether a candidate is a whole canary, or the start of a known one and nothing more."""
         return is_whole(text) or text in self._by_start
 
-    def is_foreign(self, text: str, receiver: Identity) -> bool:
-        """Tell whether a candidate is another caller's, rather than the receiver's own or other text."""
+    def is_foreign(self, text: str, receiver: Identity, may_run_on: bool) -> bool:
+        """Tell whether a candidate is another caller's, rather than the receiver's own or other text.
+
+        ``may_run_on`` says that its last characters could be the start of the text after it.
+        """
         own = canary_of(receiver._texts[: ids_in(text)])
         if text == own or guarded_part(own, self._guarded).startswith(guarded_part(text, self._guarded)):
             return False
         # The receiver's own, cut short, may be followed by anything.
         beyond_own = next(place for place, char in enumerate(text) if char != own[place]) + _CONVINCING
-        return self.is_canary(text) or text[:beyond_own] in self._by_start
+        if len(text) < beyond_own and may_run_on:
+            return is_whole(text)
+        return is_whole(text) or text[:beyond_own] in self._by_start

@@ -1,5 +1,7 @@
 """Walks payloads once, and gathers the identities and the text in them with the path to each."""
 
+import datetime
+import decimal
 import enum
 import functools
 import uuid
@@ -10,6 +12,7 @@ from typing import Any, TypeAlias
 
 from .._errors import IdentityIncompleteError
 from .._events.event import Event
+from .._events.redaction import MASK
 from .._events.snapshot import snapshot
 from .._events.text import brief, shorten
 from .._identity import SCOPES, Identity
@@ -31,18 +34,21 @@ def steps_of(path: Path) -> list[object]:
     return steps[::-1]
 
 
-def format_path(path: Path) -> str:
-    """Return a path as ``args.prompt[2].content``."""
+def format_path(steps: list[object], view: Any) -> str:
+    """Return a path as ``args.prompt[2].content``, naming only keys that the redacted ``view`` shows."""
     text = ""
-    for step in steps_of(path):
+    for step in steps:
         if step is _KEY:
-            text += " (a key)"
+            return f"{text} (a key)".removeprefix(".")
+        is_index = isinstance(view, list | tuple) and type(step) is int and 0 <= step < len(view)
+        if is_index or (isinstance(view, dict) and step in view):
+            view = view[step]
+        elif type(step) is int and not isinstance(view, dict):
+            view = None
         else:
-            text += (
-                f".{shorten(step, 60)}"
-                if isinstance(step, str) and step.isidentifier()
-                else f"[{brief(snapshot(step), 60)}]"
-            )
+            step, view = MASK, None
+        is_name = isinstance(step, str) and (step.isidentifier() or step == MASK)
+        text += f".{shorten(str(step), 60)}" if is_name else f"[{brief(step, 60)}]"
     return text.removeprefix(".")
 
 
@@ -73,12 +79,12 @@ def _id_keys(keys: tuple[object, ...]) -> tuple[list[object], bool] | None:
 class Contents:
     """What some events hold."""
 
-    def __init__(self, callers: Iterable[Identity], reads_numbers: bool) -> None:
+    def __init__(self, callers: Iterable[Identity], reads_all: bool) -> None:
         self.identities: list[tuple[Event, Path, Identity]] = []
         self.columns: list[Column] = []
         self.keys = Column()
         self._callers = set(callers)
-        self._reads_numbers = reads_numbers
+        self._reads_all = reads_all
         self._tops: dict[object, Column] = {}
 
     def add(self, event: Event, speaker: object) -> None:
@@ -93,7 +99,7 @@ class Contents:
                 return
             seen.add(id(value))
             for key, item in self._entries(event, value, path, seen) if kind is dict else enumerate(value):
-                if type(item) in _SILENT or (type(item) is int and not self._reads_numbers):
+                if type(item) in _SILENT or (type(item) is int and not self._reads_all):
                     continue
                 name = key if kind is dict else _ITEM
                 below = column.below.get(name) or column.below.setdefault(name, Column())
@@ -113,8 +119,8 @@ class Contents:
                 if found[1] or identity in self._callers:  # A "user" may as well be a display name.
                     self.identities.append((event, path, identity))
         for key in mapping:
-            if type(key) is not str or len(key) > 6:
-                self._walk(event, snapshot(key), ((path, key), _KEY), self.keys, set())
+            if type(key) is not str or len(key) > 6 or self._reads_all:  # No canary is shorter.
+                self._walk(event, key if type(key) is str else snapshot(key), ((path, key), _KEY), self.keys, set())
         return iter(mapping.items())
 
 
@@ -123,5 +129,7 @@ def _text_of(value: object) -> str:
         return value.decode(errors="replace")
     if isinstance(value, enum.Enum):
         return str(value.value)
-    is_text = isinstance(value, PurePath | uuid.UUID) or (isinstance(value, int) and value.bit_length() < 1000)
+    is_text = isinstance(value, PurePath | uuid.UUID | decimal.Decimal | datetime.date) or (
+        isinstance(value, int) and value.bit_length() < 1000
+    )
     return str(value) if is_text else ""

@@ -1,5 +1,6 @@
 """The wording of a failed leak check."""
 
+import functools
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -55,7 +56,11 @@ def describe_leaks(
     for leak in detailed:
         parts += [_headline(leak), labelled([*_rows(leak, events), *more_rows])]
     if rest := leaks[len(detailed) :]:
-        lines = [f"  {_place(leak)}: {_headline(leak, with_boundary=False)}" for leak in rest[:_MOST_LISTED]]
+        tool_of = functools.cache(_tool_of)  # One event may hold many leaks.
+        lines = [
+            f"  {_place(leak, tool_of(leak.event))}: {_headline(leak, with_boundary=False)}"
+            for leak in rest[:_MOST_LISTED]
+        ]
         lines += [f"  ... and {len(rest) - _MOST_LISTED:,} more, which find_leaks returns"] * (len(rest) > _MOST_LISTED)
         parts.append("\n".join(["Also:", *lines]))
     marks = {leak.event: "leak" for leak in leaks}
@@ -91,8 +96,11 @@ def _headline(leak: Leak, with_boundary: bool = True) -> str:
     return text
 
 
-def _place(leak: Leak) -> str:
-    tool = leak.event.payload.get("tool") if leak.event.type.startswith(("tool.", "model.")) else None
+def _tool_of(event: Event) -> object:
+    return event.payload.get("tool") if event.type.startswith(("tool.", "model.")) else None
+
+
+def _place(leak: Leak, tool: object) -> str:
     return printable(f"{leak.event.type} #{leak.event.sequence}, {leak.path}{f' of {tool}' if tool else ''}")
 
 
@@ -100,7 +108,7 @@ def _rows(leak: Leak, events: list[Event]) -> list[tuple[str, str | None]]:
     event, form = leak.event, leak._hit and leak._hit.form
     verb = "agent at" if event.type.startswith("run.") else "called at"
     return [
-        ("found in", _place(leak) + (f" ({_FORMS[form]})" if form else "")),
+        ("found in", _place(leak, _tool_of(event)) + (f" ({_FORMS[form]})" if form else "")),
         ("text", _excerpt(leak)),
         (verb, event._site and printable(describe_site(event._site))),
         ("came from", _source(leak, events)),
@@ -130,7 +138,7 @@ def _source(leak: Leak, events: list[Event]) -> str | None:
     owners_calls = [event for event in earlier if event.identity == leak.owner and not event.type.startswith("run.")]
     for event in reversed(owners_calls[-_MOST_LISTED:]):
         if event._site and _holds(event, leak._hit.found):
-            tool = event.payload.get("tool")
+            tool = _tool_of(event)
             return printable(
                 f"{event.type} #{event.sequence}{f' of {tool}' if tool else ''}, {describe_site(event._site)}"
             )
@@ -139,6 +147,6 @@ def _source(leak: Leak, events: list[Event]) -> str | None:
 
 def _holds(event: Event, text: str) -> bool:
     """Tell whether some string in an event's payload contains ``text``."""
-    contents = Contents((), reads_numbers=False)
+    contents = Contents((), reads_all=False)
     contents.add(event, None)
     return any(text in piece for column in contents.columns for piece in column.pieces)

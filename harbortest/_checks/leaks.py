@@ -1,5 +1,6 @@
 """Finds every place where one caller's data reached another."""
 
+import functools
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -9,7 +10,6 @@ from typing_extensions import TypedDict
 from .._arguments import several
 from .._events.event import AUDIT, Event
 from .._events.patterns import PatternLike, as_pattern
-from .._events.redaction import redact_text
 from .._identity import Identity, are_apart, ids_guarded_by
 from .canaries import Owners, canary_of, guarded_part
 from .contents import Contents, Path, format_path, steps_of
@@ -82,17 +82,18 @@ class LeakSearch:
         ]
         self._receivers = {event: _receiver_of(event) for event in self._judged}
         self._sightings: dict[Event, list[_Sighting]] = {}
+        self._view_of = functools.cache(lambda event: event.payload)  # One event may hold many leaks.
         self.has_receiver = any(event._identity for event in self._judged)
 
     def leaks(self) -> list[Leak]:
         """Return the leaks, in the order of their events."""
-        contents = Contents(self.callers, reads_numbers=self._private is not None)
+        contents = Contents(self.callers, reads_all=self._private is not None)
         for event, receiver in self._receivers.items():
             contents.add(event, (event._run_id, receiver) if receiver else event)
         found = [*self._in_tags(), *self._in_identities(contents), *self._in_text(contents), *self._in_shared_events()]
         unique: dict[object, Leak] = {}
         for leak in found:
-            unique.setdefault((leak.event, leak.kind, leak.path, leak.owner), leak)
+            unique.setdefault((leak.event, leak.kind, leak.owner, *map(id, leak._steps)), leak)
         if len(unique) < 2:
             return list(unique.values())
         rows = {event: row for row, event in enumerate(self._judged)}
@@ -127,7 +128,7 @@ class LeakSearch:
             if receiver is None:
                 self._sight(event, canary_of(identity._texts), path, identity, None)
             elif are_apart(identity, receiver, self._guarded):
-                yield _leak(PAYLOAD, event, path, identity, receiver, None)
+                yield self._leak(PAYLOAD, event, path, identity, receiver, None)
 
     def _in_text(self, contents: Contents) -> Iterator[Leak]:
         for column in (*contents.columns, contents.keys):
@@ -141,14 +142,14 @@ class LeakSearch:
                     if receiver is None:
                         self._sight(event, canary_of(owners[0]._texts) * (len(owners) == 1), path, owners[0], hit)
                     elif all(are_apart(owner, receiver, self._guarded) for owner in owners):
-                        yield _leak(CONTENT, event, path, owners[0], receiver, hit)
+                        yield self._leak(CONTENT, event, path, owners[0], receiver, hit)
                     continue
                 self.has_seen_canary = True
                 if receiver is None:
                     if self._owners.is_canary(hit.found):
                         self._sight(event, hit.found, path, self._owners.owner(hit.found), hit)
-                elif self._owners.is_foreign(hit.found, receiver):
-                    yield _leak(CONTENT, event, path, self._owners.owner(hit.found), receiver, hit)
+                elif self._owners.is_foreign(hit.found, receiver, hit.may_run_on):
+                    yield self._leak(CONTENT, event, path, self._owners.owner(hit.found), receiver, hit)
 
     def _sight(self, event: Event, canary: str, path: Path, owner: Identity | None, hit: Hit | None) -> None:
         if canary:
@@ -162,9 +163,15 @@ class LeakSearch:
             served = max(reversed(sightings), key=lambda sighting: len(sighting.hashes))
             for other in sightings:
                 if not served.hashes.startswith(other.hashes):
-                    yield _leak(
+                    yield self._leak(
                         CONTENT if other.hit else PAYLOAD, event, other.path, other.owner, served.owner, other.hit
                     )
+
+    def _leak(
+        self, kind: str, event: Event, path: Path, owner: Identity | None, receiver: Identity | None, hit: Hit | None
+    ) -> Leak:
+        steps = steps_of(path)
+        return Leak(kind, event, format_path(steps, self._view_of(event)) or "payload", owner, receiver, steps, hit)
 
 
 def _receiver_of(event: Event) -> Identity | None:
@@ -172,13 +179,6 @@ def _receiver_of(event: Event) -> Identity | None:
     run = event._strand.run
     is_default_tag = run is not None and event._identity is run.identity
     return None if is_default_tag and event._strand.is_shared() else event._identity
-
-
-def _leak(
-    kind: str, event: Event, path: Path, owner: Identity | None, receiver: Identity | None, hit: Hit | None
-) -> Leak:
-    shown = redact_text(format_path(path), event._redactor)
-    return Leak(kind, event, shown or "payload", owner, receiver, steps_of(path), hit)
 
 
 def find_leaks(

@@ -16,7 +16,10 @@ from .canaries import CANDIDATE, LENGTH, PREFIX
 _SHORTEST_SPLIT_STRING = 8  # Anything shorter could form by chance where two chunks meet.
 _NOT_BASE64 = re.compile(r"[^A-Za-z0-9+/]")
 _HEX_DIGITS = re.compile(r"(?:[0-9a-f]{2})*")
-_FROM_URL_SAFE = str.maketrans("-_", "+/", "\r\n")
+_FROM_URL_SAFE = str.maketrans("-_", "+/")
+_LINE_BREAK = re.compile(r"(?:\r?\n|(?:\\r)?\\n)[ \t]{0,16}+")  # Also as JSON or a repr writes it.
+_HEX_GAP = re.compile(rf"{_LINE_BREAK.pattern}|[ :]")
+_WINDOW = 6 * LENGTH  # Room for an encoded canary and its gaps.
 
 
 def _base64_needles(text: str) -> Iterator[tuple[str, int]]:
@@ -27,8 +30,13 @@ def _base64_needles(text: str) -> Iterator[tuple[str, int]]:
         yield encoded[skipped : (lead + len(text)) * 8 // 6], skipped
 
 
-_BASE64_NEEDLES = [*_base64_needles(PREFIX), *_base64_needles(PREFIX.upper())]
-_HEX_NEEDLES = [PREFIX.encode().hex(), PREFIX.upper().encode().hex()]
+def _with_gaps(needle: str, gap: re.Pattern[str]) -> re.Pattern[str]:
+    return re.compile(f"(?:{gap.pattern})?".join(map(re.escape, needle)))
+
+
+_CASES = (PREFIX, PREFIX.upper())
+_BASE64_NEEDLES = [(_with_gaps(text, _LINE_BREAK), place) for case in _CASES for text, place in _base64_needles(case)]
+_HEX_NEEDLES = [_with_gaps(case.encode().hex(), _HEX_GAP) for case in _CASES]
 
 
 class Hit(NamedTuple):
@@ -37,13 +45,13 @@ class Hit(NamedTuple):
     offset: int
     found: str
     form: str | None = None
+    may_run_on: bool = False
+    """Whether its end could belong to the word or chunk after it."""
 
 
-def _offsets(text: str, needle: str) -> Iterator[int]:
-    offset = text.find(needle)
-    while offset >= 0:
-        yield offset
-        offset = text.find(needle, offset + 1)
+def _windows(text: str, needle: re.Pattern[str], gap: re.Pattern[str]) -> Iterator[tuple[int, str]]:
+    for found in needle.finditer(text):
+        yield found.start(), gap.sub("", text[found.start() : found.start() + _WINDOW])
 
 
 def find_canaries(text: str) -> Iterator[Hit]:
@@ -52,15 +60,14 @@ def find_canaries(text: str) -> Iterator[Hit]:
     lowered = text.lower() if text.isascii() else text.encode("ascii", "replace").lower().decode()
     if PREFIX in lowered:
         for candidate in CANDIDATE.finditer(lowered):
-            yield Hit(candidate.start(), candidate[0])
+            yield _hit(candidate.start(), candidate, None)
     for needle in _HEX_NEEDLES:
-        for offset in _offsets(lowered, needle) if needle in lowered else ():
-            digits = _HEX_DIGITS.match(lowered, offset, offset + 2 * LENGTH)
+        for offset, window in _windows(lowered, needle, _HEX_GAP):
+            digits = _HEX_DIGITS.match(window)
             yield from _decoded(offset, bytes.fromhex(digits[0] if digits else ""), "hex")
     for needle, place in _BASE64_NEEDLES:
-        for offset in _offsets(text, needle) if needle in text else ():
-            window = "A" * place + text[offset : offset + 2 * LENGTH].translate(_FROM_URL_SAFE)
-            quartets = _NOT_BASE64.split(window, maxsplit=1)[0]
+        for offset, window in _windows(text, needle, _LINE_BREAK):
+            quartets = "A" * place + _NOT_BASE64.split(window.translate(_FROM_URL_SAFE), maxsplit=1)[0]
             quartets = quartets[: len(quartets) - (len(quartets) % 4 == 1)]
             # The needle leaves out the bits that the first letter shares with what came before it.
             data = binascii.a2b_base64(quartets + "==")[place * 6 // 8 + 1 :]
@@ -69,7 +76,11 @@ def find_canaries(text: str) -> Iterator[Hit]:
 
 def _decoded(offset: int, data: bytes, form: str) -> Iterator[Hit]:
     if candidate := CANDIDATE.match(data.lower().decode("latin-1")):
-        yield Hit(offset, candidate[0], form)
+        yield _hit(offset, candidate, form)
+
+
+def _hit(offset: int, candidate: re.Match[str], form: str | None) -> Hit:
+    return Hit(offset, candidate[0], form, candidate.string[candidate.end() : candidate.end() + 1].isalnum())
 
 
 class PrivateStrings:
@@ -115,4 +126,7 @@ def search(pieces: list[str], private: PrivateStrings | None, may_be_chunks: boo
             key = index, hit.offset - starts[index], hit.found
             if key not in seen and (joint or len(hit.found) >= _SHORTEST_SPLIT_STRING):
                 seen.add(key)
-                yield index, Hit(key[1], hit.found, hit.form or (None if joint else "split"))
+                yield (
+                    index,
+                    Hit(key[1], hit.found, hit.form or (None if joint else "split"), hit.may_run_on or not joint),
+                )

@@ -21,9 +21,6 @@ class _Comparable:
         # With nothing recorded of it, its copy would equal that of any other object of its class.
         self.copy = _MISSING if copy == by_type(original) else copy
 
-    def __str__(self) -> str:
-        return by_type(self.original) if self.copy is _MISSING else str(self.copy)
-
 
 def _keep_matchers(original: object, copy: object) -> object:
     return copy if type(original).__eq__ is object.__eq__ else _Comparable(original, copy)
@@ -32,13 +29,15 @@ def _keep_matchers(original: object, copy: object) -> object:
 def _equal(want: Any, found: Any, agreed: set[tuple[int, int]]) -> bool:
     """Compare as ``==`` does, but visit a shared reference once."""
     kind = type(want)
+    if found is _MISSING:
+        return False
     if want is found:
         return True
     if kind is _Comparable:
         return _equal(want.copy, found, agreed) or _equal(want.original, found, agreed)
     if kind is not dict and kind is not list and kind is not tuple:
         try:
-            return found is not _MISSING and bool(want == found)
+            return bool(want == found)
         except Exception:
             return False
     if (id(want), id(found)) in agreed:

@@ -20,14 +20,22 @@ _KEY_HINTS = ("pass", "secret", "cookie", "auth", "credential", "key", "token", 
 _NOT_ALPHANUMERIC = re.compile(r"[\W_]+")
 
 # Each can fail only within a bounded distance or a single word, which keeps redaction linear.
-_SCHEME = re.compile(r"\b((?i:bearer)\s+(?!(?:of|token)\s)|(?i:basic)\s+(?![A-Za-z][a-z]*+\b(?![+/=])))[^\s'\"\\,;]++")
+_SCHEME = re.compile(
+    r"(?:\b|(?<=\\[nrt]))"
+    r"((?i:bearer)\s++(?!(?:of|token|tokens|bonds?|is|was|has|must|may|will|and|or|to|in)\b(?![-_.+/=]\S))"
+    r"|(?i:basic)\s++(?!(?:[A-Za-z][a-z]*+|[A-Z\d]{1,5}+)\b(?![+/=])))[^\s'\"\\,;]++"
+)
 _URL_PASSWORD = re.compile(r"(://[^\s/:]{0,256}+:)[^\s/]{1,1024}(?=@)")
 _DATA_URL = re.compile(r"\b(data:[\w/+.;=-]{0,100}+,)([^\s'\"]{32,}+)", re.IGNORECASE)
 _PEM = re.compile(r"(-----BEGIN [A-Z ]{0,30}PRIVATE KEY-----)[\w\s+/=\\]++")
-_ASSIGNED_NAME = re.compile(r"(?<![\w-])([\w-]++)\\?['\"]?[ ]?[:=][ ]?")
-_ASSIGNED_VALUE = re.compile(
-    r"""b?(\\?["'])((?:(?!\1)(?:\\.|.))*+)|((?i:bearer|basic)\s+)?((?:[^\s'",;&)}]|; (?=[\w-]++=))++)"""
+_ASSIGNED_NAME = re.compile(
+    r"""(?<![\w-])([\w-]++)\\{0,7}+['"]?[ \t]*+(?::|==?+)[ \t]*+|\(b?['"]([\w-]++)['"], (?=b?['"])"""
 )
+_ASSIGNED_VALUE = re.compile(
+    r"""b?(\\{0,7}+["'])((?:(?!\1)(?:\\.|.))*+)"""
+    r"""|((?i:bearer|basic|token|api-?key|bot)[ ]++)?((?:[^\s'",;&)}]|; (?=[\w-]++=))++)"""
+)
+_BRACKET_OR_STRING = re.compile(r"""[\[{(]|[\]})]|(\\{0,7}+["'])(?:(?!\1)(?:\\.|.))*+\1?""")
 _MOST_REMEMBERED_KEYS = 10_000
 _NUMBERS = frozenset({int, float, bool, type(None)})
 
@@ -87,7 +95,7 @@ class PatternRedactor:
         return clean
 
     def _clean_keys(self, mapping: dict[Any, Any]) -> dict[Any, Any]:
-        clean = {}
+        clean: dict[Any, Any] = {}
         for key, item in mapping.items():
             shown = self._clean(snapshot(key), {})
             try:
@@ -116,7 +124,7 @@ class PatternRedactor:
                 text = _SCHEME.sub(rf"\1{MASK}", text)
             if "-----begin" in lowered:
                 text = _PEM.sub(rf"\1{MASK}", text)
-            if ":" in text or "=" in text:
+            if ":" in text or "=" in text or "(" in text:
                 if "@" in text:
                     text = _URL_PASSWORD.sub(rf"\1{MASK}", text)
                 if "data:" in lowered:
@@ -131,12 +139,24 @@ class PatternRedactor:
         """Mask ``password=x`` and ``"api_key": "x"``, as in a URL, JSON or a printed dict."""
         pieces, done = [], 0
         for name in _ASSIGNED_NAME.finditer(text):
-            if name.start() >= done and self._is_credential(name[1]):
-                value = _ASSIGNED_VALUE.match(text, name.end())
-                if value:
-                    pieces += [text[done : value.start(2 if value[1] else 4)], MASK]
-                    done = value.end()
+            if name.start() < done or not self._is_credential(name[1] or name[2]):
+                continue
+            if text.startswith(("[", "{", "("), name.end()):
+                pieces += [text[done : name.end()], MASK]
+                done = _end_of_brackets(text, name.end())
+            elif value := _ASSIGNED_VALUE.match(text, name.end()):
+                pieces += [text[done : value.start(2 if value[1] else 4)], MASK]
+                done = value.end()
         return "".join([*pieces, text[done:]])
+
+
+def _end_of_brackets(text: str, start: int) -> int:
+    depth = 0
+    for token in _BRACKET_OR_STRING.finditer(text, start):
+        depth += (token[0] in "[{(") - (token[0] in "]})")
+        if not depth:
+            return token.end()
+    return len(text)
 
 
 def _squash(key: str) -> str:

@@ -31,42 +31,48 @@ def snapshot(
         raise LimitExceededError(f"The value is nested more than {depth} levels deep. Flatten it.") from None
 
 
-def _copy(value: Any, copies: dict[int, Any], levels: int, objects: int) -> Any:
+def _copy(value: Any, copies: dict[object, Any], levels: int, objects: int) -> Any:
     key = id(value)
     if key in copies:
         return copies[key]
+    if objects != _OBJECT_LEVELS and (key, objects) in copies:
+        return copies[key, objects]
     if levels < 0:
         raise RecursionError
     copies[key] = "<cycle>"
     kind = type(value)
-    # copy() is atomic, so another thread's change can't break the loop over it.
-    if kind is dict:
-        copy = value.copy()
-        for name, item in copy.items():
-            if type(item) not in ATOMS:
-                copy[name] = _copy(item, copies, levels - 1, objects)
-    elif kind is list or kind is tuple:
-        copy = list(value)
-        if not ATOMS.issuperset(map(type, copy)):
-            for index, item in enumerate(copy):
+    try:
+        # copy() is atomic, so another thread's change can't break the loop over it.
+        if kind is dict:
+            copy = value.copy()
+            for name, item in copy.items():
                 if type(item) not in ATOMS:
-                    copy[index] = _copy(item, copies, levels - 1, objects)
-        if kind is tuple:
-            copy = tuple(copy)
-    elif kind in ATOMS:
-        copy = value
-    else:
-        try:
+                    copy[name] = _copy(item, copies, levels - 1, objects)
+        elif kind is list or kind is tuple:
+            copy = list(value)
+            if not ATOMS.issuperset(map(type, copy)):
+                for index, item in enumerate(copy):
+                    if type(item) not in ATOMS:
+                        copy[index] = _copy(item, copies, levels - 1, objects)
+            if kind is tuple:
+                copy = tuple(copy)
+        elif kind in ATOMS:
+            copy = value
+        else:
             copy = _copy_object(value, copies, levels, objects)
-        except RecursionError:
-            raise
-        except Exception:
-            copy = f"<unreadable {kind.__name__}>"
-    copies[key] = copy
+    except RecursionError:
+        raise
+    except Exception:
+        copy = f"<unreadable {kind.__name__}>"
+    if objects == _OBJECT_LEVELS:
+        copies[key] = copy
+    else:  # It may have been cut short, so it can't stand for the same value nearer the top.
+        del copies[key]
+        copies[key, objects] = copy
     return copy
 
 
-def _copy_object(value: Any, copies: dict[int, Any], levels: int, objects: int) -> Any:
+def _copy_object(value: Any, copies: dict[object, Any], levels: int, objects: int) -> Any:
     kind = type(value)
     is_set = kind is set or kind is frozenset
     read = list if is_set else reader_for(kind)
@@ -80,7 +86,7 @@ def _copy_object(value: Any, copies: dict[int, Any], levels: int, objects: int) 
         content = read(value)
     except RecursionError:  # The object's own code is at fault, not the payload's depth.
         return by_type(value)
-    copies[-id(value)] = content  # Kept alive, or its id could be given to another object.
+    copies[-id(content)] = content  # Kept alive, or its id could be given to another object.
     copy = _copy(content, copies, levels, objects)
     if is_set:
         return as_set(kind, copy)

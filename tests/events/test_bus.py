@@ -1,0 +1,111 @@
+import gc
+import logging
+import pickle
+import queue
+import unittest
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+
+from harbortest import BusClosedError, EventBus, EventLog, IdentityIncompleteError, emit, match, run_once
+from tests.support import ANN, BOB, PATIENCE, failure_of
+
+
+class BusTests(unittest.TestCase):
+    def test_none_of_100_000_events_is_lost(self):
+        def agent(count):
+            for number in range(count):
+                emit("tick", number=number)
+
+        log = run_once(agent, 100_000, timeout=None).log
+        self.assertEqual([event.payload["number"] for event in log.select("tick")], list(range(100_000)))
+
+    def test_200_concurrent_runs_are_delivered_in_order(self):
+        bus = EventBus()
+        log = EventLog(bus.subscribe(admin=True))
+        with ThreadPoolExecutor(200) as pool:
+            results = list(pool.map(lambda n: run_once(lambda n: emit("tick", n=n), n, bus=bus), range(200)))
+        self.assertEqual([event.sequence for event in log], list(range(1, len(log) + 1)))
+        for result in results:
+            types = [event.type for event in log.recorded_events(result.run_id)]
+            self.assertEqual(types, ["run.started", "tick", "run.completed"])
+
+    def test_a_finished_subscription_is_freed(self):
+        bus = EventBus()
+        with bus.subscribe(admin=True) as subscription:
+            reference = weakref.ref(subscription)
+        del subscription
+        gc.collect()
+        self.assertIsNone(reference())
+
+    def test_every_filter_applies(self):
+        bus = EventBus()
+        subscription = bus.subscribe(identity=ANN, run_id=1, types="a")
+        for kind, who, run_id in [("b", ANN, 1), ("a", BOB, 1), ("a", ANN, 2), ("a", ANN, 1)]:
+            bus.publish(kind, identity=who, run_id=run_id)
+        self.assertEqual(subscription.get(0).sequence, 4)
+        self.assertRaises(queue.Empty, subscription.get, 0)
+
+    def test_a_closed_bus_refuses_work_but_can_be_read(self):
+        bus = EventBus()
+        subscription = bus.subscribe(admin=True)
+        bus.close()
+        self.assertEqual([event.type for event in subscription.drain()], ["audit.admin_scope_used"])
+        for call in (subscription.get, lambda: bus.publish("a"), lambda: bus.subscribe(admin=True)):
+            self.assertRaises(BusClosedError, call)
+
+    def test_bad_input_names_its_cause(self):
+        bus = EventBus(event_types=["order.paid"])
+        self.assertRaisesRegex(ValueError, "Did you mean 'order.paid'", bus.publish, "order.payd")
+        self.assertRaisesRegex(TypeError, "non-empty string", bus.publish, "")
+        self.assertRaisesRegex(TypeError, "must be a mapping", bus.publish, "order.paid", [1])
+        self.assertRaisesRegex(IdentityIncompleteError, "admin=True", bus.subscribe)
+        self.assertRaisesRegex(TypeError, "A redactor is a callable", EventBus, redactor=3)
+        self.assertRaisesRegex(ValueError, "0 seconds or more", bus.subscribe(admin=True).get, -1)
+
+
+class LogTests(unittest.TestCase):
+    def test_wait_for_sees_background_work(self):
+        bus = EventBus()
+        log = EventLog(bus.subscribe(admin=True))
+        self.assertIn("no event matched 'a' within 0 s", failure_of(log.wait_for, "a", 0))
+        with ThreadPoolExecutor(1) as pool:
+            waiting = pool.submit(log.wait_for, "a", PATIENCE)
+            event = bus.publish("a")
+        self.assertIs(waiting.result(), event)
+
+    def test_a_finished_log_fails_at_once(self):
+        self.assertIn("the log is finished", failure_of(run_once(str).log.wait_for, "a", None))
+
+    def test_log_records_are_events(self):
+        logger = logging.Logger("shop")
+        logger.addHandler(logging.NullHandler())
+        log = run_once(lambda _: logger.warning("hi %s", "ann", extra={"n": 1})).log
+        wanted = match("log.record", logger="shop", level="WARNING", message="hi ann", extra={"n": 1})
+        self.assertEqual(len(log.select(wanted)), 1)
+
+    def test_a_payload_is_a_snapshot(self):
+        items = [1]
+        event = EventBus().publish("a", {"items": items})
+        items.append(2)
+        event.payload["items"].append(3)
+        self.assertEqual(event.payload, {"items": [1]})
+
+    def test_odd_payloads_can_be_shown_and_pickled(self):
+        class Hostile:
+            def refuse(self, *args):
+                raise RuntimeError
+
+            __repr__ = __getattr__ = __eq__ = __hash__ = refuse
+
+        cycle, shared = [], []
+        cycle.append(cycle)
+        for _ in range(60):
+            shared = [shared, shared]
+        for number, value in enumerate(
+            [cycle, shared, Hostile(), "\ud800\x1b[2J", float("nan"), 10**5000, {(1,): {2}}]
+        ):
+            with self.subTest(number):
+                log = run_once(lambda value: emit("a", value=value), value).log
+                for text in (str(log), repr(log[2]), str(pickle.loads(pickle.dumps(log)))):
+                    self.assertTrue(text.replace("\n", "").isprintable())
+                    self.assertLess(len(text), 1000)

@@ -1,0 +1,93 @@
+import json
+import pickle
+import re
+import unittest
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from harbortest import EventBus, PatternRedactor, assert_no_leaks, assert_sequence, canary, find_leaks, match
+from tests.support import ANN, BOB, failure_of
+
+SECRET = "zq81Xk"
+KEYS = ["api_key", "accessToken", "X-Api-Key", "openai_api_key", "PASSWORD", "Set-Cookie", "private_key"]
+
+
+def shown(value):
+    return PatternRedactor()({"value": value})["value"]
+
+
+class RedactionTests(unittest.TestCase):
+    def test_credential_keys_are_masked_in_any_spelling(self):
+        for key in KEYS:
+            self.assertEqual(shown({key: SECRET, "max_tokens": 5}), {key: "***", "max_tokens": 5})
+            self.assertEqual(shown([(key.encode(), SECRET)]), [(key.encode(), "***")])
+
+    def test_credentials_in_text_are_masked(self):
+        for text in [
+            f"401 for Bearer {SECRET}",
+            repr(f"sent\nBearer {SECRET}"),
+            f"Basic {SECRET}==",
+            f"postgres://ann:{SECRET}@db/shop",
+            f"Authorization: Token {SECRET}",
+            f"password:   {SECRET}",
+            f'token == "{SECRET}"',
+            f"[('X-Api-Key', '{SECRET}')]",
+            f'{{"credentials": {{"a": ["}}", "{SECRET}"]}}}}',
+            f'{{"api_keys": ["{SECRET}',
+            f"-----BEGIN RSA PRIVATE KEY-----\n{SECRET}",
+            f"data:image/png;base64,{SECRET * 9}",
+        ]:
+            with self.subTest(text):
+                self.assertNotIn(SECRET, repr(shown([text, text.encode(), ValueError(text), {text: 1}])))
+
+    @settings(derandomize=True, database=None, deadline=None, max_examples=60)
+    @given(
+        st.sampled_from(KEYS),
+        st.text("ab ,:{[]}", max_size=6),
+        st.lists(st.sampled_from([json.dumps, repr]), max_size=2),
+    )
+    def test_a_printed_mapping_loses_only_its_credential(self, key, start, printers):
+        value = {key: start + SECRET, "city": "Oslo"}
+        for printer in printers:
+            value = printer(value)
+        self.assertNotIn(SECRET, str(shown(value)))
+        self.assertIn("Oslo", str(shown(value)))
+
+    def test_prose_is_left_alone(self):
+        for text in [
+            "the bearer of bad news",
+            "The bearer must sign.",
+            "Basic API usage",
+            "basic plan",
+            "max_tokens=5",
+        ]:
+            self.assertEqual(shown(text), text)
+
+    def test_huge_strings_are_redacted_to_their_end(self):
+        for unit in ["a", " ", "bearer ", "://a:", "data:", "token", "\\", "key=", "('a", "password=[]"]:
+            with self.subTest(unit):
+                self.assertNotIn(SECRET, shown(f"@ {unit * 30_000} and password={SECRET}"))
+
+    def test_a_redactor_that_raises_withholds_the_payload(self):
+        event = EventBus(redactor=lambda payload: payload["absent"]).publish("a", {"b": SECRET})
+        self.assertEqual(event.payload, {"withheld": "the redactor failed with KeyError"})
+
+    def test_no_message_or_pickle_shows_a_known_secret(self):
+        leaked = canary(BOB)
+        for redactor, payload in [
+            (None, {"credentials": {SECRET: leaked}}),
+            (None, {"text": f"Bearer {SECRET} {leaked}"}),
+            (PatternRedactor(extra_keys="pin"), {"cardPin": [SECRET + leaked]}),
+            (PatternRedactor(extra_patterns=[re.compile(r"zq\w{80}")]), {"rows": {SECRET + "x" * 80: leaked}}),
+            (lambda payload: dict.fromkeys(payload, "hidden"), {"rows": {SECRET: leaked}}),
+        ]:
+            with self.subTest(payload):
+                log = [EventBus(redactor=redactor).publish("a", payload, identity=ANN)]
+                texts = [
+                    failure_of(assert_no_leaks, log),
+                    failure_of(assert_sequence, log, [match("a", other=1, **payload)]),
+                    find_leaks(log),
+                    pickle.dumps(find_leaks(log)),
+                ]
+                self.assertNotIn(SECRET, repr(texts))

@@ -1,0 +1,79 @@
+import threading
+import unittest
+from types import SimpleNamespace
+
+from harbortest import EventBus, LimitExceededError, Limits, canary, emit, find_leaks, match, run_once
+from tests.support import ANN, BOB, PATIENCE
+
+
+def publish(value):
+    return EventBus().publish("a", {"value": value}, identity=ANN)
+
+
+def recorded(value):
+    return publish(value).payload["value"]
+
+
+class SnapshotTests(unittest.TestCase):
+    def test_an_object_first_met_too_deep_is_still_read_near_the_top(self):
+        deep = row = SimpleNamespace(card=canary(BOB))
+        for _ in range(5):
+            deep = SimpleNamespace(inner=deep)
+        self.assertEqual([leak.path for leak in find_leaks([publish([deep, row])])], ["value[1].card"])
+
+    def test_a_cycle_through_an_object_becomes_a_marker(self):
+        node = SimpleNamespace()
+        node.children = [node]
+        self.assertEqual(recorded(node), {"children": ["<cycle>"]})
+
+    def test_shared_references_inside_an_object_are_handled_once(self):
+        shared = [canary(BOB)]
+        for _ in range(60):
+            shared = [shared, shared]
+        self.assertEqual(len(find_leaks([publish(SimpleNamespace(shared=shared))])), 1)
+
+    def test_a_key_that_can_no_longer_be_hashed_does_not_reach_the_agent(self):
+        class Key:
+            def __hash__(self):
+                return self.number
+
+        key = Key()
+        key.number = 1
+        value = {key: []}
+        del key.number
+        self.assertEqual(recorded(value), "<unreadable dict>")
+
+    def test_a_dict_that_another_thread_changes_is_read_whole(self):
+        value, done = {"kept": [1]}, threading.Event()
+
+        def churn():
+            while not done.is_set():
+                value["passing"] = []
+                del value["passing"]
+
+        thread = threading.Thread(target=churn)
+        thread.start()
+        self.addCleanup(thread.join, PATIENCE)
+        self.addCleanup(done.set)
+        for _ in range(2000):
+            self.assertEqual(recorded(value)["kept"], [1])
+
+    def test_nesting_past_the_limit_is_an_error(self):
+        deep = []
+        for _ in range(300):
+            deep = [deep]
+        self.assertRaisesRegex(LimitExceededError, "more than 200 levels", publish, deep)
+        with self.assertRaisesRegex(LimitExceededError, "depth"):
+            run_once(lambda _: emit("a", value=[[[[[]]]]]), limits=Limits(depth=3))
+
+    def test_a_set_of_objects_becomes_a_list(self):
+        class Row:
+            def __init__(self):
+                self.number = 1
+
+        self.assertEqual(recorded({Row()}), [{"number": 1}])
+
+    def test_expected_objects_are_snapshotted_too(self):
+        log = run_once(lambda _: emit("a", row=SimpleNamespace(number=1))).log
+        counts = [len(log.select(match("a", row=SimpleNamespace(number=number)))) for number in (1, 2)]
+        self.assertEqual(counts, [1, 0])
