@@ -1,5 +1,6 @@
 """A harness's assertions. Test runners hide these frames, so a failure points at the user's line."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -30,17 +31,19 @@ __unittest = True
 __tracebackhide__ = True
 
 
-class Assertions:
+class Assertions(ABC):
     """The assertions of :class:`Harness`. Each also takes ``msg``, as ``unittest``'s do."""
 
     event_log: EventLog
     _fail: Callable[[str, object], NoReturn] = staticmethod(raise_assertion)
 
+    @abstractmethod
     def _check_pattern(self, pattern: Pattern, events: list[Event]) -> None:
-        raise NotImplementedError
+        """Refuse a pattern that names what this test doesn't have."""
 
+    @abstractmethod
     def _open_trial(self) -> AbstractContextManager["Setting"]:
-        raise NotImplementedError
+        """Lend this test's surroundings to one trial."""
 
     def assert_sequence(self, log: Log, want: Iterable[Entry], msg: object = None) -> None:
         """Do as :func:`assert_sequence` does."""

@@ -43,9 +43,7 @@ class Patch:
                     _covered.append(self)
 
     def _held(self) -> Any:
-        if self.name == "__code__":
-            return self.owner.__code__
-        return vars(self.owner).get(self.name, _INHERITED)
+        return self.owner.__code__ if self.name == "__code__" else self.owner.__dict__.get(self.name, _INHERITED)
 
     def _restore(self) -> bool:
         if self._held() is not self.replacement:

@@ -34,6 +34,10 @@ class Escort(Protocol):
         """Prepare on the starting thread. The result is entered on the thread that does the work."""
 
 
+class SelfTagging(threading.Thread):
+    """A run's worker. It sets its own strand, so it needs following only from within other work."""
+
+
 class _Escorts(threading.local):
     here: Sequence[Escort] = ()
 
@@ -110,7 +114,9 @@ def _prepare_escorts(job: Job | None) -> AbstractContextManager[None]:
 
 
 def _start_thread(start: Callable[[], None], thread: Any, args: Any, kwargs: Any) -> None:
-    if thread.ident is not None:
+    if type(thread) is SelfTagging and not _escorts.here and current_strand().run is None:
+        return start()
+    if thread.ident is not None:  # It can't start again.
         return start()
     strand, escort = _branch(_origin()), None
     if getattr(thread, "_target", None) is pools._worker:

@@ -17,7 +17,7 @@ from .._context.sites import Site, defining_site
 from .._context.spawning import leave_jobs_behind
 from .._errors import InvalidAgentError, StackConstructionError, Stopped
 from .._events.bus import EventBus, raise_closed
-from .._events.snapshot import snapshot
+from .._events.snapshot import ATOMS, snapshot
 from .._identity import DEFAULT_IDENTITY, IdentityLike, as_identity
 from .._tools.catalog import ToolCatalog
 from .._tools.streams import AsyncStream, Stream
@@ -26,6 +26,7 @@ from .worker import need_a_loop
 
 _SETTLING_POLLS = 100
 _CLOSING_TURNS = 20
+_IN_ANOTHER_CONTEXT = suppress(ValueError)  # As when an abandoned agent is collected.
 _finishing = threading.Lock()
 
 
@@ -48,8 +49,10 @@ def new_run(
         raise ValueError("run_id is empty. Leave it out to get a fresh one.")
     who = DEFAULT_IDENTITY if identity is None else as_identity(identity)
     name = str(ULID() if run_id is None else run_id)
-    owners = [test.current for test in open_tests.copy() if test.current.bus is bus]  # Several may be open.
-    return Run(who, name, bus, catalog, limits or DEFAULT_LIMITS, owners[0] if owners else stage_of(current_strand()))
+    stage = stage_of(current_strand())
+    if stage is not None and stage.bus is not bus:  # Several tests may be open.
+        stage = next((test.current for test in open_tests.copy() if test.current.bus is bus), stage)
+    return Run(who, name, bus, catalog, limits or DEFAULT_LIMITS, stage)
 
 
 def as_agent(agent: Any) -> Callable[[Any], Any]:
@@ -97,7 +100,7 @@ def begin(run: Run, input: object, site: Site | None) -> Strand:
         run._stage.is_used = True
         if run._stage is not run._stage.test:
             run._stage.runs.append(run)
-    _publish(run, "run.started", {"input": snapshot(input)})
+    _publish(run, "run.started", {"input": input if type(input) in ATOMS else snapshot(input)})
     return strand
 
 
@@ -106,7 +109,9 @@ def finish(run: Run, error: BaseException | None) -> None:
     if run._is_finished:
         return
     try:
-        data = {"output": snapshot(run.output, run)} if error is None or run.output is not None else {}
+        output, data = run.output, {}
+        if error is None or output is not None:
+            data["output"] = output if type(output) in ATOMS else snapshot(output, run)
         if error is not None:
             data["error"] = snapshot(error, run)
     except Stopped:
@@ -170,7 +175,7 @@ async def perform(run: Run, agent: Callable[[Any], Any], input: object) -> None:
     else:
         finish(run, None)
     finally:
-        with suppress(ValueError):  # An abandoned agent is being collected, in some other context.
+        with _IN_ANOTHER_CONTEXT:
             in_context.reset(token)
 
 

@@ -12,7 +12,7 @@ from .._arguments import seconds
 from .._context.current import in_context, this_thread
 from .._context.run import Limits, Run, Strand
 from .._context.sites import calling_site
-from .._context.spawning import escorted
+from .._context.spawning import SelfTagging, escorted
 from .._errors import BusClosedError, RunTimeoutError, StackConstructionError, Stopped
 from .._events.bus import EventBus
 from .._events.log import EventLog
@@ -30,7 +30,7 @@ from .virtual_time import new_clock
 from .worker import Worker, drive, framework_escorts, put_down
 
 _NOTE = "harbortest: the run's events"
-_REAL_TIME = nullcontext()
+_NOTHING = nullcontext()
 
 
 class ClosedBusGivenError(BusClosedError, StackConstructionError):
@@ -148,14 +148,14 @@ def run_once(
             this_thread.starter = before
 
     needs_clock = virtual_time and threading.get_ident() not in clocks
-    with stack as run, new_clock(run._stage) if needs_clock else _REAL_TIME as clock:
+    with stack as run, new_clock(run._stage) if needs_clock else _NOTHING as clock:
         escorts = framework_escorts()
         if clock is not None:
             escorts.append(clock)
         if inline:
-            with escorted(escorts):
+            with escorted(escorts) if escorts else _NOTHING:
                 work()
-        elif not Worker(work, escorts).wait(limit, lambda: run._fatal):
+        elif not Worker(work, escorts, SelfTagging).wait(limit, lambda: run._fatal):
             stack.time_out(limit)
     return stack.result(check)
 

@@ -92,10 +92,12 @@ def framework_escorts() -> list[Escort]:
 class Worker:
     """A fresh daemon thread, so that a hung agent can be left behind and doesn't block exit."""
 
-    def __init__(self, work: Callable[[], None], escorts: Sequence[Escort] = ()) -> None:
+    def __init__(
+        self, work: Callable[[], None], escorts: Sequence[Escort] = (), kind: type[threading.Thread] = threading.Thread
+    ) -> None:
         self._done = Signal()
         self._crash: BaseException | None = None
-        self.thread = threading.Thread(target=self._main, args=(work, escorts), name="harbortest", daemon=True)
+        self.thread = kind(target=self._main, args=(work, escorts), name="harbortest", daemon=True)
         self.thread.start()
 
     def _main(self, work: Callable[[], None], escorts: Sequence[Escort]) -> None:

@@ -48,7 +48,7 @@ class Call:
             self.hooks = stage.hooks if stage and not strand.is_left_over() else None
         if watcher and run is not None and not plans:
             plans = run.catalog._plans()
-        if stage and not strand.is_left_over():
+        if stage is not None and not strand.is_left_over():
             stage.is_used = True
             if watcher and stage.plan not in plans:
                 plans = (*plans, stage.plan)

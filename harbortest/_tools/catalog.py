@@ -155,15 +155,23 @@ class ToolCatalog:
     def _plans(self) -> Sequence[FaultPlan]:
         return ()
 
+    def _find(self, name: str) -> tuple[Tool, Sequence[FaultPlan]]:
+        return self.resolve(name), ()
+
 
 class _FaultyCatalog(wrapt.BaseObjectProxy[ToolCatalog]):
     def __init__(self, catalog: ToolCatalog, plan: FaultPlan) -> None:
         super().__init__(catalog)
         self._self_plan = plan
-        self._self_inner_plans = catalog._plans
+        self._self_inner_plans, self._self_inner_find = catalog._plans, catalog._find
 
     def _plans(self) -> Sequence[FaultPlan]:
         return (self._self_plan, *self._self_inner_plans())
+
+    def _find(self, name: str) -> tuple[Tool, Sequence[FaultPlan]]:
+        # One method, since a miss on a proxy's own attributes costs more than the rest of a call's lookup.
+        tool, plans = self._self_inner_find(name)
+        return tool, (self._self_plan, *plans)
 
     def resolve(self, name: str) -> Tool:
         tool = copy(self.__wrapped__.resolve(name))
@@ -224,5 +232,5 @@ def simulate_failure(
 def call_tool(name: str, /, *args: Any, **kwargs: Any) -> Any:
     """Call a tool of the current run's catalog. Await the result if the tool is async."""
     catalog = (current_strand().run or raise_no_run()).catalog
-    tool = catalog._tools.get(name) or catalog.resolve(name)
-    return tool._call(catalog._plans(), calling_site(1), args, kwargs)
+    tool, plans = catalog._find(name)
+    return tool._call(plans, calling_site(1), args, kwargs)

@@ -24,7 +24,8 @@ def call_sync(call: Call, arguments: Arguments, function: Callable[..., Any], ar
         hooks.stop("before", call.spec.name)
     try:
         call.begin(arguments)
-        return _receive(call, function(*args, **kwargs))
+        result = function(*args, **kwargs)
+        return _conclude(call, result) if type(result) in ATOMS else _receive(call, result)
     except BaseException as error:
         call.fail(error)
         raise
@@ -61,11 +62,8 @@ async def _await_result(call: Call, start: Callable[[], Awaitable[Any]]) -> Any:
 
 
 def _receive(call: Call, result: Any) -> Any:
-    if type(result) not in ATOMS:
-        follow = _follower_for(type(result))
-        if follow is not None:
-            return follow(result, call)
-    return _conclude(call, result)
+    follow = _follower_for(type(result))
+    return _conclude(call, result) if follow is None else follow(result, call)
 
 
 def _conclude(call: Call, result: Any) -> Any:

@@ -40,7 +40,7 @@ class ToolSpec:
         forms = [form for form in (function, type(function).__call__) if not _has_mock_code(form)]
         self.is_async = any(map(inspect.iscoroutinefunction, forms))
         self.is_lazy = any(inspect.isgeneratorfunction(form) or inspect.isasyncgenfunction(form) for form in forms)
-        self.bind: Binder = bind_loosely
+        self.bind: Binder = _bind_without_receiver if is_method else bind_loosely
         self.argument_names: list[str] | None = None  # None: it may take any.
         self.read_result: Callable[[Any], Any] | None = None
         parameters = parameters_of(function)
@@ -57,6 +57,10 @@ class ToolSpec:
         spec.name, spec.names = self.name, list(dict.fromkeys(self.names + watched.names))
         spec.errors = self.errors | watched.errors
         return spec
+
+
+def _bind_without_receiver(*args: Any, **kwargs: Any) -> dict[str, Any]:
+    return bind_loosely(*args[1:], **kwargs)
 
 
 def _has_mock_code(function: Any) -> bool:

@@ -74,6 +74,16 @@ class CurrentRunTests(unittest.TestCase):
         self.pool.submit(int).result()
         self.assertEqual(run_once(agent).output, contextvars.Context().run(agent, None))
 
+    def test_a_thread_that_outlives_its_run_reports_to_the_test(self):
+        gate = threading.Event()
+        thread = threading.Thread(target=lambda: gate.wait(PATIENCE) and shop.get_order(1))
+        with Harness() as harness:
+            harness.watch(shop.get_order)
+            run_once(threading.Thread.start, thread)
+            gate.set()
+            thread.join()
+            harness.assert_sequence(harness.event_log, ["tool.invoked", "tool.completed"])
+
     def test_a_thread_still_cannot_be_started_twice(self):
         def agent(_):
             thread = threading.Thread()

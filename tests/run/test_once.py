@@ -50,6 +50,7 @@ def crash(_):
 AGENTS = {
     "function": (lambda text: text.upper(), "HI"),
     "C function": (str.upper, "HI"),
+    "C function with no signature": (max, "i"),
     "async": (shout, "HI"),
     "lambda around async": (lambda text: shout(text), "HI"),
     "partial": (functools.partial(shout), "HI"),

@@ -57,6 +57,13 @@ class CatalogTests(unittest.TestCase):
             with self.subTest(message):
                 self.assertRaisesRegex(kind, message, call)
 
+    def test_a_tool_needs_no_run_and_no_test(self):
+        injector = FaultInjector(ToolCatalog())
+        injector.catalog.register(shop.get_order)
+        simulate_failure(injector, "get_order")
+        tool = injector.catalog.resolve("get_order")
+        self.assertEqual([type(attempt(tool, 1)) is dict for _ in range(2)], [False, True])
+
     def test_the_injector_proxies_the_catalog_and_leaves_it_sound(self):
         catalog = ToolCatalog()
         inner = FaultInjector(catalog)

@@ -143,6 +143,15 @@ class MethodTests(WatchCase):
         self.assertEqual([each.balance() for each in (mine, yours, other)], ["eur"] * 3)
         self.assertEqual(payloads(self.event_log, "tool.invoked", "tool"), ["balance", "yours"])
 
+    def test_the_instance_is_left_out_even_where_the_signature_does_not_name_it(self):
+        class Client:
+            def send(*args, **kwargs):
+                return len(args)
+
+        self.watch((client := Client()).send)
+        self.assertEqual(client.send("a", to="b"), 2)
+        self.assertArguments({"args": ("a",), "to": "b"})
+
     def test_class_and_static_methods_are_watched_for_subclasses_too(self):
         self.watch(shop.Account.open, f"{SHOP}.Account.rate")
         self.assertEqual([shop.Savings.open("ann"), shop.Savings().rate("eur")], [("Savings", "ann"), 3])
@@ -217,6 +226,12 @@ class RegisteredAndWatchedTests(WatchCase):
         self.watch(f"{SHOP}.crc32")
         self.catalog.register(shop.crc32)
         self.assertEventCount(self.runOnce(lambda _: call_tool("crc32", b"")), called("crc32"), 1)
+
+    def test_under_another_name_the_decorated_whole_and_each_attempt_are_two_tools(self):
+        self.catalog.register(shop.charge, name="pay")
+        self.watch(shop.charge)
+        log = self.runOnce(lambda _: call_tool("pay", 5)).log
+        self.assertEqual(outcomes(log), ["invoked pay", "invoked charge", "completed charge", "completed pay"])
 
     def test_its_retry_decorator_still_sees_the_fault(self):
         self.catalog.register(shop.charge)
