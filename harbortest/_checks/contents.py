@@ -43,7 +43,7 @@ def format_path(steps: list[object], view: Any) -> str:
         is_index = isinstance(view, list | tuple) and type(step) is int and 0 <= step < len(view)
         if is_index or (isinstance(view, dict) and step in view):
             view = view[step]
-        elif type(step) is int and not isinstance(view, dict):
+        elif isinstance(view, set | frozenset) and type(step) is int:
             view = None
         else:
             step, view = MASK, None

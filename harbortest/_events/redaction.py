@@ -3,6 +3,8 @@
 import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from enum import Enum
+from pathlib import PurePath
 from typing import Any, TypeAlias
 
 from .._arguments import several
@@ -89,6 +91,10 @@ class PatternRedactor:
             clean = as_set(kind, clean)
         elif kind is bytes:
             clean = self._clean_text(value.decode("latin-1")).encode("latin-1")
+        elif isinstance(value, Enum | PurePath):  # Kept as they are by a snapshot, yet they hold text.
+            text = value.value if isinstance(value, Enum) else str(value)
+            clean = self._clean_text(text) if isinstance(text, str) else text
+            clean = value if clean is text or clean == text else clean
         else:
             return value
         cleaned[id(value)] = clean

@@ -36,7 +36,10 @@ def brief(value: object, width: int = 120) -> str:
 def keywords(fields: dict[Any, Any], width: int = 120) -> str:
     """Return fields as ``a=1, b='x'``, giving later ones some room however long the first is."""
     each = max(width // max(len(fields), 1), width // 2)
-    shown = [f"{printable(str(name))}={brief(item, each)}" for name, item in list(fields.items())[:width]]
+    shown = [
+        f"{printable(name) if isinstance(name, str) else brief(name)}={brief(item, each)}"
+        for name, item in list(fields.items())[:width]
+    ]
     return shorten(", ".join(shown), width)
 
 

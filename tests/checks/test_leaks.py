@@ -1,3 +1,4 @@
+import asyncio
 import base64
 import contextvars
 import decimal
@@ -89,6 +90,33 @@ class WorkerTests(unittest.TestCase):
             worker.join(PATIENCE)
             leaks = find_leaks(harness.event_log)
             self.assertEqual([leak.event for leak in leaks], harness.event_log.select("job")[1:])
+
+    def test_a_task_that_outlives_its_run_is_shared(self):
+        async def scenario(harness):
+            gate, tasks = asyncio.Event(), []
+
+            async def worker():
+                await gate.wait()
+                emit("job", text=canary(BOB))
+                emit("job", text=canary(BOB), who=ANN)
+
+            async def agent(_):
+                tasks.append(asyncio.create_task(worker()))
+
+            await harness.run_once_async(agent, identity=ANN)
+            gate.set()
+            await tasks[0]
+
+        with Harness() as harness:
+            asyncio.run(scenario(harness))
+            leaks = find_leaks(harness.event_log)
+            self.assertEqual([leak.event for leak in leaks], harness.event_log.select("job")[1:])
+
+    def test_an_event_with_no_identity_leaks_where_it_mixes_private_strings(self):
+        bus = EventBus()
+        log = [bus.publish("a", {"text": text}) for text in ("4711", "4711 0815")] + log_of()
+        message = failure_of(assert_no_leaks, log, private={ANN: "4711", BOB: "0815"})
+        self.assertTrue(message.startswith("shared code mixed data of acme/ann/s1 with data of globex/bob/s2"))
 
     def test_a_job_that_brings_its_run_is_judged_as_that_run(self):
         with Harness() as harness, ThreadPoolExecutor(1) as pool:

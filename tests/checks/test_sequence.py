@@ -1,3 +1,4 @@
+import asyncio
 import itertools
 import unittest
 from unittest.mock import ANY
@@ -55,6 +56,17 @@ class SequenceTests(unittest.TestCase):
     def test_counts_are_exact(self):
         assert_event_count(LOG, "paid", 1)
         self.assertIn("expected 2 events matching 'paid', found 1", failure_of(assert_event_count, LOG, "paid", 2))
+
+    def test_a_count_is_a_whole_number(self):
+        self.assertRaisesRegex(TypeError, "whole number", assert_event_count, LOG, "paid", "1")
+        self.assertRaisesRegex(ValueError, "at least 0", assert_event_count, LOG, "paid", -1)
+
+    def test_a_missing_await_is_named(self):
+        self.assertRaisesRegex(TypeError, "an await is missing", assert_sequence, asyncio.sleep(0), [])
+
+    def test_an_entry_prints_as_it_was_written(self):
+        entry = any_order("paid", called("login", password="x"))
+        self.assertEqual(repr(entry), "any_order('paid', called('login', password='***'))")
 
     def test_a_typo_cannot_pass_as_zero(self):
         for pattern in ("tool.faild", "refund", match("tool.invoked", order=17)):

@@ -83,6 +83,27 @@ class LogTests(unittest.TestCase):
         wanted = match("log.record", logger="shop", level="WARNING", message="hi ann", extra={"n": 1})
         self.assertEqual(len(log.select(wanted)), 1)
 
+    def test_a_log_record_keeps_its_exception_and_unformattable_arguments(self):
+        logger = logging.Logger("shop")
+        logger.addHandler(logging.NullHandler())
+        log = run_once(lambda _: logger.error("%d", "ann", exc_info=ValueError("no"))).log
+        payload = log.select("log.record")[0].payload
+        self.assertEqual(payload["message"], ["%d", ("ann",)])
+        self.assertEqual(payload["extra"]["exc_info"]["message"], "no")
+
+    def test_emit_refuses_an_unknown_type(self):
+        with self.assertRaisesRegex(ValueError, "Unknown event type 'b'"):
+            run_once(emit, "b", bus=EventBus(event_types=["a"]))
+
+    def test_a_timeline_is_bounded_and_shows_calls(self):
+        bus, call = EventBus(), {"tool": "refund", "call_id": 1}
+        events = [bus.publish("a", {10**5000: 1}, identity=("t", "u", number)) for number in range(100)]
+        events.append(bus.publish("tool.completed", {**call, "result": 3}))
+        events.append(bus.publish("tool.failed", {**call, "error": OSError("down"), "simulated": True}))
+        text = str(EventLog(events))
+        for words in ("... 72 more", "tool.completed refund -> 3", "tool.failed refund (injected) OSError: down"):
+            self.assertIn(words, text)
+
     def test_a_payload_is_a_snapshot(self):
         items = [1]
         event = EventBus().publish("a", {"items": items})

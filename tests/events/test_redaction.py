@@ -1,4 +1,6 @@
+import enum
 import json
+import pathlib
 import pickle
 import re
 import unittest
@@ -6,7 +8,7 @@ import unittest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harbortest import EventBus, PatternRedactor, assert_no_leaks, assert_sequence, canary, find_leaks, match
+from harbortest import EventBus, PatternRedactor, assert_no_leaks, assert_sequence, canary, find_leaks, match, run_once
 from tests.support import ANN, BOB, failure_of
 
 SECRET = "zq81Xk"
@@ -54,6 +56,28 @@ class RedactionTests(unittest.TestCase):
         self.assertNotIn(SECRET, str(shown(value)))
         self.assertIn("Oslo", str(shown(value)))
 
+    def test_paths_and_enums_are_masked_only_if_they_hold_a_secret(self):
+        Header = enum.Enum("Header", {"LIVE": f"Bearer {SECRET}", "NONE": 0})
+        path = pathlib.PurePosixPath("/a")
+        values = [Header.LIVE, Header.NONE, path / f"x?token={SECRET}", path]
+        self.assertEqual(shown(values), ["Bearer ***", Header.NONE, "/a/x?token=***", path])
+
+    def test_keys_that_masking_makes_alike_stay_apart(self):
+        self.assertEqual(shown({"Bearer a1": 1, "Bearer b2": 2}), {"Bearer ***": 1, "Bearer ***#1": 2})
+
+    def test_an_empty_extra_key_is_refused(self):
+        self.assertRaisesRegex(ValueError, "mask every value", PatternRedactor, extra_keys=["-"])
+
+    def test_the_note_on_an_agents_error_is_redacted(self):
+        def agent(_):
+            raise ValueError(f"401 for Bearer {SECRET}")
+
+        with self.assertRaises(ValueError) as caught:
+            run_once(agent)
+        note = "".join(caught.exception.__notes__)
+        self.assertIn("run.failed ValueError: 401 for Bearer ***", note)
+        self.assertNotIn(SECRET, note)
+
     def test_prose_is_left_alone(self):
         for text in [
             "the bearer of bad news",
@@ -77,6 +101,7 @@ class RedactionTests(unittest.TestCase):
         leaked = canary(BOB)
         for redactor, payload in [
             (None, {"credentials": {SECRET: leaked}}),
+            (None, {"credentials": {SECRET: [leaked]}, "tags": {leaked}}),
             (None, {"text": f"Bearer {SECRET} {leaked}"}),
             (PatternRedactor(extra_keys="pin"), {"cardPin": [SECRET + leaked]}),
             (PatternRedactor(extra_patterns=[re.compile(r"zq\w{80}")]), {"rows": {SECRET + "x" * 80: leaked}}),
