@@ -102,11 +102,6 @@ class Clock:
         self._expected: dict[object, Job | None] = {}
         self._running_jobs: Counter[object] = Counter()
 
-    @property
-    def has_skipped_while_held(self) -> bool:
-        """Whether anything slept while a caller was paused."""
-        return self._slack < _SLACK_SECONDS
-
     def escort(self, job: Job | None) -> AbstractContextManager[None]:
         """Count a new thread or job as busy from now, before it has begun."""
         ticket = object()

@@ -21,7 +21,7 @@ _UNITS_PER_SECOND = {
     for suffix, scale in (("", 1), ("_ns", 10**9))
 }
 _ORIGINALS = {name: getattr(time, name) for name in (*_UNITS_PER_SECOND, "sleep")}
-_LEFT_ALONE = ("harbortest.", "freezegun", "time_machine", "subprocess")  # A child process keeps real time.
+_LEFT_ALONE = ("harbortest.", "freezegun", "time_machine")
 
 
 class _Reading:
@@ -43,34 +43,29 @@ class _Sleep:
 
     def __call__(self, seconds: Any, /) -> None:
         clock = clocks.get(get_ident())
-        is_polling_a_child = sys._getframe(1).f_globals.get("__name__") == "subprocess"
+        is_polling_a_child = sys._getframe(1).f_globals.get("__name__") == "subprocess"  # It keeps real time.
         if clock is None or is_polling_a_child or not isinstance(seconds, int | float) or not seconds > 0:
             self.original(seconds)
         else:
+            _put_back_after_freezegun()
             wait = Signal()
             wait.is_sleep = True
             clock.wait(wait, seconds)
 
 
-# One stand-in for each, for good: an object that keeps one goes on working in later runs.
-_STAND_INS: dict[str, Any] = {
-    name: _Sleep(original) if name == "sleep" else _Reading(original, _UNITS_PER_SECOND[name])
-    for name, original in _ORIGINALS.items()
-}
+_stand_ins: list[tuple[str, _Reading | _Sleep]] = []
 _holders: dict[str, tuple[int, int, list[str]]] = {}
 
 
 def _slots_holding(functions: dict[int, Any]) -> Iterator[tuple[ModuleType, str, Any]]:
     """Find the module attributes, ``from time import sleep`` among them, that hold one of ``functions``."""
-    relevant = {*functions, *map(id, _ORIGINALS.values()), *map(id, _STAND_INS.values())}
+    relevant = {*functions, *map(id, _ORIGINALS.values())}
     for name, module in sys.modules.copy().items():
         if issubclass(type(module), ModuleType):
             namespace = object.__getattribute__(module, "__dict__")  # Doesn't wake a lazy module.
             known = _holders.get(name)
             if known is None or known[0] != id(module) or known[1] != len(namespace):
                 found = {} if name.startswith(_LEFT_ALONE) else namespace.copy()
-                if module is not time and relevant.isdisjoint(map(id, found.values())):
-                    found = {}
                 attributes = [key for key, value in found.items() if id(value) in relevant or key in _ORIGINALS]
                 known = _holders[name] = id(module), len(namespace), attributes
             for attribute in known[2]:
@@ -79,22 +74,28 @@ def _slots_holding(functions: dict[int, Any]) -> Iterator[tuple[ModuleType, str,
 
 
 def _install() -> Iterator[_patches.Patch]:
-    stand_ins = {id(_ORIGINALS[name]): stand_in for name, stand_in in _STAND_INS.items()}
+    _stand_ins.append(("sleep", _Sleep(_ORIGINALS["sleep"])))  # A mocked sleep is left to its owner.
     for name, scale in _UNITS_PER_SECOND.items():
-        present = getattr(time, name)  # Perhaps freezegun's. A mocked sleep is left to its owner.
-        if present is not _STAND_INS[name]:
-            stand_ins.setdefault(id(present), _Reading(present, scale))
-    for module, attribute, stand_in in _slots_holding(stand_ins):
+        readings = {_ORIGINALS[name], getattr(time, name)}  # The second may be freezegun's.
+        _stand_ins.extend((name, _Reading(each, scale)) for each in readings if not isinstance(each, _Reading))
+    for module, attribute, stand_in in _slots_holding({id(each.original): each for _, each in _stand_ins}):
         yield _patches.replace(module, attribute, lambda _, stand_in=stand_in: stand_in)  # type: ignore[misc]
     yield _patches.wrap(threading.Condition, "wait", _wait_on_condition)
     yield _patches.wrap(threading.Thread, "join", _join)
     yield _patches.wrap(selectors.DefaultSelector, "select", _select)
 
 
+def _put_back_after_freezegun() -> None:
+    """When freezegun stops, it restores the real functions rather than those that it replaced."""
+    for name, stand_in in _stand_ins:
+        if getattr(time, name) is stand_in.original:
+            setattr(time, name, stand_in)
+
+
 def _restore_late_imports() -> None:
-    originals = {id(stand_in): stand_in.original for stand_in in _STAND_INS.values()}
-    for module, attribute, original in _slots_holding(originals):
+    for module, attribute, original in _slots_holding({id(each): each.original for _, each in _stand_ins}):
         setattr(module, attribute, original)
+    _stand_ins.clear()
 
 
 patches = _patches.PatchGroup(_install, _restore_late_imports)
@@ -105,6 +106,7 @@ def new_clock(stage: Stage | None) -> Iterator[Clock]:
     """Open a clock. It starts where the stage's last one ended, so that time never runs backwards."""
     clock = Clock(stage.skipped_seconds if stage else 0.0)
     with patches:
+        _put_back_after_freezegun()
         try:
             yield clock
         finally:
@@ -182,6 +184,8 @@ def _select(select: Callable[..., list[Any]], selector: Any, args: Any, kwargs: 
         return select(timeout)
     if len(selector.get_map()) > 1:  # A socket besides the loop's own may bring news at any time.
         return select(timeout)
+    _put_back_after_freezegun()
     wait = _Select(select, loop)
-    clock.wait(wait, timeout)
+    # A loop runs a timer only once it is past, and a frozen clock adds nothing of its own.
+    clock.wait(wait, timeout and timeout + 1e-6)
     return wait.ready
