@@ -120,13 +120,13 @@ class Isolation:
         if not probe.aims["A"].seen:
             self._explorer.skipped[AFTER_FAULT] = "the agent made no recorded call"
         faults = [
-            (rank, victim, injection)
+            (rank, victim, injection, seen.call._strand.is_shared())
             for victim, aim in probe.aims.items()
             for seen in aim.seen
             for rank, injection in enumerate(self._ways_to_fail(seen))
         ]
-        for _, victim, injection in sorted(faults, key=lambda fault: fault[0]):
-            yield AfterFault(*common, victim=victim, injection=injection)
+        for _, victim, injection, is_in_worker in sorted(faults, key=lambda fault: fault[0]):
+            yield AfterFault(*common, victim=victim, injection=injection, is_in_worker=is_in_worker)
 
     def _ways_to_fail(self, seen: SeenCall) -> Iterator[Injection]:
         """Yield each class of error once, and each other moment with the class likeliest to be handled."""

@@ -5,7 +5,7 @@ import contextvars
 import inspect
 import queue
 import re
-import threading
+import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -25,14 +25,16 @@ from .callers import Pair
 from .holders import places_holding
 from .injections import Aim, Injection
 from .scheduler import Caller, Scheduler, Stop
+from .stalls import Stalls
 from .tracing import LineStops
-from .trials import Scenario, Trial, failure_of
+from .trials import Scenario, Trial, failure_of, raise_if_it_ends_the_test
 
 IN_TURN, INTERLEAVED, AFTER_FAULT, BETWEEN_LINES, LOOKALIKE_IDS = FAMILIES = (
     "in_turn", "interleaved", "after_fault", "between_lines", "lookalike_ids",
 )  # fmt: skip
 
 _LONGEST_OUTAGE = 10  # Enough to use up most retry policies, and the others still get to finish.
+_SLIPS = (LookupError, AttributeError, TypeError, NameError, ArithmeticError, AssertionError)
 _SOUNDS_LIKE_WAITING = re.compile(r"time[d ]*out|deadline|\block|\bbusy|exhausted", re.IGNORECASE)
 
 
@@ -115,12 +117,13 @@ class Meeting(Scenario):
             rows = [("held in" * (not row), trial.safe(place)) for row, place in enumerate(places)]
             return describe_leaks(leaks, events, letters, [*rows, ("scenario", f"{self.family}: {self.words()}")])
         headline, detail = "the agent hung", hang
-        for run in self._runs if hang is None else ():
-            if run._error is not None:
-                described = trial.describe_error(run._error)
+        for run in self._runs:
+            if run._error is not None and run._error is not trial.stage._fatal:
+                raise_if_it_ends_the_test(run._error)
                 if detail is None and (run._fatal or not self.excuses(run)):
                     cause = "was stopped" if run._fatal else "raised with no fault injected"
-                    headline, detail = f"the agent {cause}, in {letters[run.identity]}'s run", described
+                    headline = f"the agent {cause}, in {letters[run.identity]}'s run"
+                    detail = trial.describe_error(run._error)
         if detail is None:
             return None
         reword = CanaryNames(events, letters)
@@ -157,9 +160,11 @@ class InTurn(Meeting):
 class AfterFault(Meeting):
     """A, then B, with a failure in a call of one of them. With no injection it learns their calls."""
 
-    def __init__(self, *common: Any, victim: str = "A", injection: Injection | None = None) -> None:
+    def __init__(
+        self, *common: Any, victim: str = "A", injection: Injection | None = None, is_in_worker: bool = False
+    ) -> None:
         super().__init__(*common)
-        self._victim, self._injection = victim, injection
+        self._victim, self._injection, self._is_in_worker = victim, injection, is_in_worker
         self.aims = {
             letter: Aim([injection] if injection and letter == victim else [], _LONGEST_OUTAGE) for letter in "AB"
         }
@@ -172,6 +177,17 @@ class AfterFault(Meeting):
 
     def words(self) -> str:
         return "A ran, then B" + (f"; {self._victim}'s {self._injection.words()}" if self._injection else "")
+
+    def play(self) -> str | None:
+        """Hold the meeting, but end it quietly if the fault kills a worker that a caller then waits for."""
+        stalls = Stalls(self._trial.clock)
+        hang = self._trial.play(
+            self._build_and_meet(), watch=lambda: self._has_hit_worker() and stalls.is_all_blocked()
+        )
+        return None if self._has_hit_worker() else hang
+
+    def _has_hit_worker(self) -> bool:
+        return self._is_in_worker and self.has_happened()
 
     async def meet(self) -> None:
         await self.call(self.a, _Aimed(self.aims["A"]))
@@ -204,7 +220,6 @@ class Interleaved(Meeting):
     def __init__(self, *common: Any, pause_a: Stop | None = None, pause_b: Stop | None = None) -> None:
         super().__init__(*common)
         self._pauses = pause_a, pause_b
-        self._failed_beside_a_pause: set[Identity] = set()
 
     def tokens(self) -> list[str]:
         return [*super().tokens(), *(pause.token() for pause in self._pauses if pause)]
@@ -251,28 +266,27 @@ class Interleaved(Meeting):
             worker.wait(float("inf"), bool)
 
     async def _take_turn(self, who: Identity, caller: Caller) -> None:
-        caller.thread = threading.get_ident()
+        caller.start_turn()
         try:
             await self.call(who, caller)
-            if self.scheduler.other(caller).wakers:
-                self._failed_beside_a_pause.add(who)
         finally:
+            caller.end_turn()
             self.scheduler.finish(caller)
 
     def excuses(self, run: Run) -> bool:
         """Excuse an error that came of waiting for a paused caller, or of being paused past a timeout."""
-        a, b = self.scheduler.a, self.scheduler.b
-        clock = self._trial.clock
-        slept_meanwhile = (
-            clock is not None and clock.has_skipped_while_held and run.identity in self._failed_beside_a_pause
-        )
-        if (a if run.identity == self.a else b).has_waited or slept_meanwhile:
+        caller = self.scheduler.a if run.identity == self.a else self.scheduler.b
+        if caller.has_waited or not self.scheduler.a.has_paused:
+            return caller.has_waited
+        return not isinstance(run._error, _SLIPS) and (caller.has_idled or _tells_of_waiting(run._error))
+
+
+def _tells_of_waiting(error: BaseException | None) -> bool:
+    """Tell whether an error, or one that led to it, is a timeout or says that something was taken."""
+    for _ in range(10):
+        if error is None or isinstance(error, TimeoutError | queue.Empty | queue.Full | BlockingIOError):
+            return error is not None
+        if _SOUNDS_LIKE_WAITING.search(traceback.format_exception_only(error)[0]):
             return True
-        error = run._error
-        for _ in range(10 if a.has_paused else 0):
-            if isinstance(error, TimeoutError | queue.Empty | queue.Full | BlockingIOError):
-                return True
-            if error is not None and _SOUNDS_LIKE_WAITING.search(self._trial.describe_error(error).rpartition("\n")[2]):
-                return True
-            error = error and (error.__cause__ or error.__context__)
-        return False
+        error = error.__cause__ or error.__context__
+    return False

@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -11,14 +12,14 @@ from .. import _integrations
 from .._context.real import real
 from .._context.run import Hooks
 from .._events.text import printable
-from .._run import stillness
 from .._run.clock import Clock, Signal
 from .injections import ordinal
+from .stalls import Stalls
 
 LINE = "line"
 
 _MOST_STOPS = 5000
-_QUIET_LOOKS = 30  # Each takes over half a millisecond. Counting them, not time, ignores a loaded machine.
+_SHORTEST_WAIT_SECONDS = 0.0008
 _LONGEST_TURN_SECONDS = 2.0
 
 
@@ -56,7 +57,29 @@ class Caller(Hooks):
         self.steps = 0
         self.wakers: list[Callable[[], None]] = []
         self.thread: int | None = None
-        self.has_paused = self.has_waited = self.is_done = False
+        self.has_paused = self.is_done = False
+        self.has_waited = False
+        """Whether the baton was taken from it because it had stalled."""
+        self.has_idled = False
+        """Whether it spent time off the CPU while the other was paused, perhaps in a wait too short to see."""
+        self._idle_since: float | None = None
+
+    def start_turn(self) -> None:
+        """Note that the calling thread runs this caller from now on."""
+        self.thread = self.thread or threading.get_ident()
+        if self.thread == threading.get_ident() and self._scheduler.other(self).has_paused:
+            self._idle_since = self._idle_seconds()
+
+    def end_turn(self) -> None:
+        """Note that the calling thread is about to give up the baton."""
+        if self.thread == threading.get_ident() and self._idle_since is not None:
+            is_other_paused = not self._scheduler.other(self).is_done
+            self.has_idled |= is_other_paused and self._idle_seconds() - self._idle_since >= _SHORTEST_WAIT_SECONDS
+            self._idle_since = None
+
+    def _idle_seconds(self) -> float:
+        clock = self._scheduler.clock
+        return real.monotonic() + (clock.offset if clock else 0) - time.thread_time()
 
     def stop(self, moment: str, name: str) -> None:
         """Pause this thread if the baton is to pass. Pausing a loop's thread would pause both callers."""
@@ -64,6 +87,7 @@ class Caller(Hooks):
             signal = Signal()
             if self._scheduler.park(self, signal.release):
                 signal.wait()
+            self.start_turn()
 
     async def stop_async(self, moment: str, name: str) -> None:
         """Pause this task if the baton is to pass."""
@@ -71,6 +95,7 @@ class Caller(Hooks):
             resumed = asyncio.Event()
             if self._scheduler.park(self, partial(_call_soon, asyncio.get_running_loop(), resumed.set)):
                 await resumed.wait()
+            self.start_turn()
 
     def _arrive(self, moment: str, name: str) -> bool:
         """Note a stop, and tell whether this caller must give way at it."""
@@ -84,6 +109,7 @@ class Caller(Hooks):
                 self.stops.append(Stop(moment, name, nth))
             if self.pause_at == (moment, name, nth):
                 self.has_paused = True
+                self.end_turn()
                 scheduler.pass_baton(self)
                 return True
             return self.has_waited and scheduler.holder is not self
@@ -103,10 +129,8 @@ class Scheduler:
         self.a, self.b = (Caller(self, pause, at_lines) for pause in pauses)
         self.holder = self.a
         self.start_b: Callable[[], None] | None = None
-        self._clock = clock
-        self._bystanders = {thread: stillness.position(frame) for thread, frame in stillness.other_threads().items()}
-        self._last_look: object = None
-        self._quiet_looks = 0.0
+        self.clock = clock
+        self._stalls = Stalls(clock)
         self._turn_began = 0.0
 
     def other(self, caller: Caller) -> Caller:
@@ -119,11 +143,10 @@ class Scheduler:
             taker = self.other(giver)
             if taker.is_done:
                 return
-            self.holder, self._last_look, self._turn_began = taker, None, real.monotonic()
+            self.holder, self._turn_began = taker, real.monotonic()
             while taker.wakers:
                 taker.wakers.pop(0)()
-            if self._clock is not None:
-                self._clock.is_held = not giver.is_done
+            self._hold_clock()
             start_b, self.start_b = self.start_b, None
             if start_b is not None:
                 start_b()
@@ -134,7 +157,12 @@ class Scheduler:
             if self.holder is caller or caller.is_done:
                 return False
             caller.wakers.append(wake)
+            self._hold_clock()
             return True
+
+    def _hold_clock(self) -> None:
+        if self.clock is not None:
+            self.clock.is_held = bool(self.a.wakers or self.b.wakers)
 
     def finish(self, caller: Caller) -> None:
         """Note that a caller's run has ended."""
@@ -152,35 +180,12 @@ class Scheduler:
 
     def watch(self) -> None:
         """Pass the baton on if its holder waits for the paused caller, as it rightly may for a lock."""
-        holder = self.holder
-        steps = holder.steps
-        if self.other(holder).wakers and (
-            self._is_stalled(holder) or real.monotonic() - self._turn_began > _LONGEST_TURN_SECONDS
-        ):
-            with self.lock:
-                is_overdue = real.monotonic() - self._turn_began > _LONGEST_TURN_SECONDS
-                if self.holder is holder and (holder.steps == steps or is_overdue):
-                    holder.has_waited = True
-                    self.pass_baton(holder)
-
-    def _is_stalled(self, holder: Caller) -> bool:
-        frames = stillness.other_threads()
-        resting = self._clock.resting_threads() if self._clock else set()
-        frame = frames.get(holder.thread or 0)
-        if frame is None or resting is None:
-            return False
-        look = holder.steps, holder.thread in resting or stillness.position(frame)
-        if look != self._last_look:
-            self._last_look, self._quiet_looks = look, 0
-            return False
-        active = [
-            thread
-            for thread, frame in frames.items()
-            if thread not in resting
-            and self._bystanders.get(thread) != stillness.position(frame)
-            and frame.f_code is not Signal.block.__code__
-        ]
-        if stillness.can_see_threads() and stillness.are_blocked(active, stillness.ANY_WAIT):
-            return self._clock is None or self._clock.resting_threads() == resting
-        self._quiet_looks += 0.1 if stillness.any_runnable() else 1
-        return self._quiet_looks >= _QUIET_LOOKS
+        with self.lock:
+            holder, turn, steps = self.holder, self._turn_began, self.holder.steps
+        if self.other(holder).wakers:
+            is_overdue = real.monotonic() - turn > _LONGEST_TURN_SECONDS  # It may be spinning.
+            if is_overdue or self._stalls.has_stalled(holder.thread, (turn, steps)):
+                with self.lock:
+                    if self._turn_began == turn and (is_overdue or holder.steps == steps):
+                        holder.has_waited = True
+                        self.pass_baton(holder)

@@ -19,7 +19,7 @@ from .._tools.failures import ErrorClass, as_error_class, as_error_source
 from .._tools.faults import Fault
 from .injections import FOR_GOOD, LOST, Aim, Error, Injection, SeenCall, parse_injection
 from .options import Exploration
-from .trials import Explorer, Scenario, Trial, failure_of
+from .trials import Explorer, Scenario, Trial, failure_of, raise_if_it_ends_the_test
 
 _MOST_ATTEMPTS = 200
 _ATTEMPTS_A_USUAL_CALL = 10  # A batch of many calls may rightly retry each a few times.
@@ -91,6 +91,7 @@ class _Faulted(Scenario, Hooks):
             return "hung", hang
         failed_runs = [run._error for run in trial.stage.runs if not self.injections or run._fatal]
         if error := self._error or next(filter(None, failed_runs), None):
+            raise_if_it_ends_the_test(error)
             return "failed" if self._error else "had a run that failed", trial.describe_error(error)
         if self._left_in_flight:
             names = printable(", ".join(dict.fromkeys(self._left_in_flight)))

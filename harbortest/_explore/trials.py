@@ -53,8 +53,8 @@ class Trial:
         self.clock = clock
         self._timeout = timeout
 
-    def play(self, work: Work, escorts: Iterable[Escort] = (), watch: Callable[[], None] | None = None) -> str | None:
-        """Run ``work`` on a worker thread, calling ``watch`` often meanwhile. Describe it if it hangs."""
+    def play(self, work: Work, escorts: Iterable[Escort] = (), watch: Callable[[], object] | None = None) -> str | None:
+        """Run ``work`` on a worker thread, until it ends or ``watch``, asked often, is true. Describe a hang."""
         context = contextvars.copy_context()
         everyone = [*framework_escorts(), *filter(None, [self.clock]), *escorts]
         worker = Worker(lambda: drive(work, context), everyone)
@@ -77,14 +77,18 @@ class Trial:
         return printable_lines(redact_text(text, self.stage.bus._redactor))
 
     def describe_error(self, error: BaseException) -> str:
-        """Return an exception with the user's part of its traceback. Raise one that must end the test."""
-        if isinstance(error, SkipTest | KeyboardInterrupt | SystemExit) or type(error).__name__ == "Skipped":
-            raise error
+        """Return an exception with the user's part of its traceback."""
         frames = [entry for entry in traceback.walk_tb(error.__traceback__) if "__unittest" not in entry[0].f_globals]
         words = traceback.TracebackException(type(error), error, None, compact=True)
         words.__notes__ = None  # The timeline follows anyway.
         message = shorten(self.safe("".join(words.format_exception_only()).rstrip()), _LONGEST_ERROR)
         return f"{self.safe(format_frames(frames))}\n{message}".lstrip("\n")
+
+
+def raise_if_it_ends_the_test(error: BaseException) -> None:
+    """Let a skip, Ctrl-C or an exit through, as ``run_once`` does. ``Skipped`` is pytest's."""
+    if isinstance(error, SkipTest | KeyboardInterrupt | SystemExit) or type(error).__name__ == "Skipped":
+        raise error
 
 
 class Scenario:
