@@ -105,6 +105,6 @@ class Owners:
             return False
         # The receiver's own, cut short, may be followed by anything.
         beyond_own = next(place for place, char in enumerate(text) if char != own[place]) + _CONVINCING
-        if len(text) < beyond_own and may_run_on:
+        if may_run_on and len(text) < beyond_own - 1:  # A word may start with one or two such letters.
             return is_whole(text)
         return is_whole(text) or text[:beyond_own] in self._by_start

@@ -80,7 +80,8 @@ def _decoded(offset: int, data: bytes, form: str) -> Iterator[Hit]:
 
 
 def _hit(offset: int, candidate: re.Match[str], form: str | None) -> Hit:
-    return Hit(offset, candidate[0], form, candidate.string[candidate.end() : candidate.end() + 1].isalnum())
+    after = candidate.string[candidate.end() : candidate.end() + len(PREFIX)]
+    return Hit(offset, candidate[0], form, after[:1].isalnum() and after != PREFIX)
 
 
 class PrivateStrings:
