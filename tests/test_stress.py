@@ -1,6 +1,7 @@
 import asyncio
 import collections
 import gc
+import pdb  # noqa: F401  With a debugger loaded, as under pytest, each deadline looks out for its prompt.
 import threading
 import unittest
 from concurrent.futures import ThreadPoolExecutor

@@ -86,6 +86,8 @@ def _carry(holder: Any, strand: Strand, role: str, escort: AbstractContextManage
         setattr(this_thread, role, strand)
         busy = strand.run._pool_threads if strand.run is not None and role == "job" else set()
         busy.add(thread := threading.current_thread())
+        if strand.run is not None and strand.run._fatal is not None:
+            leave_jobs_behind(strand.run)
         try:
             if escort is None:
                 work(*args)
@@ -106,7 +108,8 @@ def leave_jobs_behind(run: Run) -> None:
     """Keep the pool jobs of a stopped run from blocking exit, where pools join even daemon threads."""
     for thread in run._pool_threads.copy():
         if thread.daemon:
-            pools._threads_queues.pop(thread, None)  # type: ignore[attr-defined]
+            with pools._global_shutdown_lock:  # submit() may not have listed it yet.
+                pools._threads_queues.pop(thread, None)  # type: ignore[attr-defined]
 
 
 def _prepare_escorts(job: Job | None) -> AbstractContextManager[None]:

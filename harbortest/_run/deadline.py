@@ -1,6 +1,7 @@
 """Real-time deadlines, and what a hung agent is doing."""
 
 import asyncio
+import functools
 import gc
 import sys
 import threading
@@ -15,6 +16,8 @@ from .._context.sites import KIT, is_user_file
 
 SLICE_SECONDS = 0.05
 _LONGEST_SLICE = 1.0  # Past this the waiter itself was held up, by a debugger or a suspended machine.
+_LOOK_EVERY = 0.2
+_looking = threading.Lock()
 _DEBUGGER_PROMPTS = {("pdb", "interaction"), ("pydevd", "do_wait_suspend")}
 _MOST_FRAMES = 12
 _MOST_HELPERS = 5
@@ -34,13 +37,16 @@ class Deadline:
     def has_passed(self) -> bool:
         """Count the time since the last call, and tell whether it is up."""
         before, self._last = self._last, real.monotonic()
-        if _is_debugging():
-            return False
+        with _looking:
+            if _is_debugging(real.monotonic() // _LOOK_EVERY):
+                return False
         self._left -= min(self._last - before, _LONGEST_SLICE)
         return self._left <= 0
 
 
-def _is_debugging() -> bool:
+@functools.lru_cache(maxsize=1)
+def _is_debugging(period: float) -> bool:
+    """Look at every thread's stack once a period, however many runs are waiting."""
     return any(module in sys.modules for module, _ in _DEBUGGER_PROMPTS) and any(
         (frame.f_globals.get("__name__"), frame.f_code.co_name) in _DEBUGGER_PROMPTS
         for innermost in sys._current_frames().values()
