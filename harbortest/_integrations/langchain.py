@@ -223,7 +223,7 @@ class _Search:
             # The framework calls methods that no code of the user's names.
             wanted = {"__call__", "invoke", "ainvoke", *(names or ())}
             for member in (inspect.getattr_static(value, name, None) for name in wanted):
-                function = member.fget if type(member) is property else member
+                function: Any = member.fget if type(member) is property else member
                 is_method = type(function) is FunctionType and not _is_framework(_package(function.__module__))
                 held.append(MethodType(function, value) if is_method else member)
         return held, names
