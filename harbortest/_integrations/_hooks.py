@@ -65,13 +65,6 @@ def model_options(options: WatchOptions, errors: Mapping[Any, ErrorSource]) -> W
     return replace(options, name=options.name or "model", kind="model", errors=table)
 
 
-def watch_model(
-    watches: Watches, options: WatchOptions, *methods: Any, errors: Mapping[Any, ErrorSource]
-) -> list[ToolSpec]:
-    """Watch a model's methods: bound ones for that instance only, a class's for every instance."""
-    return [watches.add_function(each, model_options(options, errors), shares_name=True) for each in methods]
-
-
 def watch_held_tool(
     watches: Watches, options: WatchOptions, name: str, holder: Any, *attributes: str, hide: Iterable[str] = ()
 ) -> list[ToolSpec]:

@@ -167,13 +167,13 @@ class _Search:
             kind = type(value)
             identity = (id(value.__self__), id(value.__func__)) if kind is MethodType else id(value)
             key = (identity, None if kind in (MethodType, FunctionType) or _is_frameworks(kind) else names)
-            if kind in ATOMS or key in seen:
+            if key in seen:
                 continue
             seen[key] = value
             if is_a(value, _TOOL, _MODEL):
                 yield value
             held, names = self._held_by(value, names)
-            waiting.extend((each, names) for each in held)
+            waiting.extend((each, names) for each in held if type(each) not in ATOMS)
 
     def _held_by(self, value: Any, names: frozenset[str] | None) -> tuple[list[Any], frozenset[str] | None]:
         """Return what a value leads to, and the names used by the user's code that led there, if any did."""
@@ -254,7 +254,7 @@ def _state_of(value: object) -> dict[str, Any]:
     state: dict[str, Any] = {}
     slots = (name for base in type(value).__mro__ for name in vars(base).get("__slots__", ()))
     for name in ("__dict__", *slots):
-        with suppress(AttributeError):
+        with suppress(Exception):  # A proxy may refuse in its own way.
             found = object.__getattribute__(value, name)
             state.update(found if name == "__dict__" else {name: found})
     return state

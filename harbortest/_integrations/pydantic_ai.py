@@ -5,7 +5,6 @@ import importlib
 import inspect
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import replace
 from typing import Any
 
 from .._tools.spec import ToolSpec
@@ -94,10 +93,26 @@ def _watch_model(model: Any, watches: Watches, options: WatchOptions, *, with_na
         "permanent": functools.partial(reply, error("ModelRequestRejectedError"), status_code=400),
     }
     _hook(_from("models", "StreamedResponse"), "_get_event_iterator")
-    options = _hooks.model_options(replace(options, hide=(*options.hide, "start")), errors)
+    options = _hooks.model_options(options, errors)
     methods = [_hook(model, "request"), _open_stream]
-    _hooks.watch_methods(watches, options, model, methods, lambda other: with_namesakes and other.model_name == name)
+
+    def is_like(other: Any) -> bool:
+        return with_namesakes and other.model_name == name
+
+    for spec in _hooks.watch_methods(watches, options, model, methods, is_like):
+        spec.bind, spec.argument_names = _prompt, ["messages", "model_settings", "instructions", "tools"]
     _hooks.tap(watches, _hook(model, "request_stream"), around=_divert_stream)
+
+
+def _prompt(model: Any, messages: Any, model_settings: Any, parameters: Any, /, *rest: Any) -> dict[str, Any]:
+    """Keep what the model reads. The request's many switches would only slow the leak check."""
+    tools = (*parameters.function_tools, *parameters.output_tools)
+    return {
+        "messages": messages,
+        "model_settings": model_settings,
+        "instructions": [part.content for part in parameters.instruction_parts or ()],
+        "tools": {each.name: (each.description, each.parameters_json_schema) for each in tools},
+    }
 
 
 async def _open_stream(

@@ -1,3 +1,4 @@
+# ruff: noqa: E402
 import asyncio
 import functools
 import runpy

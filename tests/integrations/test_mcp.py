@@ -1,3 +1,4 @@
+# ruff: noqa: E402
 import logging
 import runpy
 from contextlib import nullcontext

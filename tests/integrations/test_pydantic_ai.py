@@ -1,3 +1,4 @@
+# ruff: noqa: E402
 import asyncio
 import json
 import re
@@ -204,6 +205,14 @@ class AgentTests(HarborTestCase):
             result = self.runOnce(lambda _: streamed(agent), identity=ANN)
         self.assertEqual(result.log.select("tool.invoked")[0].payload["args"], {"query": "q"})
         self.assertNoLeaks()
+
+    def test_instructions_and_tool_descriptions_are_checked_for_leaks(self):
+        for options in ({"instructions": canary(BOB)}, {"tools": [Tool(search, description=canary(BOB))]}):
+            with self.subTest(list(options)), Harness() as harness:
+                agent = Agent(model_of(script), **options)
+                harness.watch(agent)
+                harness.run_once(lambda _, agent=agent: streamed(agent), identity=ANN)
+                self.assertRaisesRegex(AssertionError, "model.invoked", harness.assert_no_leaks)
 
     def test_refuses_what_would_give_an_empty_log(self):
         for target in (Agent(), FunctionToolset()):
