@@ -19,6 +19,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from .._context.run import Run
 from .._identity import Identity
+from .http_messages import read_request, read_response
 
 T = TypeVar("T")
 Reader: TypeAlias = Callable[[Any], Any]
@@ -49,8 +50,7 @@ _FRAMEWORK_CONTEXTS = {
 _MACHINERY = {
     *_FRAMEWORK_CONTEXTS,
     "_contextvars.Context",
-    "django.LazyObject",
-    "django.Promise",
+    "celery.Task",
     "harbortest.ToolCatalog",
     "logging.Logger",
     "logging.LoggerAdapter",
@@ -136,55 +136,56 @@ def _array(array: Any) -> object:
     return array.tolist()
 
 
-def _response(response: Any) -> dict[str, Any]:
-    """Read only a body that has already arrived: asking for any other would consume a stream."""
-    held = vars(response)
-    body = held.get("_content") or held.get("body") or held.get("_body")
-    chunks = held.get("_container") or held.get("response")
-    if isinstance(chunks, list):
-        body = b"".join(chunks)
-    return {
-        "status_code": held.get("status_code") or getattr(response, "status_code", None),
-        "headers": dict(response.headers),
-        "body": body.decode(errors="replace") if isinstance(body, bytes) else held.get("data"),
-    }
+def _django_row(row: Any) -> dict[str, Any]:
+    return {**attributes(row), **row._state.fields_cache, **vars(row).get("_prefetched_objects_cache", {})}
 
 
-def _request(request: Any) -> dict[str, Any]:
-    held = vars(request)
-    return {
-        "method": request.method,
-        "url": str(held.get("url") or held.get("path")),
-        "headers": dict(request.headers),
-        "body": held.get("_content") or held.get("body") or held.get("_body"),
-    }
+def _django_rows(rows: Any) -> object:
+    return by_type(rows) if rows._result_cache is None else rows._result_cache
+
+
+def _django_lazy_object(lazy: Any) -> object:
+    wrapped = object.__getattribute__(lazy, "_wrapped")
+    return by_type(lazy) if type(wrapped) is object else wrapped
+
+
+def _django_lazy_text(lazy: Any) -> object:
+    """Give what the text is made from, since making it could run a query."""
+    held = vars(lazy)
+    parts = [*held.get("_args", held.get("_proxy____args")), *held.get("_kw", held.get("_proxy____kw")).values()]
+    return parts[0] if len(parts) == 1 else parts
 
 
 _READERS: dict[str, Reader] = {
-    "aiohttp.ClientResponse": _response,
+    "aiohttp.ClientResponse": read_response,
     "array.array": lambda array: array.tolist(),
-    "django.HttpRequest": _request,
-    "django.HttpResponseBase": _response,
-    "django.Model": lambda row: {**attributes(row), **row._state.fields_cache},
-    "django.QuerySet": lambda rows: by_type(rows) if rows._result_cache is None else rows._result_cache,
+    "celery.EagerResult": lambda result: {"state": result._state, "result": result._result},
+    "django.FieldFile": lambda file: file.name,
+    "django.HttpRequest": read_request,
+    "django.HttpResponseBase": read_response,
+    "django.LazyObject": _django_lazy_object,
+    "django.Model": _django_row,
+    "django.Promise": _django_lazy_text,
+    "django.QuerySet": _django_rows,
+    "django.RawQuerySet": _django_rows,
     "email.Message": lambda mail: {"headers": mail._headers, "body": mail._payload},
     "harbortest.Event": lambda event: {"type": event.type, "identity": event.identity, "payload": event._data},
-    "httpx.Request": _request,
-    "httpx.Response": _response,
-    "httpx2.Request": _request,
-    "httpx2.Response": _response,
+    "httpx.Request": read_request,
+    "httpx.Response": read_response,
+    "httpx2.Request": read_request,
+    "httpx2.Response": read_response,
     "numpy.generic": _array,
     "numpy.ndarray": _array,
     "pandas.DataFrame": lambda frame: frame.to_dict("list"),
     "pandas.Series": lambda series: series.tolist(),
     "pydantic.BaseModel": _pydantic,
-    "requests.PreparedRequest": _request,
-    "requests.Response": _response,
+    "requests.PreparedRequest": read_request,
+    "requests.Response": read_response,
     "sqlalchemy.Row": lambda row: row._asdict(),
     "sqlite3.Row": dict,
-    "starlette.Response": _response,
-    "urllib3.HTTPResponse": _response,
-    "werkzeug.Response": _response,
+    "starlette.Response": read_response,
+    "urllib3.HTTPResponse": read_response,
+    "werkzeug.Response": read_response,
 }
 
 _BUILT_INS: list[tuple[Any, Reader]] = [

@@ -1,0 +1,1 @@
+"""A small Django project. Its cases run in a process of their own, since settings are global."""
