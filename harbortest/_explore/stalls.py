@@ -1,7 +1,7 @@
 """Notices when a trial's threads can't go on by themselves."""
 
 from .._run import stillness
-from .._run.clock import Clock, Signal
+from .._run.clock import Clock
 
 _QUIET_LOOKS = 30  # Each takes over half a millisecond. Counting them, not time, ignores a loaded machine.
 
@@ -26,9 +26,7 @@ class Stalls:
         active = [
             thread
             for thread, frame in stillness.other_threads().items()
-            if thread not in resting
-            and self._bystanders.get(thread) != stillness.position(frame)
-            and frame.f_code is not Signal.block.__code__
+            if thread not in resting and self._bystanders.get(thread) != stillness.position(frame)
         ]
         return stillness.are_blocked(active, stillness.ANY_WAIT) and self._resting() == resting
 

@@ -24,6 +24,8 @@ _LEAST_SLACK_USED = 0.02
 
 clocks: dict[int, "Clock"] = {}
 """By thread, the clock that it is on."""
+guests: dict[int, "Clock"] = {}
+"""By thread, the clock whose work a thread from outside has taken off a queue. It is busy until it next waits."""
 _dormant: dict[int, stillness.Position] = {}
 
 
@@ -54,6 +56,7 @@ class Signal(Wait):
     def __init__(self) -> None:
         self._bell: SimpleQueue[None] = SimpleQueue()
         self._is_released = False
+        self.thread = threading.get_ident()
 
     def release(self) -> None:
         """Wake the waiter."""
@@ -132,9 +135,12 @@ class Clock:
         """Return every thread to real time. A sleeper goes on for what is left of its sleep."""
         with self._lock:
             self._is_closed = True
-            for thread in self._threads:
-                if clocks.get(thread) is self:
-                    del clocks[thread]
+            for table in (clocks, guests):
+                for thread in self._threads_in(table):
+                    table.pop(thread, None)
+
+    def _threads_in(self, table: dict[int, "Clock"]) -> set[int]:
+        return {thread for thread, clock in table.copy().items() if clock is self}
 
     @contextmanager
     def waiting(self, wait: Wait, seconds: float) -> Iterator[None]:
@@ -199,7 +205,8 @@ class Clock:
                 return False
             if not self._may_skip(wait, now) or any(map(self._can_start, self._expected.values())):
                 return True
-            changes, busy = self._changes, self._threads.difference(self._waits)
+            visitors = self._threads_in(guests) & stillness.other_threads().keys() if guests else ()
+            changes, busy = self._changes, self._threads.union(visitors).difference(self._waits)
         if busy and not (stillness.can_see_threads() and stillness.are_blocked(busy, stillness.ENDLESS_WAIT)):
             return True
         if not wait.is_sleep and _may_outsider_answer(now - wait.began):
@@ -221,7 +228,7 @@ def _may_outsider_answer(waited: float) -> bool:
     outsiders = {
         thread: stillness.position(frame)
         for thread, frame in stillness.other_threads().items()
-        if thread not in clocks and not stillness.is_in_kit(frame)
+        if thread not in clocks and thread not in guests
     }
     suspects = [thread for thread, place in outsiders.items() if _dormant.get(thread) != place]
     if not outsiders:

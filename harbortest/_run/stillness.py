@@ -21,11 +21,15 @@ ENDLESS_WAIT = re.compile(_WAITS + r"(block, timeout)?\)")
 
 _TASKS = "/proc/self/task"
 
+supervisors: set[threading.Thread] = set()
+"""The threads that only wait for a worker and keep its deadline. They wake often, but do no work."""
+
 
 def other_threads() -> dict[int, FrameType]:
-    """Return the innermost frame of every thread but the calling one."""
+    """Return the innermost frame of every thread but the calling one and the supervisors."""
     frames = sys._current_frames()
-    del frames[threading.get_ident()]
+    for thread in (threading.get_ident(), *(each.ident or 0 for each in supervisors.copy())):
+        frames.pop(thread, None)
     return frames
 
 
@@ -34,9 +38,11 @@ def position(frame: FrameType) -> Position:
     return frame.f_code, frame.f_lasti
 
 
-def is_in_kit(frame: FrameType) -> bool:
-    """Tell whether a frame runs the kit's code."""
-    return frame.f_code.co_filename.startswith(KIT)
+def _is_waiting(frame: FrameType, wait: re.Pattern[str]) -> bool:
+    code = frame.f_code
+    if code.co_filename.startswith(KIT):
+        return code.co_qualname == "Signal.block"  # The kit holds its locks only briefly.
+    return wait.search(linecache.getline(code.co_filename, frame.f_lineno or 0)) is not None
 
 
 def is_runnable(native_id: int | str | None) -> bool:
@@ -55,8 +61,8 @@ def can_see_threads() -> bool:
 
 def any_runnable() -> bool:
     """Tell whether any other thread is known to be runnable."""
-    me = str(threading.get_native_id())
-    return can_see_threads() and any(is_runnable(task) for task in os.listdir(_TASKS) if task != me)
+    idle = {threading.get_native_id(), *(thread.native_id for thread in supervisors.copy())}
+    return can_see_threads() and any(is_runnable(task) for task in os.listdir(_TASKS) if int(task) not in idle)
 
 
 def are_blocked(threads: Collection[int], wait: re.Pattern[str]) -> bool:
@@ -68,11 +74,9 @@ def are_blocked(threads: Collection[int], wait: re.Pattern[str]) -> bool:
 
     def look() -> dict[int, Position] | None:
         frames = other_threads()
-        present = {thread: frames[thread] for thread in threads if thread in frames}
-        for frame in present.values():
-            if is_in_kit(frame) or not wait.search(linecache.getline(frame.f_code.co_filename, frame.f_lineno or 0)):
-                return None
-        return {thread: position(frame) for thread, frame in present.items()}
+        if not all(thread in frames and _is_waiting(frames[thread], wait) for thread in threads):
+            return None
+        return {thread: position(frames[thread]) for thread in threads}
 
     before = look()
     return before is not None and all(not any_runnable() and look() == before for _ in range(2))

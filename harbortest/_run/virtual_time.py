@@ -1,6 +1,7 @@
 """The patches that put a thread's sleeps, timeouts and clock readings on its virtual clock."""
 
 import asyncio
+import queue
 import selectors
 import sys
 import threading
@@ -12,8 +13,10 @@ from types import ModuleType
 from typing import Any
 
 from .. import _patches
+from .._context.current import in_context
 from .._context.run import Stage
-from .clock import Clock, Signal, Wait, clocks
+from .._tools.watch import junctions
+from .clock import Clock, Signal, Wait, clocks, guests
 
 _UNITS_PER_SECOND = {
     name + suffix: scale
@@ -24,6 +27,12 @@ _ORIGINALS = {name: getattr(time, name) for name in (*_UNITS_PER_SECOND, "sleep"
 _LEFT_ALONE = ("harbortest.", "freezegun", "time_machine")
 
 
+def _clock_here() -> Clock | None:
+    """Return the calling thread's clock. A guest has one only for a job that brought the run's context."""
+    me = get_ident()
+    return clocks.get(me) or (guests.get(me) if guests and in_context.get().run else None)
+
+
 class _Reading:
     """Stands in for a clock function. Like a built-in, it doesn't bind as a method."""
 
@@ -31,7 +40,7 @@ class _Reading:
         self.original, self._scale = original, scale
 
     def __call__(self) -> Any:
-        clock = clocks.get(get_ident())
+        clock = _clock_here()
         if clock is None:
             return self.original()
         return self.original() + (clock.offset if self._scale == 1 else round(clock.offset * self._scale))
@@ -42,7 +51,7 @@ class _Sleep:
         self.original = original
 
     def __call__(self, seconds: Any, /) -> None:
-        clock = clocks.get(get_ident())
+        clock = _clock_here()
         is_polling_a_child = sys._getframe(1).f_globals.get("__name__") == "subprocess"  # It keeps real time.
         if clock is None or is_polling_a_child or not isinstance(seconds, int | float) or not seconds > 0:
             self.original(seconds)
@@ -78,9 +87,16 @@ def _install() -> Iterator[_patches.Patch]:
     for name, scale in _UNITS_PER_SECOND.items():
         readings = {_ORIGINALS[name], getattr(time, name)}  # The second may be freezegun's.
         _stand_ins.extend((name, _Reading(each, scale)) for each in readings if not isinstance(each, _Reading))
-    for module, attribute, stand_in in _slots_holding({id(each.original): each for _, each in _stand_ins}):
-        yield _patches.replace(module, attribute, lambda _, stand_in=stand_in: stand_in)  # type: ignore[misc]
+    by_original = {id(each.original): each for _, each in _stand_ins}
+    watched = [
+        (each, "original", by_original[id(each.original)])
+        for each in junctions.values()
+        if id(each.original) in by_original
+    ]
+    for owner, attribute, stand_in in [*_slots_holding(by_original), *watched]:
+        yield _patches.replace(owner, attribute, lambda _, stand_in=stand_in: stand_in)  # type: ignore[misc]
     yield _patches.wrap(threading.Condition, "wait", _wait_on_condition)
+    yield _patches.wrap(queue.Queue, "put", _put)
     yield _patches.wrap(threading.Thread, "join", _join)
     yield _patches.wrap(selectors.DefaultSelector, "select", _select)
 
@@ -120,7 +136,9 @@ def _timeout(timeout: float | None = None) -> float | None:
 
 
 def _wait_on_condition(wait: Callable[..., bool], condition: Any, args: Any, kwargs: Any) -> bool:
-    clock, timeout = clocks.get(get_ident()), _timeout(*args, **kwargs)
+    clock, timeout = _clock_here(), _timeout(*args, **kwargs)
+    if clock is None:
+        guests.pop(get_ident(), None)
     if clock is None or (timeout is not None and timeout <= 0) or not condition._is_owned():
         return wait(timeout)
     signal = Signal()  # notify() releases it, so the waiter is busy before the notifier can rest.
@@ -133,6 +151,21 @@ def _wait_on_condition(wait: Callable[..., bool], condition: Any, args: Any, kwa
         if not signal.is_over():
             condition._waiters.remove(signal)
     return signal.is_over()
+
+
+def _put(put: Callable[..., None], jobs: Any, args: Any, kwargs: Any) -> None:
+    """Count as busy a worker from before the run, such as anyio's, that this item is about to wake."""
+    clock = _clock_here()
+    for waiter in list(jobs.not_empty._waiters)[:1] if clock else ():
+        thread = waiter.thread if isinstance(waiter, Signal) else _thread_waiting_on(waiter)
+        if clock and thread and thread not in clocks:
+            guests[thread] = clock
+    put(*args, **kwargs)
+
+
+def _thread_waiting_on(lock: object) -> int | None:
+    waits = (each for each in sys._current_frames().items() if each[1].f_code.co_qualname == "Condition.wait")
+    return next((thread for thread, frame in waits if frame.f_locals.get("waiter") is lock), None)
 
 
 class _Join(Wait):
@@ -148,7 +181,7 @@ class _Join(Wait):
 
 
 def _join(join: Callable[..., None], thread: Any, args: Any, kwargs: Any) -> None:
-    clock, timeout = clocks.get(get_ident()), _timeout(*args, **kwargs)
+    clock, timeout = _clock_here(), _timeout(*args, **kwargs)
     if clock is None:
         join(timeout)
     else:
@@ -179,7 +212,7 @@ _END_OF_SLEEP = asyncio.futures._set_result_unless_cancelled  # type: ignore[att
 
 
 def _select(select: Callable[..., list[Any]], selector: Any, args: Any, kwargs: Any) -> list[Any]:
-    clock, timeout, loop = clocks.get(get_ident()), _timeout(*args, **kwargs), asyncio._get_running_loop()
+    clock, timeout, loop = _clock_here(), _timeout(*args, **kwargs), asyncio._get_running_loop()
     if clock is None or timeout == 0 or id(selector) != id(getattr(loop, "_selector", None)):
         return select(timeout)
     if len(selector.get_map()) > 1:  # A socket besides the loop's own may bring news at any time.

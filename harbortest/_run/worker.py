@@ -18,6 +18,7 @@ from .._context.spawning import Escort, escorted
 from .._errors import InvalidAgentError, Stopped
 from .clock import Signal
 from .deadline import SLICE_SECONDS, Deadline
+from .stillness import supervisors
 
 Work: TypeAlias = Coroutine[Any, Any, None]
 
@@ -115,9 +116,13 @@ class Worker:
     def wait(self, timeout: float, should_give_up: Callable[[], object], every: float = SLICE_SECONDS) -> bool:
         """Wait for the work to end and tell whether it did. Whatever it raised is raised here."""
         deadline = Deadline(timeout)
-        while not self._done.wait(deadline.next_slice(every)):
-            if should_give_up() or deadline.has_passed():
-                return False
+        supervisors.add(me := threading.current_thread())
+        try:
+            while not self._done.wait(deadline.next_slice(every)):
+                if should_give_up() or deadline.has_passed():
+                    return False
+        finally:
+            supervisors.discard(me)
         self.thread.join()
         if self._crash is not None:
             raise self._crash

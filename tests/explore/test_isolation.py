@@ -423,6 +423,7 @@ class OptionTests(IsolationCase):
 
 class AsyncTestTests(IsolationCase, unittest.IsolatedAsyncioTestCase):
     async def test_both_kinds_of_agent_are_explored_from_an_async_test(self):
+        asyncio.get_running_loop().slow_callback_duration = float("inf")  # An exploration holds the loop.
         for build in (leaky_agents.request_parked_on_a_shared_object, leaky_agents.thread_local_under_asyncio):
             with self.subTest(build.__name__):
                 self.assertIn("interleaved", failure_of(self.explore, build, False))

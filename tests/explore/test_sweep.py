@@ -233,6 +233,8 @@ class OptionTests(SweepCase):
 
 class AsyncTestTests(SweepCase, unittest.IsolatedAsyncioTestCase):
     async def test_an_async_scenario_runs_on_virtual_time(self):
+        asyncio.get_running_loop().slow_callback_duration = float("inf")  # An exploration holds the loop.
+
         async def agent(keys):
             for key in keys:
                 with contextlib.suppress(Exception):

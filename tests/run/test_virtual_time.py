@@ -1,6 +1,7 @@
 """Each sleep here is far longer than the run's deadline, so a run that ends has skipped it."""
 
 import asyncio
+import contextvars
 import queue
 import selectors
 import socket
@@ -231,6 +232,32 @@ class TimeoutTests(VirtualTimeCase):
 
         self.assertEqual(self.run_virtually(agent), "done")
 
+    def test_a_worker_that_an_earlier_run_started_is_waited_for_and_shares_the_clock(self):
+        jobs = queue.Queue()
+
+        def serve():
+            for context, function, done in iter(jobs.get, None):
+                context.run(function)
+                done.set()
+
+        def on_the_worker(function):
+            while not jobs.not_empty._waiters:  # Until it is idle.
+                work(0.001)
+            jobs.put((contextvars.copy_context(), function, done := threading.Event()))
+            for _ in range(3):
+                time.sleep(HOUR)
+                if done.is_set():
+                    return
+
+        for is_virtual in (True, False):
+            with self.subTest(first_run_is_virtual=is_virtual):
+                worker = threading.Thread(target=serve)
+                run_once(lambda thread: thread.start(), worker, virtual_time=is_virtual)
+                self.assertTakesHours(1, lambda: on_the_worker(work))
+                self.assertTakesHours(2, lambda: on_the_worker(lambda: time.sleep(1.5 * HOUR)))
+                jobs.put(None)
+                worker.join()
+
     def test_none_fires_while_a_child_process_runs(self):
         agent = lambda: subprocess.run([sys.executable, "-c", ""], timeout=PATIENCE).returncode  # noqa: E731
         self.assertEqual(self.run_virtually(agent), 0)
@@ -299,6 +326,10 @@ class ContainmentTests(VirtualTimeCase):
             self.assertEqual(self.run_virtually(lambda: asyncio.sleep(HOUR, "woke")), "woke")
             self.assertEqual(time.time(), start)
         self.assertEqual(self.slots(), before)
+
+    def test_a_watched_sleep_is_recorded_and_skipped(self):
+        self.watch("time.sleep")
+        self.assertEventCount(self.runOnce(lambda _: time.sleep(HOUR), virtual_time=True), "tool.completed", 1)
 
     def test_a_mocked_sleep_is_left_to_its_owner(self):
         before = self.slots()
