@@ -125,8 +125,17 @@ class CheckTests(HarborTestCase, TestCase):
     def test_a_correct_agent_with_transactions_is_isolated(self):
         for number, agent in enumerate([careful, sync_to_async(careful), lambda t: asyncio.to_thread(careful, t)]):
             with self.subTest(agent=number):
-                self.assertIsolated(lambda agent=agent: agent, scope="tenant", max_scenarios=60)
+                self.assertIsolated(lambda agent=agent: agent, scope="tenant")
         self.assertEqual(texts(), [])
+
+    def test_no_caller_is_paused_inside_its_own_transaction(self):
+        def agent(text):
+            self.assertEqual(len(connection.savepoint_ids), depth)
+            with transaction.atomic():
+                return save("acme", text)
+
+        depth = len(connection.savepoint_ids) + 1
+        self.assertIsolated(lambda: agent, scope="tenant", families=["interleaved", "between_lines"])
 
     def test_a_query_without_the_tenant_is_caught(self):
         self.assertIn("reached", failure_of(self.assertIsolated, lambda: careless, scope="tenant"))

@@ -28,7 +28,7 @@ class ShapeTests(HarborTestCase, TestCase):
 
     def leaks(self, value):
         with self.assertNumQueries(0):
-            return find_leaks(self.runOnce(lambda _: value, identity=BOB))
+            return find_leaks(self.runOnce(lambda _: [value], identity=BOB))
 
     def test_the_leak_check_sees_what_is_loaded(self):
         notes, cookie = Note.objects, HttpResponse()
