@@ -95,6 +95,8 @@ class Run(Haltable):
     output: Any = None
     _error: BaseException | None = None
     _is_finished = False
+    _lent: tuple[Any, ...] = ()
+    """Escorts for the threads that it starts, where it runs on the test's own thread or loop."""
     _strand: "Strand | None" = None
     _site: Site | None = None
     _thread: threading.Thread | None = None

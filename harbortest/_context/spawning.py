@@ -112,8 +112,13 @@ def leave_jobs_behind(run: Run) -> None:
                 pools._threads_queues.pop(thread, None)  # type: ignore[attr-defined]
 
 
+def _escorts_here() -> Sequence[Escort]:
+    return _escorts.here or (run._lent if (run := current_strand().run) else ())
+
+
 def _prepare_escorts(job: Job | None) -> AbstractContextManager[None]:
-    return _accompany(_escorts.here, [escort.escort(job) for escort in _escorts.here])
+    escorts = _escorts_here()
+    return _accompany(escorts, [escort.escort(job) for escort in escorts])
 
 
 def _start_thread(start: Callable[[], None], thread: Any, args: Any, kwargs: Any) -> None:
@@ -126,7 +131,7 @@ def _start_thread(start: Callable[[], None], thread: Any, args: Any, kwargs: Any
         strand.has_outlived_run = True  # Between jobs, a pool's thread is nobody's.
     else:
         _enlist(strand, thread)
-        escort = _prepare_escorts(None) if _escorts.here else None
+        escort = _prepare_escorts(None) if _escorts_here() else None
     _carry(thread, strand, "starter", escort)
     try:
         return start()
@@ -139,7 +144,7 @@ def _start_thread(start: Callable[[], None], thread: Any, args: Any, kwargs: Any
 def _queue_job(init: Callable[..., None], item: Any, args: Any, kwargs: Any) -> None:
     # The work item, unlike the submitted function, spans the waking of whoever awaits the result.
     init(*args, **kwargs)
-    escort = _prepare_escorts(Job(sys._getframe(1).f_locals["self"], item.future)) if _escorts.here else None
+    escort = _prepare_escorts(Job(sys._getframe(1).f_locals["self"], item.future)) if _escorts_here() else None
     _carry(item, _origin(), "job", escort)
 
 

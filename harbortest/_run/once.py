@@ -181,6 +181,7 @@ async def run_once_async(
     function, limit = as_agent(agent), seconds("timeout", timeout)
     stack = _Stack(bus, redactor, catalog, identity, run_id, limits)
     with stack as run:
+        run._lent = tuple(framework_escorts())
         # A task of its own keeps the deadline outside an agent that swallows cancellation.
         task = asyncio.Task(perform(run, function, input))
         deadline = Deadline(limit)
@@ -202,6 +203,7 @@ def acting(run: Run) -> Iterator[Run]:
     before = in_context.get()
     in_context.set(begin(run, None, calling_site(1)))
     run._thread = threading.current_thread()
+    run._lent = tuple(framework_escorts())
     try:
         yield run
     except Stopped as stopped:
