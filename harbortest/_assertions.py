@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from typing_extensions import Unpack
 
 from ._arguments import several
-from ._checks.asserting import raise_assertion, report
+from ._checks.asserting import check_leaks, raise_assertion, report
 from ._checks.canaries import canary
 from ._checks.failure import Failure, Log, all_events
-from ._checks.leak_report import check_no_leaks
 from ._checks.leaks import LeakOptions
 from ._checks.sequence import check_count, check_sequence
 from ._events.event import Event
@@ -60,7 +59,7 @@ class Assertions(ABC):
 
     def assert_no_leaks(self, log: Log | None = None, *, msg: object = None, **options: Unpack[LeakOptions]) -> None:
         """Do as :func:`assert_no_leaks` does, by default on the whole test's log."""
-        report(check_no_leaks(self.event_log if log is None else log, **options), msg, self._fail)
+        report(check_leaks(self.event_log if log is None else log, options), msg, self._fail)
 
     def assert_isolated(
         self,

@@ -3,11 +3,16 @@
 A slot is patched once however many users it has, and restored only while it still holds ours.
 """
 
+import functools
+import inspect
 import threading
 from collections.abc import Callable, Iterable
+from types import CodeType
 from typing import Any, TypeAlias
 
 import wrapt
+
+from ._trampoline import code_calling, copy_of
 
 Wrapper: TypeAlias = Callable[[Any, Any, tuple[Any, ...], dict[str, Any]], Any]
 
@@ -81,12 +86,45 @@ def restore_uncovered() -> None:
         del _covered[:-100]  # One that was overwritten for good never comes back.
 
 
+class Detour:
+    """Routes a Python function's calls through ``wrapper(function, *args, **kwargs)``, for one group.
+
+    It is for the patches that each run makes. Swapping code that was prepared once costs a tenth of
+    what replacing a class's attribute does, since that also clears the interpreter's caches.
+    """
+
+    def __init__(self, function: Any, wrapper: Callable[..., Any]) -> None:
+        self._function = inspect.unwrap(function)
+        self._own_code = self._function.__code__
+        self._detour = functools.partial(wrapper, copy_of(self._function))
+
+    @functools.cached_property
+    def _code(self) -> CodeType:
+        return code_calling(self, self._function)
+
+    def receive(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Take a call of the function."""
+        return self._detour(*args, **kwargs)
+
+    def apply(self) -> "Detour":
+        """Put the detour in place."""
+        self._function.__code__ = self._code
+        return self
+
+    def release(self) -> None:
+        """Restore the function, if its code is still ours."""
+        if self._function.__code__ is self._code:
+            self._function.__code__ = self._own_code
+
+
 class PatchGroup:
     """Patches that are in place while any thread is inside a ``with`` block on the group."""
 
-    def __init__(self, install: Callable[[], Iterable[Patch]], after: Callable[[], None] | None = None) -> None:
+    def __init__(
+        self, install: Callable[[], Iterable[Patch | Detour]], after: Callable[[], None] | None = None
+    ) -> None:
         self._install, self._after = install, after
-        self._patches: list[Patch] = []
+        self._patches: list[Patch | Detour] = []
         self._users = 0
 
     def __enter__(self) -> None:

@@ -8,7 +8,6 @@ from typing_extensions import Unpack
 
 from .._events.patterns import Entry, PatternLike
 from .failure import Failure, Log
-from .leak_report import check_no_leaks
 from .leaks import LeakOptions
 from .sequence import check_count, check_sequence
 
@@ -39,6 +38,13 @@ def _write_page(failure: Failure) -> str:
         return f"\n\nNo report could be written in HARBORTEST_REPORT_DIR: {error}"
 
 
+def check_leaks(log: Log, options: LeakOptions) -> Failure | None:
+    """Run the leak check, which is loaded at its first use."""
+    from .leak_report import check_no_leaks
+
+    return check_no_leaks(log, **options)
+
+
 def assert_sequence(log: Log, want: Iterable[Entry], msg: object = None) -> None:
     """Fail unless ``want`` is an ordered subsequence of ``log``: other events may come between.
 
@@ -58,4 +64,4 @@ def assert_no_leaks(log: Log, *, msg: object = None, **options: Unpack[LeakOptio
 
     A log in which no event has an identity also fails, since nothing was checked.
     """
-    report(check_no_leaks(log, **options), msg)
+    report(check_leaks(log, options), msg)

@@ -15,7 +15,8 @@ from .._identity import SCOPES, Identity
 from .canaries import CANDIDATE, Owners, is_whole
 from .contents import Contents
 from .failure import Failure, all_events, labelled, plural
-from .leaks import CONTENT, FORGED, PAYLOAD, RUN_ID, Leak, LeakOptions, LeakSearch
+from .leak_search import LeakSearch
+from .leaks import CONTENT, FORGED, PAYLOAD, RUN_ID, Leak, LeakOptions
 
 _MOST_IN_DETAIL = 3
 _MOST_LISTED = 1000

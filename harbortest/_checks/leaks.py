@@ -1,20 +1,18 @@
-"""Finds every place where one caller's data reached another."""
+"""Leaks as a user asks for them and gets them."""
 
-import functools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from typing_extensions import TypedDict
 
-from .._arguments import several
-from .._events.event import AUDIT, Event
-from .._events.patterns import PatternLike, as_pattern
-from .._identity import Identity, are_apart, ids_guarded_by
-from .canaries import Owners, canary_of, guarded_part
-from .contents import Contents, Path, format_path, steps_of
+from .._events.event import Event
+from .._events.patterns import PatternLike
+from .._identity import Identity
 from .failure import Log, all_events
-from .scanning import Hit, PrivateStrings, search
+
+if TYPE_CHECKING:
+    from .scanning import Hit
 
 RUN_ID, PAYLOAD, FORGED, CONTENT = "run-id cross-talk", "payload cross-talk", "forged tag", "content"
 
@@ -42,143 +40,10 @@ class Leak:
     receiver: Identity | None
     """Whom it reached. ``None`` where a shared worker mixed it with an unknown caller's."""
     _steps: list[object] = field(default_factory=list, repr=False, compare=False)
-    _hit: Hit | None = field(default=None, repr=False, compare=False)
+    _hit: "Hit | None" = field(default=None, repr=False, compare=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Leak, (self.kind, self.event, self.path, self.owner, self.receiver)  # The rest is unredacted.
-
-
-class _Sighting(NamedTuple):
-    """Somebody's data in an event that belongs to nobody."""
-
-    hashes: str
-    path: Path
-    owner: Identity | None
-    hit: Hit | None
-
-
-class LeakSearch:
-    """Applies the four rules to some events. :func:`find_leaks` describes the arguments."""
-
-    def __init__(
-        self,
-        events: list[Event],
-        *,
-        scope: str = "session",
-        private: Mapping[Any, Iterable[object]] | None = None,
-        ignore: Iterable[PatternLike] | PatternLike = (),
-    ) -> None:
-        self._guarded = ids_guarded_by(scope)
-        self._private = None if private is None else PrivateStrings(private)
-        ignored = [as_pattern(pattern) for pattern in several(ignore)]
-        self.callers = dict.fromkeys(filter(None, (event._identity for event in events)))
-        self.has_seen_canary = False
-        self._owners = Owners(self.callers, self._guarded)
-        self._events = events
-        self._judged = [
-            event
-            for event in events
-            if event._type != AUDIT and not (ignored and any(p.matches(event) for p in ignored))
-        ]
-        self._receivers = {event: _receiver_of(event) for event in self._judged}
-        self._sightings: dict[Event, list[_Sighting]] = {}
-        self._view_of = functools.cache(lambda event: event.payload)  # One event may hold many leaks.
-        self.has_receiver = any(event._identity for event in self._judged)
-
-    def leaks(self) -> list[Leak]:
-        """Return the leaks, in the order of their events."""
-        contents = Contents(self.callers, reads_all=self._private is not None)
-        for event, receiver in self._receivers.items():
-            contents.add(event, (event._run_id, receiver) if receiver else event)
-        found = [*self._in_tags(), *self._in_identities(contents), *self._in_text(contents), *self._in_shared_events()]
-        unique: dict[object, Leak] = {}
-        for leak in found:
-            unique.setdefault((leak.event, leak.kind, leak.owner, *map(id, leak._steps)), leak)
-        if len(unique) < 2:
-            return list(unique.values())
-        rows = {event: row for row, event in enumerate(self._judged)}
-        return sorted(unique.values(), key=lambda leak: rows[leak.event])
-
-    def _in_tags(self) -> Iterator[Leak]:
-        owners: dict[str | None, Identity] = {}
-        for event in self._events:
-            if event._strand.run is not None:
-                owners.setdefault(event._strand.run.run_id, event._strand.run.identity)
-        for event in sorted(self._events, key=lambda event: event._type != "run.started"):
-            if event._identity is not None:
-                owners.setdefault(event._run_id, event._identity)
-        for event in self._judged:
-            tag, run = event._identity, event._strand.run
-            if tag is None:
-                continue
-            is_shared = run is not None and event._strand.is_shared()
-            has_default_id = is_shared and run is not None and event._run_id == run.run_id
-            if (
-                event._run_id is not None
-                and not has_default_id
-                and are_apart(owners[event._run_id], tag, self._guarded)
-            ):
-                yield Leak(RUN_ID, event, "run_id", owners[event._run_id], tag)
-            if run is not None and not is_shared and are_apart(run.identity, tag, self._guarded):
-                yield Leak(FORGED, event, "identity", run.identity, tag)
-
-    def _in_identities(self, contents: Contents) -> Iterator[Leak]:
-        for event, path, identity in contents.identities:
-            receiver = self._receivers[event]
-            if receiver is None:
-                self._sight(event, canary_of(identity._texts), path, identity, None)
-            elif are_apart(identity, receiver, self._guarded):
-                yield self._leak(PAYLOAD, event, path, identity, receiver, None)
-
-    def _in_text(self, contents: Contents) -> Iterator[Leak]:
-        for column in (*contents.columns, contents.keys):
-            for index, hit in search(column.pieces, self._private, may_be_chunks=column is not contents.keys):
-                event, path = column.places[index]
-                if event._type == "run.started":
-                    continue
-                receiver = self._receivers[event]
-                if self._private is not None and hit.form == "private":
-                    owners = self._private.owners[hit.found]
-                    if receiver is None:
-                        self._sight(event, canary_of(owners[0]._texts) * (len(owners) == 1), path, owners[0], hit)
-                    elif all(are_apart(owner, receiver, self._guarded) for owner in owners):
-                        yield self._leak(CONTENT, event, path, owners[0], receiver, hit)
-                    continue
-                self.has_seen_canary = True
-                if receiver is None:
-                    if self._owners.is_canary(hit.found):
-                        self._sight(event, hit.found, path, self._owners.owner(hit.found), hit)
-                elif self._owners.is_foreign(hit.found, receiver, hit.may_run_on):
-                    yield self._leak(CONTENT, event, path, self._owners.owner(hit.found), receiver, hit)
-
-    def _sight(self, event: Event, canary: str, path: Path, owner: Identity | None, hit: Hit | None) -> None:
-        if canary:
-            self._sightings.setdefault(event, []).append(
-                _Sighting(guarded_part(canary, self._guarded), path, owner, hit)
-            )
-
-    def _in_shared_events(self) -> Iterator[Leak]:
-        for event, sightings in self._sightings.items():
-            # The most exact sighting, and of those the last: new data is usually added after old.
-            served = max(reversed(sightings), key=lambda sighting: len(sighting.hashes))
-            for other in sightings:
-                if not served.hashes.startswith(other.hashes):
-                    yield self._leak(
-                        CONTENT if other.hit else PAYLOAD, event, other.path, other.owner, served.owner, other.hit
-                    )
-
-    def _leak(
-        self, kind: str, event: Event, path: Path, owner: Identity | None, receiver: Identity | None, hit: Hit | None
-    ) -> Leak:
-        steps = steps_of(path)
-        return Leak(kind, event, format_path(steps, self._view_of(event)) or "payload", owner, receiver, steps, hit)
-
-
-def _receiver_of(event: Event) -> Identity | None:
-    """Return whom an event's data reaches. A shared worker's tag only says who started the worker."""
-    run = event._strand.run
-    is_default_tag = run is not None and event._identity is run.identity
-    return None if is_default_tag and event._strand.is_shared() else event._identity
 
 
 def find_leaks(
@@ -194,4 +59,6 @@ def find_leaks(
     :param private: For each identity, strings that no other caller may receive. Canaries need no listing.
     :param ignore: Patterns of events that are shared by design.
     """
+    from .leak_search import LeakSearch  # Its patterns are slow to compile, and every test pays for imports.
+
     return LeakSearch(all_events(log), scope=scope, private=private, ignore=ignore).leaks()

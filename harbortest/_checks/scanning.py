@@ -54,13 +54,25 @@ def _windows(text: str, needle: re.Pattern[str], gap: re.Pattern[str]) -> Iterat
         yield found.start(), gap.sub("", text[found.start() : found.start() + _WINDOW])
 
 
-def find_canaries(text: str) -> Iterator[Hit]:
-    """Yield what may be a canary: in any letter case, in base64 or in hex."""
-    # Only ASCII is lowered, since other letters may change the text's length.
-    lowered = text.lower() if text.isascii() else text.encode("ascii", "replace").lower().decode()
-    if PREFIX in lowered:
-        for candidate in CANDIDATE.finditer(lowered):
-            yield _hit(candidate.start(), candidate, None)
+def lower(text: str) -> str:
+    """Lower only ASCII letters, since others may change the text's length."""
+    return text.lower() if text.isascii() else text.encode("ascii", "replace").lower().decode()
+
+
+def has_encoded_canary(text: str) -> bool:
+    """Tell whether it is worth searching any part of ``text`` for canaries in base64 or hex."""
+    return next(_find_encoded(text, lower(text)), None) is not None
+
+
+def _find_canaries(text: str, may_be_encoded: bool) -> Iterator[Hit]:
+    lowered = lower(text)
+    for candidate in CANDIDATE.finditer(lowered):
+        yield _hit(candidate.start(), candidate, None)
+    if may_be_encoded:
+        yield from _find_encoded(text, lowered)
+
+
+def _find_encoded(text: str, lowered: str) -> Iterator[Hit]:
     for needle in _HEX_NEEDLES:
         for offset, window in _windows(lowered, needle, _HEX_GAP):
             digits = _HEX_DIGITS.match(window)
@@ -114,12 +126,16 @@ class PrivateStrings:
             offset += len(found) or 1
 
 
-def search(pieces: list[str], private: PrivateStrings | None, may_be_chunks: bool) -> Iterator[tuple[int, Hit]]:
+def search(
+    pieces: list[str], private: PrivateStrings | None, may_be_chunks: bool, may_be_encoded: bool
+) -> Iterator[tuple[int, Hit]]:
     """Yield each hit with the index of the piece in which it starts, and its offset in that piece."""
     seen: set[tuple[int, int, str]] = set()
     for joint in ("\0", "") if may_be_chunks and len(pieces) > 1 else ("\0",):
         text = joint.join(pieces)
-        hits: Iterable[Hit] = itertools.chain(find_canaries(text), private.find(text) if private else ())
+        hits: Iterable[Hit] = itertools.chain(
+            _find_canaries(text, may_be_encoded), private.find(text) if private else ()
+        )
         starts: list[int] = []
         for hit in hits:
             starts = starts or [0, *itertools.accumulate(len(piece) + len(joint) for piece in pieces)]

@@ -9,6 +9,7 @@ class _Real:
         self.monotonic: Callable[[], float] = time.monotonic
         self.time: Callable[[], float] = time.time
         self.sleep: Callable[[float], None] = time.sleep
+        self.functions = vars(time).copy()
 
 
 real = _Real()

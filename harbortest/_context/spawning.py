@@ -7,6 +7,7 @@ lost-context bugs, which production won't do.
 import asyncio
 import sys
 import threading
+import traceback
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -121,11 +122,11 @@ def _prepare_escorts(job: Job | None) -> AbstractContextManager[None]:
     return _accompany(escorts, [escort.escort(job) for escort in escorts])
 
 
-def _start_thread(start: Callable[[], None], thread: Any, args: Any, kwargs: Any) -> None:
+def _start_thread(start: Callable[[Any], None], thread: Any) -> None:
     if type(thread) is SelfTagging and not _escorts.here and current_strand().run is None:
-        return start()
+        return start(thread)
     if thread.ident is not None:  # It can't start again.
-        return start()
+        return start(thread)
     strand, escort = _branch(_origin()), None
     if getattr(thread, "_target", None) is pools._worker:
         strand.has_outlived_run = True  # Between jobs, a pool's thread is nobody's.
@@ -134,21 +135,27 @@ def _start_thread(start: Callable[[], None], thread: Any, args: Any, kwargs: Any
         escort = _prepare_escorts(None) if _escorts_here() else None
     _carry(thread, strand, "starter", escort)
     try:
-        return start()
+        return start(thread)
     except RuntimeError:
         del thread.run
         with escort or nullcontext():  # Its escorts must not go on expecting it.
             raise
 
 
-def _queue_job(init: Callable[..., None], item: Any, args: Any, kwargs: Any) -> None:
+def _queue_job(init: Callable[..., None], item: Any, /, *args: Any, **kwargs: Any) -> None:
     # The work item, unlike the submitted function, spans the waking of whoever awaits the result.
-    init(*args, **kwargs)
-    escort = _prepare_escorts(Job(sys._getframe(1).f_locals["self"], item.future)) if _escorts_here() else None
+    init(item, *args, **kwargs)
+    escort = _prepare_escorts(Job(_submitting_pool(), item.future)) if _escorts_here() else None
     _carry(item, _origin(), "job", escort)
 
 
-def _create_task(create: Callable[..., Any], loop: Any, args: Any, kwargs: Any) -> Any:
+def _submitting_pool() -> ThreadPoolExecutor:
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()) if frame.f_globals is vars(pools))
+    pool: ThreadPoolExecutor = next(frame for frame in frames if frame.f_code.co_name == "submit").f_locals["self"]
+    return pool
+
+
+def _create_task(create: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     context = kwargs.get("context")
     parent = in_context.get() if context is None else context.get(in_context, NOBODY)
     if parent.run is None:
@@ -168,10 +175,9 @@ def _create_task(create: Callable[..., Any], loop: Any, args: Any, kwargs: Any) 
     return task
 
 
-def follow_spawned_work() -> list[_patches.Patch]:
-    """Make the patches that tag new threads, jobs and tasks."""
-    return [
-        _patches.wrap(threading.Thread, "start", _start_thread),
-        _patches.wrap(pools._WorkItem, "__init__", _queue_job),
-        _patches.wrap(asyncio.BaseEventLoop, "create_task", _create_task),
-    ]
+DETOURS = [
+    _patches.Detour(threading.Thread.start, _start_thread),
+    _patches.Detour(pools._WorkItem.__init__, _queue_job),
+    _patches.Detour(asyncio.BaseEventLoop.create_task, _create_task),
+]
+"""The patches that tag new threads, jobs and tasks."""

@@ -8,7 +8,7 @@ from .. import _patches
 from .._context.current import current_strand, raise_no_run, stage_of
 from .._context.run import Run, Strand
 from .._context.sites import Site, calling_site
-from .._context.spawning import follow_spawned_work
+from .._context.spawning import DETOURS
 from .bus import raise_closed
 from .snapshot import snapshot
 
@@ -35,12 +35,12 @@ def _record(strand: Strand, run: Run, type: str, payload: dict[str, Any], site: 
     return bool(stage and stage.bus._deliver(type, data, None, None, strand, site))
 
 
-def _call_handlers(call_handlers: Callable[..., None], logger: Any, args: Any, kwargs: Any) -> None:
+def _call_handlers(call_handlers: Callable[..., None], logger: logging.Logger, record: logging.LogRecord) -> None:
     # Handlers go first, since their filters add to the record.
-    call_handlers(*args, **kwargs)
+    call_handlers(logger, record)
     strand = current_strand()
     if strand.run is not None:
-        _record(strand, strand.run, "log.record", _describe(*args, **kwargs), calling_site(1))
+        _record(strand, strand.run, "log.record", _describe(record), calling_site(1))
 
 
 def _describe(record: logging.LogRecord) -> dict[str, Any]:
@@ -54,7 +54,6 @@ def _describe(record: logging.LogRecord) -> dict[str, Any]:
     return {"logger": record.name, "level": record.levelname, "message": message, "extra": extra}
 
 
-recording = _patches.PatchGroup(
-    lambda: [*follow_spawned_work(), _patches.wrap(logging.Logger, "callHandlers", _call_handlers)]
-)
+_detours = [*DETOURS, _patches.Detour(logging.Logger.callHandlers, _call_handlers)]
+recording = _patches.PatchGroup(lambda: map(_patches.Detour.apply, _detours))
 """The patches that every run and open test needs."""

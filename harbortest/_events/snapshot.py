@@ -1,6 +1,7 @@
 """Copies a value into plain data, so that later changes to it can't rewrite the log."""
 
 from collections.abc import Callable
+from itertools import chain
 from typing import Any
 
 from .._context.run import DEFAULT_LIMITS, Run
@@ -9,6 +10,8 @@ from .shapes import as_it_is, by_type, plain_object, reader_for
 
 ATOMS = frozenset({str, int, float, bool, type(None), bytes})
 
+_ONLY_DICTS = {dict}
+_WIDEST_FLAT_ROW = 32
 _OBJECT_LEVELS = 5
 _AROUND_OBJECTS = 0  # In the table of copies, where no id() can be.
 
@@ -50,7 +53,10 @@ def _copy(value: Any, copies: dict[object, Any], levels: int, objects: int) -> A
                     copy[name] = _copy(item, copies, levels - 1, objects)
         elif kind is list or kind is tuple:
             copy = list(value)
-            if not ATOMS.issuperset(map(type, copy)):
+            kinds = set(map(type, copy))
+            if kinds == _ONLY_DICTS and levels and (rows := _copy_flat_rows(copy)):
+                copy = rows
+            elif not kinds <= ATOMS:
                 for index, item in enumerate(copy):
                     if type(item) not in ATOMS:
                         copy[index] = _copy(item, copies, levels - 1, objects)
@@ -72,6 +78,14 @@ def _copy(value: Any, copies: dict[object, Any], levels: int, objects: int) -> A
     return copy
 
 
+def _copy_flat_rows(rows: list[dict[Any, Any]]) -> list[dict[Any, Any]] | None:
+    """Copy small dicts of atoms, such as a prompt's messages, with no Python step for each."""
+    if max(map(len, rows)) > _WIDEST_FLAT_ROW:  # One wide dict may be there many times.
+        return None
+    copies = list(map(dict.copy, rows))
+    return copies if ATOMS.issuperset(map(type, chain.from_iterable(map(dict.values, copies)))) else None
+
+
 def _copy_object(value: Any, copies: dict[object, Any], levels: int, objects: int) -> Any:
     kind = type(value)
     is_set = kind is set or kind is frozenset
@@ -86,6 +100,8 @@ def _copy_object(value: Any, copies: dict[object, Any], levels: int, objects: in
         content = read(value)
     except RecursionError:  # The object's own code is at fault, not the payload's depth.
         return by_type(value)
+    if type(content) is dict and read is not plain_object and ATOMS.issuperset(map(type, content.values())):
+        return content.copy()
     copies[-id(content)] = content  # Kept alive, or its id could be given to another object.
     copy = _copy(content, copies, levels, objects)
     if is_set:

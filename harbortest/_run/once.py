@@ -4,7 +4,7 @@ import asyncio
 import contextvars
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 from unittest import SkipTest
 
@@ -22,11 +22,10 @@ from .._events.text import printable_lines
 from .._events.timeline import name_of, timeline
 from .._identity import IdentityLike
 from .._tools.catalog import ToolCatalog
-from .clock import clocks
+from .clock import Clock, clocks
 from .deadline import Deadline, whereabouts
 from .lifecycle import abandon, as_agent, begin, check_part, finish, new_run, perform
 from .result import RunResult, typed_by_agent
-from .virtual_time import new_clock
 from .worker import Worker, drive, framework_escorts, put_down
 
 _NOTE = "harbortest: the run's events"
@@ -93,6 +92,12 @@ class _Stack:
         raise error
 
 
+def _new_clock(run: Run) -> AbstractContextManager[Clock]:
+    from .virtual_time import new_clock  # Few tests need it, and all pay for imports.
+
+    return new_clock(run._stage)
+
+
 def describe_hang(run: Run, timeout: float) -> str:
     """Say where an agent is that has passed its deadline."""
     stack = printable_lines(redact_text(whereabouts(run), run.bus._redactor))
@@ -148,7 +153,7 @@ def run_once(
             this_thread.starter = before
 
     needs_clock = virtual_time and threading.get_ident() not in clocks
-    with stack as run, new_clock(run._stage) if needs_clock else _NOTHING as clock:
+    with stack as run, _new_clock(run) if needs_clock else _NOTHING as clock:
         escorts = framework_escorts()
         if clock is not None:
             escorts.append(clock)

@@ -14,6 +14,7 @@ from typing import Any
 
 from .. import _patches
 from .._context.current import in_context
+from .._context.real import real
 from .._context.run import Stage
 from .._tools.watch import junctions
 from .clock import Clock, Signal, Wait, clocks, guests
@@ -23,7 +24,7 @@ _UNITS_PER_SECOND = {
     for name in ("time", "monotonic", "perf_counter")
     for suffix, scale in (("", 1), ("_ns", 10**9))
 }
-_ORIGINALS = {name: getattr(time, name) for name in (*_UNITS_PER_SECOND, "sleep")}
+_ORIGINALS = {name: real.functions[name] for name in (*_UNITS_PER_SECOND, "sleep")}
 _LEFT_ALONE = ("harbortest.", "freezegun", "time_machine")
 
 

@@ -1,27 +1,13 @@
-"""Compiles functions that have the same parameters as another."""
+"""Names the arguments of a call."""
 
-import functools
 from collections.abc import Callable, Iterable
-from inspect import Parameter, Signature, signature
+from inspect import Parameter, signature
 from typing import Any, TypeAlias
+
+from .._trampoline import define, header
 
 Binder: TypeAlias = Callable[..., dict[str, Any]]
 """Takes a call's arguments and returns them by parameter name."""
-
-FILENAME = "<harbortest>"
-
-
-def header(parameters: Iterable[Parameter]) -> str:
-    """Return a parameter list as source code, without defaults or annotations."""
-    return str(Signature([Parameter(each.name, each.kind) for each in parameters]))
-
-
-@functools.lru_cache(maxsize=1024)
-def define(source: str) -> Any:
-    """Return the function named ``make`` that ``source`` defines."""
-    namespace: dict[str, Any] = {}
-    exec(compile(source, FILENAME, "exec"), namespace)
-    return namespace["make"]
 
 
 def bind_loosely(*args: Any, **kwargs: Any) -> dict[str, Any]:

@@ -16,12 +16,12 @@ from .._context.current import current_strand
 from .._context.run import Stage
 from .._context.sites import calling_site
 from .._errors import did_you_mean
+from .._trampoline import code_calling, copy_of
 from .call import Call
 from .failures import ErrorSource
 from .path import call_async, call_sync
 from .signatures import bind_loosely
 from .spec import ToolSpec
-from .trampoline import code_calling, copy_of
 
 EVERY_INSTANCE = object()
 

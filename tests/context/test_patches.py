@@ -15,8 +15,9 @@ from ..tools import shop
 def process_state():
     """Return all that the kit might leave changed."""
     owners = threading.Thread, thread._WorkItem, asyncio.BaseEventLoop, logging.Logger, shop
-    slots = [{name: id(value) for name, value in vars(owner).items()} for owner in owners]
-    return slots, shop.get_order.__code__, set(threading.enumerate()), list(logging.root.handlers)
+    values = [(name, value) for owner in owners for name, value in vars(owner).items()]
+    slots = [(name, id(value), getattr(value, "__code__", None)) for name, value in values]
+    return slots, set(threading.enumerate()), list(logging.root.handlers)
 
 
 class PatchTests(unittest.TestCase):

@@ -4,12 +4,12 @@ Patching a module's attribute would miss from-imports, dicts of tools and framew
 function at import time. The stand-in code has the same parameters, kind and free variables.
 """
 
+import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from inspect import Parameter, Signature
 from types import CodeType, FunctionType
 from typing import Any, Protocol
-
-from .signatures import define, header
 
 _PLACEHOLDER = "the receiver goes here"
 
@@ -36,6 +36,19 @@ class Receiver(Protocol):
 
     def receive(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Return what the function would."""
+
+
+def header(parameters: Iterable[Parameter]) -> str:
+    """Return a parameter list as source code, without defaults or annotations."""
+    return str(Signature([Parameter(each.name, each.kind) for each in parameters]))
+
+
+@functools.lru_cache(maxsize=1024)
+def define(source: str) -> Any:
+    """Return the function named ``make`` that ``source`` defines."""
+    namespace: dict[str, Any] = {}
+    exec(compile(source, "<harbortest>", "exec"), namespace)
+    return namespace["make"]
 
 
 def copy_of(function: FunctionType) -> Callable[..., Any]:

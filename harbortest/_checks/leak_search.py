@@ -1,0 +1,162 @@
+"""The rules by which one caller's data counts as having reached another."""
+
+import functools
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from .._arguments import several
+from .._events.event import AUDIT, Event
+from .._events.patterns import PatternLike, as_pattern
+from .._identity import Identity, are_apart, ids_guarded_by
+from .canaries import CANDIDATE, PREFIX, Owners, canary_of, guarded_part
+from .contents import Column, Contents, Path, format_path, steps_of
+from .leaks import CONTENT, FORGED, PAYLOAD, RUN_ID, Leak
+from .scanning import Hit, PrivateStrings, has_encoded_canary, lower, search
+
+
+class _Sighting(NamedTuple):
+    """Somebody's data in an event that belongs to nobody."""
+
+    hashes: str
+    path: Path
+    owner: Identity | None
+    hit: Hit | None
+
+
+class LeakSearch:
+    """Applies the four rules to some events. :func:`find_leaks` describes the arguments."""
+
+    def __init__(
+        self,
+        events: list[Event],
+        *,
+        scope: str = "session",
+        private: Mapping[Any, Iterable[object]] | None = None,
+        ignore: Iterable[PatternLike] | PatternLike = (),
+    ) -> None:
+        self._guarded = ids_guarded_by(scope)
+        self._private = None if private is None else PrivateStrings(private)
+        ignored = [as_pattern(pattern) for pattern in several(ignore)]
+        self.callers = dict.fromkeys(filter(None, (event._identity for event in events)))
+        self.has_seen_canary = False
+        self._owners = Owners(self.callers, self._guarded)
+        self._events = events
+        self._judged = [
+            event
+            for event in events
+            if event._type != AUDIT and not (ignored and any(p.matches(event) for p in ignored))
+        ]
+        self._receivers = {event: _receiver_of(event) for event in self._judged}
+        self._sightings: dict[Event, list[_Sighting]] = {}
+        self._view_of = functools.cache(lambda event: event.payload)  # One event may hold many leaks.
+        self.has_receiver = any(event._identity for event in self._judged)
+
+    def leaks(self) -> list[Leak]:
+        """Return the leaks, in the order of their events."""
+        contents = Contents(self.callers, reads_all=self._private is not None)
+        for event, receiver in self._receivers.items():
+            contents.add(event, (event._run_id, receiver) if receiver else event)
+        found = [*self._in_tags(), *self._in_identities(contents), *self._in_text(contents), *self._in_shared_events()]
+        unique: dict[object, Leak] = {}
+        for leak in found:
+            unique.setdefault((leak.event, leak.kind, leak.owner, *map(id, leak._steps)), leak)
+        if len(unique) < 2:
+            return list(unique.values())
+        rows = {event: row for row, event in enumerate(self._judged)}
+        return sorted(unique.values(), key=lambda leak: rows[leak.event])
+
+    def _in_tags(self) -> Iterator[Leak]:
+        owners: dict[str | None, Identity] = {}
+        for event in self._events:
+            if event._strand.run is not None:
+                owners.setdefault(event._strand.run.run_id, event._strand.run.identity)
+        for event in sorted(self._events, key=lambda event: event._type != "run.started"):
+            if event._identity is not None:
+                owners.setdefault(event._run_id, event._identity)
+        for event in self._judged:
+            tag, run = event._identity, event._strand.run
+            if tag is None:
+                continue
+            is_shared = run is not None and event._strand.is_shared()
+            has_default_id = is_shared and run is not None and event._run_id == run.run_id
+            if (
+                event._run_id is not None
+                and not has_default_id
+                and are_apart(owners[event._run_id], tag, self._guarded)
+            ):
+                yield Leak(RUN_ID, event, "run_id", owners[event._run_id], tag)
+            if run is not None and not is_shared and are_apart(run.identity, tag, self._guarded):
+                yield Leak(FORGED, event, "identity", run.identity, tag)
+
+    def _in_identities(self, contents: Contents) -> Iterator[Leak]:
+        for event, path, identity in contents.identities:
+            receiver = self._receivers[event]
+            if receiver is None:
+                self._sight(event, canary_of(identity._texts), path, identity, None)
+            elif are_apart(identity, receiver, self._guarded):
+                yield self._leak(PAYLOAD, event, path, identity, receiver, None)
+
+    def _in_text(self, contents: Contents) -> Iterator[Leak]:
+        texts = {column: "".join(column.pieces) for column in (*contents.columns, contents.keys)}
+        may_be_encoded = has_encoded_canary("\0".join(texts.values()))
+        for column, text in texts.items():
+            is_one_speakers = column is not contents.keys
+            if is_one_speakers and not may_be_encoded and not self._private and self._is_plainly_clean(column, text):
+                continue
+            for index, hit in search(column.pieces, self._private, is_one_speakers, may_be_encoded):
+                event, path = column.places[index]
+                if event._type == "run.started":
+                    continue
+                receiver = self._receivers[event]
+                if self._private is not None and hit.form == "private":
+                    owners = self._private.owners[hit.found]
+                    if receiver is None:
+                        self._sight(event, canary_of(owners[0]._texts) * (len(owners) == 1), path, owners[0], hit)
+                    elif all(are_apart(owner, receiver, self._guarded) for owner in owners):
+                        yield self._leak(CONTENT, event, path, owners[0], receiver, hit)
+                    continue
+                self.has_seen_canary = True
+                if receiver is None:
+                    if self._owners.is_canary(hit.found):
+                        self._sight(event, hit.found, path, self._owners.owner(hit.found), hit)
+                elif self._owners.is_foreign(hit.found, receiver, hit.may_run_on):
+                    yield self._leak(CONTENT, event, path, self._owners.owner(hit.found), receiver, hit)
+
+    def _is_plainly_clean(self, column: Column, text: str) -> bool:
+        """Tell quickly whether a column holds no canary but its receiver's own, as nearly all do."""
+        text = lower(text)
+        if PREFIX not in text:
+            return True
+        event = column.places[0][0]
+        receiver = self._receivers[event]
+        self.has_seen_canary |= event._type != "run.started" and CANDIDATE.search(text) is not None
+        return receiver is not None and text.count(PREFIX) == text.count(canary_of(receiver._texts))
+
+    def _sight(self, event: Event, canary: str, path: Path, owner: Identity | None, hit: Hit | None) -> None:
+        if canary:
+            self._sightings.setdefault(event, []).append(
+                _Sighting(guarded_part(canary, self._guarded), path, owner, hit)
+            )
+
+    def _in_shared_events(self) -> Iterator[Leak]:
+        for event, sightings in self._sightings.items():
+            # The most exact sighting, and of those the last: new data is usually added after old.
+            served = max(reversed(sightings), key=lambda sighting: len(sighting.hashes))
+            for other in sightings:
+                if not served.hashes.startswith(other.hashes):
+                    yield self._leak(
+                        CONTENT if other.hit else PAYLOAD, event, other.path, other.owner, served.owner, other.hit
+                    )
+
+    def _leak(
+        self, kind: str, event: Event, path: Path, owner: Identity | None, receiver: Identity | None, hit: Hit | None
+    ) -> Leak:
+        steps = steps_of(path)
+        return Leak(kind, event, format_path(steps, self._view_of(event)) or "payload", owner, receiver, steps, hit)
+
+
+def _receiver_of(event: Event) -> Identity | None:
+    """Return whom an event's data reaches. A shared worker's tag only says who started the worker."""
+    run = event._strand.run
+    is_default_tag = run is not None and event._identity is run.identity
+    return None if is_default_tag and event._strand.is_shared() else event._identity
