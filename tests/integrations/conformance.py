@@ -7,11 +7,13 @@ A framework's test module fills in an :class:`Adapter`, and then says::
 """
 
 import inspect
+import runpy
 from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple
 
 from harbortest import called, canary, current_run
-from tests.support import ANN
+from tests.support import ANN, run_case
 
 
 class Built(NamedTuple):
@@ -74,6 +76,14 @@ ANSWER = "order for 17 | refunded 17 | sent 17"
 def calls_in(result):
     """Return the type and name of each tool and model event of a run."""
     return [(event.type, event.payload["tool"]) for event in result.log if event.type.startswith(("tool.", "model."))]
+
+
+def run_example(test, name):
+    """Run a framework's example from the manual, and fail ``test`` unless it passes."""
+    path = Path(__file__).parents[2] / f"docs/examples/frameworks/test_{name}_example.py"
+    result = run_case(runpy.run_path(str(path))["SupportTests"])
+    test.assertGreater(result.testsRun, 0)
+    test.assertEqual(result.errors + result.failures, [])
 
 
 def tenant_and_user():
