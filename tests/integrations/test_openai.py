@@ -1,10 +1,11 @@
+# ruff: noqa: E402
 """The OpenAI SDK, over a mock transport."""
 
 import asyncio
 import importlib
 import json
 import time
-from unittest import mock
+from unittest import mock, skipUnless
 
 from harbortest import HarborError, HarborTestCase, called
 from tests.integrations import require
@@ -261,5 +262,6 @@ class ClientTests(HarborTestCase):
             del openai._exceptions.APITimeoutError
             self.assertRaisesRegex(HarborError, "APITimeoutError, which openai", self.watch, make_client())
 
+    @skipUnless(http.__name__ == "httpx2", "the example is written for version 3")
     def test_the_manuals_example_passes(self):
         run_example(self, "openai")

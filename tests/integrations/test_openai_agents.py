@@ -1,3 +1,4 @@
+# ruff: noqa: E402
 """OpenAI Agents, with scripted models."""
 
 import asyncio
@@ -10,7 +11,8 @@ from tests.integrations.conformance import ANSWER, TOOLS, Adapter, Built, Confor
 
 require("agents")
 
-import agents
+import agents.mcp
+import mcp.types
 import openai
 from agents import Agent, FunctionTool, ModelRetrySettings, ModelSettings, RunConfig, Runner, function_tool
 from agents.testing import ScriptedModel, assistant_message, function_call
@@ -167,6 +169,27 @@ class WatchTests(HarborTestCase):
         self.watch(agent)
         agent.tools.append(function_tool(refund))
         self.assertEqual(self.invoked(self.ask(agent)), [("refund", {"text": "17"})])
+
+    def test_an_mcp_servers_tools_are_recorded_and_can_fail(self):
+        schema = {"type": "object", "properties": {"text": {"type": "string"}}}
+
+        class Server(agents.mcp.MCPServer):
+            name = "shop"
+            connect = cleanup = list_prompts = get_prompt = None
+
+            async def list_tools(self, *args, **kwargs):
+                return [mcp.types.Tool(name=name, inputSchema=schema) for name in ("find", "repay")]
+
+            async def call_tool(self, tool_name, arguments, *args, **kwargs):
+                return mcp.types.CallToolResult(content=[mcp.types.TextContent(type="text", text=tool_name)])
+
+        calls = [[function_call(name, {"text": "17"}, call_id=name)] for name in ("find", "repay")]
+        agent = desk(mcp_servers=[Server()], model=ScriptedModel([*calls, [assistant_message("done")]]))
+        self.watch(agent)
+        self.simulateFailure("repay")
+        result = self.ask(agent)
+        self.assertEqual(self.invoked(result), [("find", {"text": "17"}), ("repay", {"text": "17"})])
+        self.assertSequence(result, ["tool.completed", "tool.failed", "run.completed"])
 
     def test_a_tool_or_a_model_alone_takes_a_name_and_errors(self):
         agent = desk(function_tool(refund, failure_error_function=None))
