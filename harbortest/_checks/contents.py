@@ -5,13 +5,13 @@ import decimal
 import enum
 import functools
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import PurePath
 from typing import Any, TypeAlias
 
 from .._errors import IdentityIncompleteError
-from .._events.event import Event
+from .._events.event import KIT_EVENTS, Event
 from .._events.redaction import MASK
 from .._events.snapshot import snapshot
 from .._events.text import brief, shorten
@@ -22,7 +22,9 @@ Path: TypeAlias = "tuple[Path, object] | None"
 
 _KEY = object()
 _ITEM = object()
+_CONTAINERS = frozenset({dict, list, tuple, set, frozenset})
 _SILENT = frozenset({bool, float, type(None)})
+_COMMON_KEYS = frozenset({"role", "content", "text", "type"}).union(*KIT_EVENTS.values())  # Nobody's data.
 
 
 def steps_of(path: Path) -> list[object]:
@@ -84,7 +86,7 @@ class Contents:
         self.columns: list[Column] = []
         self.keys = Column()
         self._callers = set(callers)
-        self._reads_all = reads_all
+        self._silent = _SILENT if reads_all else _SILENT | {int}
         self._tops: dict[object, Column] = {}
 
     def add(self, event: Event, speaker: object) -> None:
@@ -94,34 +96,33 @@ class Contents:
 
     def _walk(self, event: Event, value: Any, path: Path, column: Column, seen: set[int]) -> None:
         kind = type(value)
-        if kind is dict or kind in (list, tuple, set, frozenset):
-            if id(value) in seen:
-                return
+        if kind not in _CONTAINERS:
+            if isinstance(value, Identity):
+                self.identities.append((event, path, value))
+            elif text := value if kind is str else _text_of(value):
+                column.pieces.append(text)
+                column.places.append((event, path))
+        elif id(value) not in seen:
             seen.add(id(value))
-            for key, item in self._entries(event, value, path, seen) if kind is dict else enumerate(value):
-                if type(item) in _SILENT or (type(item) is int and not self._reads_all):
-                    continue
-                name = key if kind is dict else _ITEM
-                below = column.below.get(name) or column.below.setdefault(name, Column())
-                self._walk(event, item, (path, key), below, seen)
-        elif isinstance(value, Identity):
-            self.identities.append((event, path, value))
-        elif text := value if kind is str else _text_of(value):
-            if not column.pieces and column is not self.keys:
-                self.columns.append(column)
-            column.pieces.append(text)
-            column.places.append((event, path))
+            if kind is dict:
+                self._read_keys(event, value, path)
+            for key, item in value.items() if kind is dict else enumerate(value):
+                if type(item) not in self._silent:
+                    name = key if kind is dict else _ITEM
+                    below = column.below.get(name)
+                    if below is None:
+                        self.columns.append(below := column.below.setdefault(name, Column()))
+                    self._walk(event, item, (path, key), below, seen)
 
-    def _entries(self, event: Event, mapping: dict[Any, Any], path: Path, seen: set[int]) -> Iterator[tuple[Any, Any]]:
+    def _read_keys(self, event: Event, mapping: dict[Any, Any], path: Path) -> None:
         if len(mapping) >= len(SCOPES) and (found := _id_keys(tuple(mapping))):
             with suppress(TypeError, IdentityIncompleteError):
                 identity = Identity(*(mapping[key] for key in found[0]))
                 if found[1] or identity in self._callers:  # A "user" may as well be a display name.
                     self.identities.append((event, path, identity))
         for key in mapping:
-            if type(key) is not str or len(key) > 6 or self._reads_all:  # No canary is shorter.
+            if key not in _COMMON_KEYS:
                 self._walk(event, key if type(key) is str else snapshot(key), ((path, key), _KEY), self.keys, set())
-        return iter(mapping.items())
 
 
 def _text_of(value: object) -> str:

@@ -97,7 +97,7 @@ class LeakSearch:
                 yield self._leak(PAYLOAD, event, path, identity, receiver, None)
 
     def _in_text(self, contents: Contents) -> Iterator[Leak]:
-        texts = {column: "".join(column.pieces) for column in (*contents.columns, contents.keys)}
+        texts = {column: "".join(column.pieces) for column in (*contents.columns, contents.keys) if column.pieces}
         may_be_encoded = has_encoded_canary("\0".join(texts.values()))
         for column, text in texts.items():
             is_one_speakers = column is not contents.keys

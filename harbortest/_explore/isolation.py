@@ -5,7 +5,7 @@ from typing import Any
 
 from .._arguments import choice, several
 from .._checks.failure import Failure
-from .._checks.leaks import LeakSearch
+from .._checks.leak_search import LeakSearch
 from .._identity import ids_guarded_by
 from .._run.lifecycle import check_call
 from .._tools.failures import ErrorClass

@@ -3,6 +3,7 @@
 import asyncio
 import contextvars
 import inspect
+import itertools
 import queue
 import re
 import traceback
@@ -12,7 +13,8 @@ from typing import Any
 
 from .._checks.failure import Failure
 from .._checks.leak_report import CanaryNames, describe_leaks
-from .._checks.leaks import LeakOptions, LeakSearch
+from .._checks.leak_search import LeakSearch
+from .._checks.leaks import LeakOptions
 from .._context.run import Hooks, Run
 from .._errors import InvalidAgentError
 from .._events.timeline import timeline
@@ -34,6 +36,7 @@ IN_TURN, INTERLEAVED, AFTER_FAULT, BETWEEN_LINES, LOOKALIKE_IDS = FAMILIES = (
 )  # fmt: skip
 
 _LONGEST_OUTAGE = 10  # Enough to use up most retry policies, and the others still get to finish.
+_run_numbers = itertools.count(1)  # Far cheaper than ULIDs, and as unique as a trial needs.
 _SLIPS = (LookupError, AttributeError, TypeError, NameError, ArithmeticError, AssertionError)
 _SOUNDS_LIKE_WAITING = re.compile(r"time[d ]*out|deadline|\block|\bbusy|exhausted", re.IGNORECASE)
 
@@ -91,7 +94,9 @@ class Meeting(Scenario):
 
     async def call(self, who: Identity, hooks: Hooks | None = None) -> None:
         """Have one caller use the agent."""
-        run = new_run(self._trial.stage.bus, self._trial.catalog, who, None, self._trial.limits)
+        run = new_run(
+            self._trial.stage.bus, self._trial.catalog, who, f"trial-run-{next(_run_numbers)}", self._trial.limits
+        )
         run._hooks = hooks
         self._runs.append(run)
         try:
@@ -180,14 +185,11 @@ class AfterFault(Meeting):
 
     def play(self) -> str | None:
         """Hold the meeting, but end it quietly if the fault kills a worker that a caller then waits for."""
+        if not self._is_in_worker:
+            return super().play()
         stalls = Stalls(self._trial.clock)
-        hang = self._trial.play(
-            self._build_and_meet(), watch=lambda: self._has_hit_worker() and stalls.is_all_blocked()
-        )
-        return None if self._has_hit_worker() else hang
-
-    def _has_hit_worker(self) -> bool:
-        return self._is_in_worker and self.has_happened()
+        hang = self._trial.play(self._build_and_meet(), watch=lambda: self.has_happened() and stalls.is_all_blocked())
+        return None if self.has_happened() else hang
 
     async def meet(self) -> None:
         await self.call(self.a, _Aimed(self.aims["A"]))

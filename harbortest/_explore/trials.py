@@ -22,15 +22,16 @@ from .._events.redaction import redact_text
 from .._events.text import printable_lines, shorten
 from .._run import virtual_time as virtual
 from .._run.clock import Clock
-from .._run.deadline import SLICE_SECONDS, format_frames, stack_of
+from .._run.deadline import format_frames, stack_of
 from .._run.lifecycle import abandon, check_call
 from .._run.once import describe_hang
-from .._run.worker import Work, Worker, drive, framework_escorts
+from .._run.worker import SLICES, Work, Worker, drive, framework_escorts
 from .._tools.catalog import ToolCatalog
 from .options import Exploration
 from .progress import Progress
 
 _LONGEST_ERROR = 3000
+_LOOKS = (0.002, 0.0005)  # Most trials have ended before the first.
 
 
 class Setting(NamedTuple):
@@ -59,7 +60,7 @@ class Trial:
         everyone = [*framework_escorts(), *filter(None, [self.clock]), *escorts]
         worker = Worker(lambda: drive(work, context), everyone)
         try:
-            if worker.wait(self._timeout, watch or bool, 0.0005 if watch else SLICE_SECONDS):
+            if worker.wait(self._timeout, watch or bool, _LOOKS if watch else SLICES):
                 return None
             hangs = [describe_hang(run, self._timeout) for run in self.stage.runs if not run._is_finished]
             return "\n\n".join(hangs) or self.safe(

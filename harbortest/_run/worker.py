@@ -22,6 +22,8 @@ from .stillness import supervisors
 
 Work: TypeAlias = Coroutine[Any, Any, None]
 
+SLICES = (SLICE_SECONDS, SLICE_SECONDS)
+"""How long to wait before the first look at a worker, and between later ones."""
 _UNWINDING_SECONDS = 1.0
 
 
@@ -113,14 +115,15 @@ class Worker:
         finally:
             self._done.release()
 
-    def wait(self, timeout: float, should_give_up: Callable[[], object], every: float = SLICE_SECONDS) -> bool:
+    def wait(self, timeout: float, should_give_up: Callable[[], object], slices: tuple[float, float] = SLICES) -> bool:
         """Wait for the work to end and tell whether it did. Whatever it raised is raised here."""
-        deadline = Deadline(timeout)
+        deadline, every = Deadline(timeout), slices[0]
         supervisors.add(me := threading.current_thread())
         try:
             while not self._done.wait(deadline.next_slice(every)):
                 if should_give_up() or deadline.has_passed():
                     return False
+                every = slices[1]
         finally:
             supervisors.discard(me)
         self.thread.join()
