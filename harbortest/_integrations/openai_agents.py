@@ -136,7 +136,7 @@ def _watch_model(model: Any, watches: Watches, options: WatchOptions, *, with_na
 
     methods = [_hook(model, "get_response"), _hook(model, "stream_response")]
     for spec in _hooks.watch_methods(watches, _hooks.model_options(options, sdk_errors()), model, methods, is_like):
-        spec.bind, spec.argument_names = _prompt, None
+        spec.bind, spec.argument_names, spec.read_result = _prompt, None, _reply
 
 
 def _prompt(
@@ -145,3 +145,10 @@ def _prompt(
     """Return what a model is told. Tools go by name, since their objects reach state that all callers share."""
     links = {name: named[name] for name in ("previous_response_id", "conversation_id", "prompt") if named.get(name)}
     return {"system_instructions": system_instructions, "input": input, "tools": [each.name for each in tools], **links}
+
+
+def _reply(reply: Any) -> Any:
+    """Leave the framework's bookkeeping out of a reply. A stream's events have none."""
+    if not is_a(reply, "agents.ModelResponse"):
+        return reply
+    return {"output": reply.output, "response_id": reply.response_id}
