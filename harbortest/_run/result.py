@@ -1,6 +1,6 @@
 """What a run gives back, and the types that carry the agent's return type to it."""
 
-from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Generator, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
 from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypeAlias, cast, overload
 
 from typing_extensions import TypeVar
@@ -48,7 +48,8 @@ class _HasRun(Protocol[Returned]):
 
 
 Agent: TypeAlias = Callable[[Any], T] | _HasRun[T]
-_Items: TypeAlias = Generator[T, Any, Any] | AsyncGenerator[T, Any]
+# Most generator functions are annotated as returning an iterator, so each iterator is taken for a generator.
+_Items: TypeAlias = Iterator[T] | AsyncIterator[T]
 _Later: TypeAlias = Coroutine[Any, Any, RunResult[T]]
 
 
