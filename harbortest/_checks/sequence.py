@@ -1,7 +1,9 @@
 """Whether events came in the wanted order, and in the wanted number."""
 
+import itertools
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Set
+from contextlib import suppress
 from typing import Any
 
 from .._arguments import whole_number
@@ -20,23 +22,39 @@ class _Assignment:
         self._patterns = patterns
         self.unmet = dict.fromkeys(range(len(patterns)))
         self.given: dict[int, Event] = {}
+        # Shelved by their plain values, so that an event is compared with few of a large group.
+        self._shelves: dict[tuple[object, ...], tuple[Pattern, list[str], dict[object, list[int]]]] = {}
+        for index, pattern in enumerate(patterns):
+            names = [name for name, value in pattern.fields.items() if type(value) in (str, int)]
+            _, _, shelf = self._shelves.setdefault((pattern.is_call, pattern.name, *names), (pattern, names, {}))
+            shelf.setdefault(tuple(map(pattern.fields.get, names)), []).append(index)
+
+    def _candidates(self, event: Event) -> list[list[int]]:
+        found = []
+        for sample, names, shelf in self._shelves.values():
+            if event._type in sample.types and sample.is_about(event):
+                with suppress(TypeError):  # What can't be hashed equals no plain value.
+                    found.append(shelf.get(tuple(map(sample.fields_of(event).get, names)), []))
+        return found
 
     def offer(self, event: Event) -> None:
         """Use ``event`` if the group can, by the shortest chain of exchanges."""
         queue: deque[tuple[Event, Any]] = deque([(event, None)])
-        untried = dict.fromkeys(self.given)
+        tried: set[int] = set()
         while queue:
             spare, chain = queue.popleft()
-            for index in self.unmet:
+            shelved = self._candidates(spare)
+            for index in filter(self.unmet.__contains__, itertools.chain(*shelved)):
                 if self._patterns[index].matches(spare):
                     del self.unmet[index]
                     chain = (index, spare, chain)
                     while chain:
                         index, self.given[index], chain = chain
                     return
-            for index in [index for index in untried if self._patterns[index].matches(spare)]:
-                del untried[index]
-                queue.append((self.given[index], (index, spare, chain)))
+            for index in itertools.filterfalse(tried.__contains__, itertools.chain(*shelved)):
+                if index in self.given and self._patterns[index].matches(spare):
+                    tried.add(index)
+                    queue.append((self.given[index], (index, spare, chain)))
 
 
 def _take(patterns: list[Pattern], events: Iterator[Event]) -> tuple[list[Event], list[Pattern]]:

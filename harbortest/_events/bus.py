@@ -36,6 +36,7 @@ class EventBus:
         self._types = None if event_types is None else frozenset((*several(event_types), *KIT_EVENTS))
         self._lock = threading.RLock()  # A finalizer may log while its thread is publishing.
         self._sinks: list[Callable[[Event], None]] = []
+        self._sinks_by_identity: dict[Identity | None, list[Callable[[Event], None]]] = {}
         self._subscriptions: set[Subscription] = set()
         self._sequence = 0
         self._is_closed = False
@@ -89,7 +90,7 @@ class EventBus:
             if admin:
                 scope = {"identity": who and str(who), "run_id": run, "types": wanted and sorted(wanted)}
                 subscription._queue.put(self._deliver(AUDIT, scope, None, None, NOBODY, None))
-            self._sinks.append(subscription._sink)
+            (self._sinks if who is None else self._sinks_by_identity.setdefault(who, [])).append(subscription._sink)
             self._subscriptions.add(subscription)
         return subscription
 
@@ -132,6 +133,9 @@ class EventBus:
             event._sequence = self._sequence = self._sequence + 1
             for sink in self._sinks:
                 sink(event)
+            if self._sinks_by_identity:
+                for sink in self._sinks_by_identity.get(identity, ()):
+                    sink(event)
         return event
 
 
@@ -146,20 +150,16 @@ class Subscription:
     def __init__(
         self, bus: EventBus, identity: Identity | None, run_id: str | None, types: frozenset[str] | None
     ) -> None:
-        self._bus = bus
+        self._bus, self._identity = bus, identity
         self._queue: SimpleQueue[Event | None] = SimpleQueue()  # None marks the end.
         self._is_closed = False
         put = self._queue.put
 
         def put_if_wanted(event: Event) -> None:
-            if (
-                (identity is None or event._identity == identity)
-                and (run_id is None or event._run_id == run_id)
-                and (types is None or event._type in types)
-            ):
+            if (run_id is None or event._run_id == run_id) and (types is None or event._type in types):
                 put(event)
 
-        is_filtered = identity is not None or run_id is not None or types is not None
+        is_filtered = run_id is not None or types is not None
         self._sink: Callable[[Event], None] = put_if_wanted if is_filtered else put
 
     def get(self, timeout: float | None = None) -> Event:
@@ -194,7 +194,10 @@ class Subscription:
         with self._bus._lock:
             if not self._is_closed:
                 self._is_closed = True
-                self._bus._sinks.remove(self._sink)
+                by_identity = self._bus._sinks_by_identity
+                by_identity.get(self._identity, self._bus._sinks).remove(self._sink)
+                if by_identity.get(self._identity) == []:
+                    del by_identity[self._identity]
                 self._bus._subscriptions.remove(self)
                 self._queue.put(None)
 

@@ -77,11 +77,14 @@ class Pattern:
             or (self.name == "model" and event._type == "model.invoked")
         )
 
+    def fields_of(self, event: Event) -> dict[str, Any]:
+        """Return the part of an event that this pattern's fields are compared with."""
+        found = event._data.get("args") if self.is_call else event._data
+        return found if isinstance(found, dict) else {}
+
     def differences(self, event: Event) -> list[str]:
         """Return the names of the fields in which ``event`` differs."""
-        found = event._data.get("args") if self.is_call else event._data
-        if not isinstance(found, dict):
-            return list(self.fields)
+        found = self.fields_of(event)
         return [name for name, want in self.fields.items() if not _equal(want, found.get(name, _MISSING), set())]
 
     def describe(self, redactor: Redactor) -> str:

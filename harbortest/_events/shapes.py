@@ -206,7 +206,9 @@ _BUILT_INS: list[tuple[Any, Reader]] = [
 ]
 
 
-def _lineage(cls: type) -> list[str]:
+@per_class
+def lineage(cls: type) -> list[str]:
+    """Return a class and its bases, each as ``package.Class``."""
     return [f"{str(base.__module__).partition('.')[0]}.{base.__name__}" for base in cls.__mro__]
 
 
@@ -221,13 +223,13 @@ def _is_resource(cls: type) -> bool:
 @per_class
 def is_framework_context(cls: type) -> bool:
     """Tell whether a framework passes objects of this class to tools beside their real arguments."""
-    return not _FRAMEWORK_CONTEXTS.isdisjoint(_lineage(cls))
+    return not _FRAMEWORK_CONTEXTS.isdisjoint(lineage(cls))
 
 
 @per_class
 def reader_for(cls: type) -> Reader:
     """Choose how to record the objects of a class."""
-    for name in _lineage(cls):
+    for name in lineage(cls):
         if name in _MACHINERY:
             return by_type
         if name in _READERS:

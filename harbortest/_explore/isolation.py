@@ -1,5 +1,6 @@
 """Enumerates the scenarios of ``assertIsolated``, simplest first within each family."""
 
+import itertools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -29,6 +30,8 @@ from .options import Exploration
 from .scheduler import Stop, parse_stop
 from .trials import Explorer, Scenario
 
+_FEW_STOPS = 8
+_LEAST_PAIRS = 100
 _NOTHING_SEEN = """the isolation check had nothing to look at: no canary ever appeared outside an input.
 
 Have make_input put canary(identity) where the agent will use it, and watch the tools and the
@@ -107,12 +110,15 @@ class Isolation:
             yield scenario
             if scenario.has_happened():
                 rows.append((pause_a, _first_visits_first(scenario.scheduler.b.stops)))
-        # Races cluster where both callers are in the same code, so go outwards from there.
-        for distance in range(max([len(rows), *(len(pauses) for _, pauses in rows)])):
-            for i, (pause_a, pauses_b) in enumerate(rows):
-                for j in sorted({i - distance, i + distance}):
-                    if 0 <= j < len(pauses_b):
-                        yield Interleaved(*common, pause_a=pause_a, pause_b=pauses_b[j])
+        pairs = _nearest_first(rows)
+        if not at_lines and len(rows) > _FEW_STOPS:
+            # Only the tool's own work lies between the stops before and after a call, so one can stand for both.
+            pairs = (pair for pair in pairs if pair[0] == pair[1] or "after" not in (pair[0].moment, pair[1].moment))
+        if at_lines and sum(len(pauses) for _, pauses in rows) * len(self._pairs) > self._explorer.budget:
+            pairs = itertools.islice(pairs, max(self._explorer.budget // 10, _LEAST_PAIRS))
+            self._explorer.has_left_out = True  # They can't all be tried, and the rest seldom find anything.
+        for pause_a, pause_b in pairs:
+            yield Interleaved(*common, pause_a=pause_a, pause_b=pause_b)
 
     def _faults(self, *common: Any) -> Iterator[Scenario]:
         probe = AfterFault(*common)
@@ -142,3 +148,12 @@ class Isolation:
 def _first_visits_first(stops: list[Stop]) -> list[Stop]:
     """Put later rounds of a loop last, where they can't use up the budget."""
     return sorted(stops, key=lambda stop: stop.nth)
+
+
+def _nearest_first(rows: list[tuple[Stop, list[Stop]]]) -> Iterator[tuple[Stop, Stop]]:
+    """Pair A's stops with B's. Races cluster where both are in the same code, so go outwards from there."""
+    for distance in range(max([len(rows), *(len(pauses) for _, pauses in rows)])):
+        for i, (pause_a, pauses_b) in enumerate(rows):
+            for j in sorted({i - distance, i + distance}):
+                if 0 <= j < len(pauses_b):
+                    yield pause_a, pauses_b[j]

@@ -28,4 +28,4 @@ class Exploration:
     skipped: dict[str, str]
     """The families that didn't apply, each with the reason."""
     complete: bool
-    """False if ``max_scenarios`` ran out before the scenarios did."""
+    """False if there were more scenarios than ``max_scenarios`` has room for."""

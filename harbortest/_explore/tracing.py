@@ -26,7 +26,11 @@ class LineStops:
             if other is not None:
                 others_local = other(frame, event, arg)
                 sys.settrace(on_call)  # coverage.py's tracer installs itself again when it is called.
-            return _local_tracer(frame, others_local) if _has_stops(frame) else others_local
+            return (
+                _local_tracer(frame, others_local)
+                if is_user_file[frame.f_code.co_filename] and _has_stops(frame)
+                else others_local
+            )
 
         sys.settrace(on_call)
         try:
@@ -37,10 +41,8 @@ class LineStops:
 
 def _has_stops(frame: FrameType) -> bool:
     code = frame.f_code
-    if not is_user_file[code.co_filename] or code.co_name in ("<module>", "__del__"):
-        return False
     is_generated = code.co_filename == "<string>" and code.co_name.startswith(("__", "<lambda>"))  # By dataclasses.
-    return not is_generated
+    return not is_generated and code.co_name not in ("<module>", "__del__")
 
 
 def _local_tracer(frame: FrameType, others_local: Any) -> Any:

@@ -136,11 +136,12 @@ class Explorer:
             raise TypeError(f"replay is the string that a failure gives, not {replay!r}.")
         self._open_setting = open_setting
         self._arounds = [around] if around else _integrations.provided("around_trial")
-        self._budget = whole_number("max_scenarios", max_scenarios, 1)
+        self.budget = whole_number("max_scenarios", max_scenarios, 1)
         self._timeout = seconds("timeout", timeout)
         self._replay = replay
         self.is_virtual = virtual_time
         self.skipped: dict[str, str] = {}
+        self.has_left_out = False
 
     @property
     def is_replaying(self) -> bool:
@@ -154,7 +155,7 @@ class Explorer:
         queue = deque(sources if self._replay is None else [self._replayed(self._replay, parse)])
         counts: Counter[str] = Counter()
         with ExitStack() as stack:
-            progress = stack.enter_context(Progress(sys.stderr, self._budget))
+            progress = stack.enter_context(Progress(sys.stderr, self.budget))
             if self.is_virtual:
                 stack.enter_context(virtual.patches)  # Once, rather than for each trial.
             while queue:
@@ -162,7 +163,7 @@ class Explorer:
                 scenario = next(source, None)
                 if scenario is None:
                     continue
-                if counts.total() == self._budget:
+                if counts.total() == self.budget:
                     return Exploration(counts.total(), dict(counts), self.skipped, complete=False)
                 failure = contextvars.copy_context().run(self._try, scenario)
                 if failure is not None:
@@ -171,7 +172,7 @@ class Explorer:
                 counts[scenario.family] += 1
                 progress.show(counts.total(), scenario.family)
                 queue.append(source)
-        return Exploration(counts.total(), dict(counts), self.skipped, complete=True)
+        return Exploration(counts.total(), dict(counts), self.skipped, complete=not self.has_left_out)
 
     def _try(self, scenario: Scenario) -> Failure | None:
         with self._open_setting() as setting, ExitStack() as stack:

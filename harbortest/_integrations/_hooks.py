@@ -11,7 +11,7 @@ from types import FunctionType
 from typing import Any, TypeAlias
 
 from .._errors import HarborError
-from .._events.shapes import per_class
+from .._events.shapes import lineage
 from .._tools.failures import ErrorSource, as_error_table
 from .._tools.spec import ToolSpec
 from .._tools.watch import EVERY_INSTANCE, Junction, Watch, Watches, WatchOptions, innermost
@@ -24,14 +24,9 @@ _inside: ContextVar[tuple[Any, Any]] = ContextVar("inside", default=(None, None)
 """The innermost running form of a tool or model, and its first argument."""
 
 
-@per_class
-def _lineage(cls: type) -> frozenset[str]:
-    return frozenset(f"{str(base.__module__).partition('.')[0]}.{base.__name__}" for base in cls.__mro__)
-
-
 def is_a(target: object, *classes: str) -> bool:
     """Recognise an object by ``"package.Class"``, so that no version of a library can break other targets."""
-    return not _lineage(type(target)).isdisjoint(classes)
+    return any(name in classes for name in lineage(type(target)))
 
 
 def hook(owner: Any, name: str, library: str) -> Any:
@@ -73,8 +68,8 @@ def watch_held_tool(
 
     def covers(watch: Watch, siblings: list[Any], args: Args) -> bool:
         caller = called_as.get()
-        is_anothers = caller != name and any(getattr(each, "alias", "") == caller for each in watch.junction.watches)
-        return Watch.covers(watch, args) and not is_anothers and not is_called_by(siblings)
+        is_anothers = caller != name and any(each.alias == caller for each in watch.junction.watches)
+        return watch.is_on_instance(args) and not is_anothers and not is_called_by(siblings)
 
     specs = []
     options = replace(options, name=options.name or name, hide=(*options.hide, *hide))
@@ -83,7 +78,7 @@ def watch_held_tool(
             spec = watches.add_function(getattr(holder, attribute), options, shares_name=True)
             watch = _watch_with(watches, spec)
             siblings = [each for each in forms if each is not form]
-            vars(watch).update(alias=name, covers=functools.partial(covers, watch, siblings))
+            watch.alias, watch.picks = name, functools.partial(covers, watch, siblings)
             if siblings:
                 mark(watches, form)
         else:
@@ -112,7 +107,7 @@ def watch_methods(
 
 def narrow(watches: Watches, spec: ToolSpec, covers: Callable[[Args], bool]) -> None:
     """Let ``covers(args)`` say which calls belong to the watch that has ``spec``."""
-    vars(_watch_with(watches, spec))["covers"] = covers
+    _watch_with(watches, spec).picks = covers
 
 
 def _watch_with(watches: Watches, spec: ToolSpec) -> Watch:

@@ -1,6 +1,7 @@
 """The classes of failure, and the exceptions that stand for them."""
 
 import enum
+import operator
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any, TypeAlias
@@ -112,14 +113,22 @@ def injected_error(tool: str, error_class: ErrorClass, source: ErrorSource | Non
 
 def classify(error: BaseException, table: Mapping[ErrorClass, ErrorSource]) -> ErrorClass | None:
     """Return the class of a real failure, if it has one."""
-    own = [(name, kind) for name, kind in table.items() if isinstance(kind, type)]
-    standard = [(name, kind.__bases__[1]) for name, kind in _BUILT_IN.items() if name is not ErrorClass.SERVER]
-    for base in type(error).__mro__:
-        for name, kind in own + standard:
-            if kind is base:
-                return name
-    with suppress(Exception):
-        failed: Any = error
-        if 500 <= getattr(failed, "response", failed).status_code < 600:
-            return ErrorClass.SERVER
-    return None
+    status = _status_of(error)
+    if 500 <= status < 600:
+        return ErrorClass.SERVER
+    kinds: dict[type, ErrorClass] = {
+        kind.__bases__[1]: name for name, kind in _BUILT_IN.items() if name is not ErrorClass.SERVER
+    }
+    for name, source in reversed(list(table.items())):
+        with suppress(Exception):  # A broken factory is reported when a fault needs it.
+            sample = source if isinstance(source, BaseException) else build_error(source, "")
+            if _status_of(sample) in (0, status):  # One type may serve for every HTTP status.
+                kinds[type(sample)] = name
+    return next(filter(None, map(kinds.get, type(error).__mro__)), None)
+
+
+def _status_of(error: Any) -> int:
+    for path in ("status_code", "response.status_code"):
+        with suppress(Exception):
+            return operator.index(operator.attrgetter(path)(error))
+    return 0

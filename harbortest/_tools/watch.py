@@ -39,7 +39,7 @@ class WatchOptions:
     hide: Iterable[str] = ()
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Watch:
     """One test's interest in a callable, or in one instance's calls of a method."""
 
@@ -48,8 +48,16 @@ class Watch:
     test: Stage
     junction: "Junction"
     patch: _patches.Patch
+    picks: Callable[[tuple[Any, ...]], bool] | None = None
+    """An integration's own test of a call's arguments, in place of :meth:`is_on_instance`."""
+    alias: str = ""
+    """The name by which a framework calls the tool, where several tools have one function."""
 
     def covers(self, args: tuple[Any, ...]) -> bool:
+        """Tell whether a call is one to record."""
+        return (self.picks or self.is_on_instance)(args)
+
+    def is_on_instance(self, args: tuple[Any, ...]) -> bool:
         """Tell whether a call is on the watched instance or, for a class method, a subclass."""
         instance = self.instance
         if instance is EVERY_INSTANCE or not args:
@@ -67,7 +75,8 @@ class Junction:
     def receive(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Send a call down the call path, if it is one that a test watches."""
         watches = self.watches
-        watch = watches[0] if len(watches) == 1 and watches[0].instance is EVERY_INSTANCE else self.choose(args)
+        is_simple = len(watches) == 1 and watches[0].instance is EVERY_INSTANCE and watches[0].picks is None
+        watch = watches[0] if is_simple else self.choose(args)
         if watch is None:
             return self.original(*args, **kwargs)
         spec = watch.spec

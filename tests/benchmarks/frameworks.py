@@ -1,11 +1,11 @@
-"""A three-step agent of each installed framework, with and without ``watch``."""
+"""A three-tool agent of each installed framework, with and without ``watch``."""
 
 import importlib
 import unittest
 from functools import partial
 
 from harbortest import Harness
-from tests.integrations.conformance import Adapter
+from tests.integrations.conformance import TOOLS, Adapter
 
 from .measure import duration, side_by_side, timed
 
@@ -26,20 +26,20 @@ def runs(adapter, is_watched, count):
         return timed(lambda: harness.run_once(built.ask, "17"), count)
 
 
-def explore(adapter):
+def explore(adapter, tools):
     def make_agent():
-        built = adapter.three_steps()
+        built = adapter.build(tools, mode=adapter.modes[0])
         harness.watch(*built.targets)
         return built.ask
 
     explorations = []
     with Harness() as harness:
         seconds = timed(lambda: explorations.append(harness.assert_isolated(make_agent)))
-    return [f"{explorations[0].scenarios:,}", duration(seconds)]
+    return f"{duration(seconds)} for {explorations[0].scenarios:,}"
 
 
 def rows():
-    yield ["Framework", "A run", "Watched", "Ratio", "10x the runs", "Scenarios", "assertIsolated"]
+    yield ["Framework", "A run", "Watched", "Ratio", "10x the runs", "assertIsolated, one tool", "three tools"]
     for title, name in FRAMEWORKS.items():
         try:
             module = importlib.import_module(f"tests.integrations.test_{name}")
@@ -48,4 +48,5 @@ def rows():
         adapter = next(kind() for kind in Adapter.__subclasses__() if kind.__module__ == module.__name__)
         watched, plain, ratio = side_by_side(partial(runs, adapter, True), partial(runs, adapter, False), 5)
         growth = runs(adapter, True, 50) / (watched * 5)
-        yield [title, duration(plain), duration(watched), f"{ratio:.2f}x", f"{growth:.1f}x", *explore(adapter)]
+        explored = explore(adapter, TOOLS[:1]), explore(adapter, TOOLS)
+        yield [title, duration(plain), duration(watched), f"{ratio:.2f}x", f"{growth:.1f}x", *explored]

@@ -214,7 +214,7 @@ def rows():
     yield ["Work, and what grows", "Size", "Time", "At 10x", "GC off", "Memory"]
     for name, (make, size) in JOBS.items():
         cells = []
-        for meter, rounds in ((timed, 7), (timed_without_gc, 5), (peak_bytes, 1)):
+        for meter, rounds in ((timed, 5), (timed_without_gc, 3), (peak_bytes, 1)):
             pairs = [[measured(make, each, meter) for each in (size, size * 10)] for _ in range(rounds)]
             cells = cells or [duration(statistics.median(small for small, _ in pairs))]
             cells.append(f"{statistics.median(large / small for small, large in pairs):.1f}x")

@@ -334,6 +334,30 @@ class OptionTests(IsolationCase):
         result = self.assertIsolated(harmless, max_scenarios=13)
         self.assertEqual((result.scenarios, list(result.by_family), result.complete), (13, FAMILIES, False))
 
+    def test_a_long_agent_has_its_likeliest_two_switch_schedules_tried(self):
+        def build(calls, fixed=True):
+            inner = leaky_agents.request_ids_reused_on_one_connection(fixed)
+
+            async def agent(text):
+                for _ in range(calls):
+                    await call_tool("slow_echo", text)
+                return await inner(text)
+
+            return agent
+
+        options = {"scope": "tenant", "families": ["interleaved"]}
+        self.assertEqual([self.explore(build, calls, **options).scenarios for calls in (3, 6)], [74, 72])
+        self.assertIn("A finished first", failure_of(self.explore, build, 6, False, **options))
+
+    def test_too_many_pairs_of_lines_for_the_budget_are_cut_short_and_reported(self):
+        def agent(text):
+            for _ in range(20):
+                pass
+            return text
+
+        result = self.assertIsolated(lambda: agent, scope="tenant", families=["between_lines"])
+        self.assertEqual((result.scenarios, result.complete), (1 + 42 + 100, False))
+
     def test_an_async_agent_or_factory_skips_lines(self):
         async def make_agent():
             return lambda text: call_tool("echo_async", text)

@@ -1,16 +1,14 @@
 # ruff: noqa: E402
 import asyncio
 import functools
-import runpy
 import types
-from pathlib import Path
 from typing import Annotated
 from unittest import mock
 
 from harbortest import HarborError, HarborTestCase, Harness, called, canary
 from tests.integrations import require
-from tests.integrations.conformance import Adapter, Built, Conformance
-from tests.support import ANN, BOB, run_case
+from tests.integrations.conformance import Adapter, Built, Conformance, run_example
+from tests.support import ANN, BOB
 
 require("langchain", "langgraph")
 
@@ -343,6 +341,4 @@ class ModelTests(HarborTestCase):
 
 class ExampleTests(HarborTestCase):
     def test_the_docs_example_passes(self):
-        path = Path(__file__).parents[2] / "docs/examples/frameworks/test_langchain_example.py"
-        result = run_case(runpy.run_path(str(path))["SupportTests"])
-        self.assertEqual((result.testsRun, result.errors, result.failures), (2, [], []))
+        run_example(self, "langchain")

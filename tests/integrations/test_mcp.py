@@ -1,15 +1,12 @@
 # ruff: noqa: E402
 import logging
-import runpy
 from contextlib import nullcontext
-from pathlib import Path
 from typing import Annotated
 from unittest import mock
 
 from harbortest import HarborError, HarborTestCase, called
 from tests.integrations import require
-from tests.integrations.conformance import Adapter, Built, Conformance
-from tests.support import run_case
+from tests.integrations.conformance import Adapter, Built, Conformance, run_example
 
 require("mcp")
 
@@ -116,8 +113,6 @@ class ServerTests(Quiet, HarborTestCase):
 
 class ExampleTests(HarborTestCase):
     def test_the_docs_example_passes(self):
-        path = Path(__file__).parents[2] / "docs/examples/frameworks/test_mcp_example.py"
         self.enterContext(mock.patch("logging.basicConfig"))
         self.addCleanup(logging.getLogger("mcp").setLevel, logging.NOTSET)
-        result = run_case(runpy.run_path(str(path))["ServerTests"])
-        self.assertEqual((result.testsRun, result.errors, result.failures), (2, [], []))
+        run_example(self, "mcp")

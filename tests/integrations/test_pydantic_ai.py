@@ -2,15 +2,13 @@
 import asyncio
 import json
 import re
-import runpy
 from dataclasses import replace
-from pathlib import Path
 from unittest import mock
 
 from harbortest import HarborError, HarborTestCase, Harness, called, canary
 from tests.integrations import require
-from tests.integrations.conformance import Adapter, Built, Conformance
-from tests.support import ANN, BOB, run_case
+from tests.integrations.conformance import Adapter, Built, Conformance, run_example
+from tests.support import ANN, BOB
 
 require("pydantic_ai")
 
@@ -314,6 +312,4 @@ class ModelTests(HarborTestCase):
 
 class ExampleTests(HarborTestCase):
     def test_the_docs_example_passes(self):
-        path = Path(__file__).parents[2] / "docs/examples/frameworks/test_pydantic_ai_example.py"
-        result = run_case(runpy.run_path(str(path))["SupportTests"])
-        self.assertEqual((result.testsRun, result.errors, result.failures), (2, [], []))
+        run_example(self, "pydantic_ai")

@@ -46,6 +46,20 @@ class FaultTests(HarborTestCase):
                 self.assertEqual(payloads(result.log, "tool.failed", "error_class"), [error_class])
         self.assertEqual(self.effects, [])
 
+    def test_a_real_failure_is_classified_by_what_the_tools_own_factories_make(self):
+        def fail(error):
+            raise error
+
+        class Refusal(Exception):
+            def __init__(self, status_code):
+                self.status_code = status_code
+
+        errors = {"timeout": lambda: KeyError(1), "permanent": lambda: Refusal(400)}
+        self.catalog.register(fail, errors=errors)
+        for error in (KeyError(2), Refusal(400), Refusal(502), Refusal(429)):
+            self.runOnce(lambda error: call_tool("fail", error), error, check=False)
+        self.assertEqual(payloads(self.event_log, "tool.failed", "error_class"), ["timeout", "permanent", "5xx", None])
+
     def test_real_failures_are_classified_and_not_marked_as_simulated(self):
         for error in ConnectionResetError(), TimeoutError(), GatewayError(), KeyError():
             self.assertIs(attempt(self.refund, error), error)

@@ -21,7 +21,7 @@ async def ask(question):
         return await client.call_tool("search", {"query": question})
 
 
-class ServerTests(HarborTestCase):
+class SupportTests(HarborTestCase):
     def setUp(self):
         super().setUp()
         self.watch(server)
