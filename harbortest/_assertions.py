@@ -103,6 +103,7 @@ class Assertions(ABC):
         errors: Iterable[ErrorClass | str | type[BaseException]] | None = None,
         depth: int = 1,
         outages: bool = True,
+        inline: bool = False,
         msg: object = None,
         **options: Unpack[ExploreOptions],
     ) -> Exploration:
@@ -112,15 +113,17 @@ class Assertions(ABC):
         flight. The other keywords are those of :meth:`assert_isolated`.
 
         :param scenario: Sets up, runs the agent with ``check=False`` and asserts what must hold. It may
-            be async, and runs on a worker thread.
+            be async.
         :param tools: The names of the tools to fail. The default is all.
         :param errors: Error classes or exception types, in place of each tool's own or the default four.
         :param depth: How many faults to combine in one trial.
         :param outages: Whether each tool also fails for good.
+        :param inline: Call ``scenario`` on this thread rather than a worker, for thread-bound resources.
+            Only its runs' own deadlines can then end a hang.
         """
-        from ._explore.sweep import Sweep
+        from ._explore.sweep import Script, Sweep
 
-        return self._explore(Sweep(scenario, tools, errors, depth, outages), options, msg)
+        return self._explore(Sweep(Script(scenario, inline), tools, errors, depth, outages), options, msg)
 
     def _explore(self, plan: "Isolation | Sweep", options: ExploreOptions, msg: object) -> Exploration:
         from ._explore.trials import Explorer

@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import math
 from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
 
 from .._arguments import several, whole_number
 from .._checks.failure import Failure
@@ -13,7 +14,7 @@ from .._errors import HarborError, ToolNotFoundError, did_you_mean
 from .._events.text import printable
 from .._events.timeline import timeline
 from .._run.lifecycle import check_call
-from .._run.worker import need_a_loop
+from .._run.worker import Work, need_a_loop
 from .._tools.call import Call
 from .._tools.failures import ErrorClass, as_error_class, as_error_source
 from .._tools.faults import Fault
@@ -26,10 +27,17 @@ _ATTEMPTS_A_USUAL_CALL = 10  # A batch of many calls may rightly retry each a fe
 _NO_FAULT = "no_fault"
 
 
+class Script(NamedTuple):
+    """The user's scenario, and whether it must run on the test's own thread."""
+
+    function: Callable[[], object]
+    is_inline: bool
+
+
 class _Faulted(Scenario, Hooks):
     """One pass through the user's scenario, with some faults."""
 
-    def __init__(self, script: Callable[[], object], *injections: Injection, usual_calls: int = 0) -> None:
+    def __init__(self, script: Script, *injections: Injection, usual_calls: int = 0) -> None:
         self._script, self.injections = script, injections
         self._most_attempts = max(_MOST_ATTEMPTS, usual_calls * _ATTEMPTS_A_USUAL_CALL)
         self.aim = Aim(injections, math.inf)
@@ -58,7 +66,7 @@ class _Faulted(Scenario, Hooks):
     async def _perform(self) -> None:
         in_context.set(Strand(None, self._stage))
         try:
-            outcome = self._script()
+            outcome = self._script.function()
             if inspect.isawaitable(outcome):
                 await need_a_loop()
                 await outcome
@@ -71,7 +79,8 @@ class _Faulted(Scenario, Hooks):
     def run(self, trial: Trial) -> Failure | None:
         self._stage = trial.stage
         trial.stage.hooks = self
-        hang = trial.play(self._perform())
+        play: Callable[[Work], str | None] = trial.play_inline if self._script.is_inline else trial.play
+        hang = play(self._perform())
         problem = self._judge(trial, hang)
         if problem is None:
             return None
@@ -114,13 +123,15 @@ class Sweep:
 
     def __init__(
         self,
-        script: Callable[[], object],
+        script: Script,
         tools: Iterable[str] | None,
         errors: Iterable[object] | None,
         depth: int,
         outages: bool,
     ) -> None:
-        check_call(script, "The scenario is a function of no arguments", "a function that runs the agent and asserts")
+        check_call(
+            script.function, "The scenario is a function of no arguments", "a function that runs the agent and asserts"
+        )
         self._script, self._outages = script, outages
         self._depth = whole_number("depth", depth, 1)
         self._tools = None if tools is None else [getattr(tool, "__name__", tool) for tool in several(tools)]

@@ -26,11 +26,9 @@ class LineStops:
             if other is not None:
                 others_local = other(frame, event, arg)
                 sys.settrace(on_call)  # coverage.py's tracer installs itself again when it is called.
-            return (
-                _local_tracer(frame, others_local)
-                if is_user_file[frame.f_code.co_filename] and _has_stops(frame)
-                else others_local
-            )
+            if is_user_file[frame.f_code.co_filename] and _has_stops(frame):
+                return _local_tracer(frame, others_local)
+            return others_local
 
         sys.settrace(on_call)
         try:

@@ -14,7 +14,7 @@ from .. import _integrations
 from .._arguments import seconds, whole_number
 from .._checks.failure import Failure, labelled
 from .._context.run import Limits, Stage
-from .._context.spawning import Escort
+from .._context.spawning import Escort, escorted
 from .._errors import RunTimeoutError
 from .._events.event import Event
 from .._events.log import EventLog
@@ -56,8 +56,7 @@ class Trial:
 
     def play(self, work: Work, escorts: Iterable[Escort] = (), watch: Callable[[], object] | None = None) -> str | None:
         """Run ``work`` on a worker thread, until it ends or ``watch``, asked often, is true. Describe a hang."""
-        context = contextvars.copy_context()
-        everyone = [*framework_escorts(), *filter(None, [self.clock]), *escorts]
+        context, everyone = contextvars.copy_context(), [*self._escorts(), *escorts]
         worker = Worker(lambda: drive(work, context), everyone)
         try:
             if worker.wait(self._timeout, watch or bool, _LOOKS if watch else SLICES):
@@ -72,6 +71,14 @@ class Trial:
                 self.stage._fatal = RunTimeoutError("The trial was given up.")
                 for run in self.stage.runs:
                     abandon(run, self.stage._fatal)
+
+    def play_inline(self, work: Work) -> None:
+        """Run ``work`` on the calling thread, where nothing can end a hang."""
+        with escorted(self._escorts()):
+            drive(work, contextvars.copy_context())
+
+    def _escorts(self) -> list[Escort]:
+        return [*framework_escorts(), *filter(None, [self.clock])]
 
     def safe(self, text: str) -> str:
         """Make text that quotes the user's code or data fit for a message."""

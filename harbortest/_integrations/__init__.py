@@ -36,9 +36,11 @@ def _load(module: str) -> Any:
 def provided(name: str) -> list[Callable[..., Any]]:
     """Return the functions of that name from the integrations whose library is in use."""
     # Only these two need more than watch(), and a run shouldn't pay to import the others.
-    wanted = _LIBRARIES if name == "watch" else ("django", "celery")
-    modules = [_load(module) for module in wanted if _LIBRARIES[module] in sys.modules]
-    return [getattr(module, name) for module in modules if hasattr(module, name)]
+    found = []
+    for module in _LIBRARIES if name == "watch" else ("django", "celery"):
+        if _LIBRARIES[module] in sys.modules and hasattr(_load(module), name):
+            found.append(getattr(_load(module), name))
+    return found
 
 
 def watch(target: Any, watches: Watches, options: WatchOptions) -> None:

@@ -128,6 +128,7 @@ def finish(run: Run, error: BaseException | None) -> None:
         strand.has_outlived_run = _is_still_at_work(reference())
     run._helpers = []
     _publish(run, "run.completed" if error is None else "run.failed", data)
+    run._strand = run._thread = None  # With no cycle left, a run is freed without the collector.
 
 
 def _publish(run: Run, type: str, data: dict[str, Any]) -> None:

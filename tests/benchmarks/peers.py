@@ -2,9 +2,11 @@
 
 import dataclasses
 import json
+import os
 import statistics
 import subprocess
 import sys
+import tempfile
 import threading
 import unittest
 from functools import partial
@@ -29,7 +31,7 @@ IMPORT = (
 def record(payload, count, then_read=False):
     with Harness() as harness, harness.acting_as(ANN):
         seconds = timed(lambda: emit("order.refunded", **payload), count)
-        return seconds + then_read * timed(lambda: [event.payload for event in harness.event_log] * then_read)
+        return seconds + timed(lambda: [event.payload for event in harness.event_log]) if then_read else seconds
 
 
 def capture_logs(payload, count):
@@ -121,6 +123,13 @@ def scenarios_a_second():
         return count / statistics.median(timed(lambda: harness.assert_isolated(lambda: agent)) for _ in range(9))
 
 
+def import_seconds():
+    with tempfile.TemporaryDirectory() as cache:  # From bytecode, as an installed package is.
+        command = [sys.executable, "-X", f"pycache_prefix={cache}", "-c", IMPORT]
+        env = {**os.environ, "PYTHONDONTWRITEBYTECODE": ""}
+        return statistics.median(float(subprocess.check_output(command, env=env)) for _ in range(11))
+
+
 def compared(work, peer, ours, theirs, count):
     our_seconds, their_seconds, ratio = side_by_side(ours, theirs, count)
     return [work, duration(our_seconds), peer, duration(their_seconds), f"{ratio:.2f}x"]
@@ -140,10 +149,9 @@ def rows():
     ours, usual, fastest = (partial(run_tests, case) for case in empty_tests())
     yield compared("an empty test", "mock.patch(name)", ours, usual, 300)
     yield compared("an empty test", "mock.patch(name, new)", ours, fastest, 300)
-    imports = [float(subprocess.check_output([sys.executable, "-c", IMPORT])) for _ in range(9)]
     for work, figure in {
         "isolation scenarios a second": f"{scenarios_a_second():,.0f}",
-        "import harbortest": duration(statistics.median(imports)),
+        "import harbortest": duration(import_seconds()),
         "memory for an 8-key event": f"{peak_bytes(lambda: record(EIGHT_KEYS, 10_000)) / 10_000:.0f} bytes",
     }.items():
         yield [work, figure, "", "", ""]

@@ -2,6 +2,7 @@ import asyncio
 import contextlib
 import contextvars
 import itertools
+import sqlite3
 import threading
 import time
 import unittest
@@ -210,6 +211,16 @@ class OptionTests(SweepCase):
 
         result = self.assertSurvivesFaults(scenario, around=around)
         self.assertEqual(entered, [None] * result.scenarios)
+
+    def test_inline_keeps_the_scenario_on_the_tests_thread_and_on_virtual_time(self):
+        db = self.enterContext(contextlib.closing(sqlite3.connect(":memory:")))
+
+        def scenario():
+            db.execute("select 1")
+            self.runOnce(lambda _: retry(range(2), call_tool, "refund", "key"), inline=True)
+
+        self.assertIn("same thread", failure_of(self.assertSurvivesFaults, scenario))
+        self.assertTrue(self.assertSurvivesFaults(scenario, inline=True).complete)
 
     def test_the_budget_is_kept(self):
         result = self.assertSurvivesFaults(self.refunding(itertools.repeat("key")), max_scenarios=3)
