@@ -99,17 +99,17 @@ class Isolation:
         probe = Interleaved(*common)
         if not (at_lines and self._subject.is_async):
             yield probe
-        if self._subject.is_async:
-            if at_lines:
-                self._explorer.skipped[BETWEEN_LINES] = "the agent is async, so it can be interrupted only at an await"
-                return
-            yield Together(*common)
+        if at_lines and self._subject.is_async:
+            self._explorer.skipped[BETWEEN_LINES] = "the agent is async, so it can be interrupted only at an await"
+            return
         rows: list[tuple[Stop, list[Stop]]] = []
         for pause_a in _first_visits_first(probe.scheduler.a.stops):
             scenario = Interleaved(*common, pause_a=pause_a)
             yield scenario
             if scenario.has_happened():
                 rows.append((pause_a, _first_visits_first(scenario.scheduler.b.stops)))
+        if self._subject.is_async:  # Not first: its threads race freely, so what it finds may not replay.
+            yield Together(*common)
         pairs = _nearest_first(rows)
         if not at_lines and len(rows) > _FEW_STOPS:
             # Only the tool's own work lies between the stops before and after a call, so one can stand for both.
