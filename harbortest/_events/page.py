@@ -1,0 +1,187 @@
+"""Draws events as HTML of bounded size, with a lane for each caller. It needs no script and no network."""
+
+import html
+import os
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from .._identity import Identity
+from .event import Event
+from .text import brief, printable_lines, shorten
+from .timeline import name_of, summary
+
+_ROWS_AT_EACH_END = 5_000
+_MOST_MARKS = 1_000
+_MOST_LINKS = 20
+_MOST_COLUMNS = 4
+_SUMMARY_WIDTH = 160
+_VALUE_WIDTH = 2_000
+_PAYLOAD_WIDTH = 8_000
+_MESSAGE_WIDTH = 200_000
+
+# Every rule starts with .harbortest, so that none reaches a notebook's own elements.
+_STYLE = """
+.harbortest { font: 14px/1.45 system-ui, sans-serif; color: #1f2328; background: #fff; padding: 8px 16px }
+.harbortest a { color: #0550ae }
+.harbortest pre, .harbortest summary { font: 12.5px/1.5 ui-monospace, monospace; overflow-wrap: anywhere }
+.harbortest pre { margin: 4px 0; padding: 8px; white-space: pre-wrap; color: inherit; background: #f6f8fa }
+.harbortest .ht-message { max-height: 45vh; overflow: auto; white-space: pre; border-left: 4px solid #cf222e }
+.harbortest .ht-lanes { display: flex; position: sticky; top: 0; z-index: 1; padding-left: 56px; background: #fff }
+.harbortest .ht-lanes b { flex: 1; padding: 6px 0; overflow-wrap: anywhere; border-bottom: 3px solid var(--ink) }
+.harbortest .ht-row { display: flex; scroll-margin-top: 80px; border-bottom: 1px solid #eff1f3 }
+.harbortest .ht-row:target { background: #ddf4ff }
+.harbortest .ht-number { flex: 0 0 56px; padding-top: 3px; font-size: 12px; color: #59636e }
+.harbortest details { box-sizing: border-box; padding: 3px 8px; border-left: 3px solid var(--ink);
+  margin-left: calc((100% - 56px) * var(--start)); width: calc((100% - 56px) * var(--width)) }
+.harbortest summary { display: list-item; cursor: pointer }
+.harbortest summary b { color: var(--ink) }
+.harbortest summary a { white-space: nowrap }
+.harbortest .ht-failed { background: #fff8c5 }
+.harbortest .ht-marked { background: #ffebe9 }
+.harbortest mark { display: inline-block; padding: 0 6px; border-radius: 4px; color: #fff; background: #cf222e }
+.harbortest mark.ht-fault { background: #7d4e00 }
+"""
+
+
+def page(events: Sequence[Event]) -> str:
+    """Return a whole document, with the leaks marked."""
+    return _document(fragment(events))
+
+
+def fragment(events: Sequence[Event]) -> str:
+    """Return the same view as an element to put in another page."""
+    from .._checks.leaks import find_leaks  # The one import that points up the layers: a log shows its own leaks.
+
+    marks = {leak.event: f"leak from {name_of(leak.owner)}" if leak.owner else "leak" for leak in find_leaks(events)}
+    return _View(events, marks).draw(
+        "<p>Data that crosses between any two sessions is marked as a leak.</p>" if marks else ""
+    )
+
+
+def write_page(folder: str, events: Sequence[Event], marks: Mapping[Event, str], message: str) -> str:
+    """Write a failure to a new file in ``folder`` and return its path. Only the check's own marks are shown."""
+    lead = f'<pre class="ht-message">{_escape(shorten(message, _MESSAGE_WIDTH))}</pre>'
+    document = _document(_View(events, marks).draw(lead))
+    os.makedirs(folder, exist_ok=True)
+    path = os.path.abspath(os.path.join(folder, f"failure-{uuid.uuid4().hex[:16]}.html"))
+    with open(path, "x", encoding="utf-8") as file:
+        file.write(document)
+    return path
+
+
+def _document(body: str) -> str:
+    return (
+        '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8"><title>harbortest events</title>'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">'
+        """<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">"""
+        f"</head><body>{body}</body></html>\n"
+    )
+
+
+class _View:
+    """The rows of one page, with their lanes and the links between them."""
+
+    def __init__(self, events: Sequence[Event], marks: Mapping[Event, str]) -> None:
+        self._events, self._marks = list(events), marks
+        self._prefix = f"e{uuid.uuid4().hex[:8]}"  # A notebook may hold many views.
+        rows = range(len(self._events))
+        self._marked = [row for row in rows if self._events[row] in marks]
+        self._shown = sorted({*rows[:_ROWS_AT_EACH_END], *rows[-_ROWS_AT_EACH_END:], *self._marked[:_MOST_MARKS]})
+        callers = dict.fromkeys(filter(None, (self._events[row].identity for row in self._shown)))
+        self._lanes = {caller: lane for lane, caller in enumerate(callers)}
+        self._has_columns = len(callers) <= _MOST_COLUMNS
+
+    def draw(self, lead: str) -> str:
+        """Return the view, with ``lead`` above the events."""
+        links: dict[int, str] = {}
+        bodies: dict[int, str] = {}
+        open_calls: dict[object, int] = {}
+        failed, injected = set(), []
+        for row in self._shown:
+            event = self._events[row]
+            payload = event.payload
+            bodies[row] = _payload_text(payload)
+            kind, _, outcome = event.type.partition(".")
+            if outcome == "failed":
+                failed.add(row)
+            if kind in ("tool", "model") and "call_id" in payload:
+                call = (event.run_id, brief(payload["call_id"]))
+                if outcome == "invoked":
+                    open_calls[call] = row
+                elif outcome in ("completed", "failed") and call in open_calls:
+                    start = open_calls.pop(call)
+                    links[start], links[row] = self._link(row, f"{outcome} at "), self._link(start, "called at ")
+                if outcome == "failed" and payload.get("simulated") is True:
+                    injected.append(row)
+                    links[row] = f'{links.get(row, "")} <mark class="ht-fault">injected fault</mark>'
+        callers = {event.identity for event in self._events} - {None}
+        parts = [
+            f'<div class="harbortest"><style>{_STYLE}</style>{lead}',
+            f"<p>Events: <b>{len(self._events):,}</b> &middot; Callers: <b>{len(callers):,}</b>",
+            f"{self._index('Marked', self._marked)}{self._index('Injected faults', injected)}</p>",
+        ]
+        if self._has_columns:
+            names = (f'<b style="{self._style(who)}">{_escape(name_of(who))}</b>' for who in self._lanes)
+            parts.append(f'<div class="ht-lanes">{"".join(names)}</div>')
+        for previous, row in zip([-1, *self._shown], self._shown, strict=False):
+            if row > previous + 1:
+                parts.append(f"<p>... {row - previous - 1:,} more</p>")
+            parts.append(self._row(row, links.get(row, ""), bodies[row], row in failed))
+        return "\n".join([*parts, "</div>"])
+
+    def _row(self, row: int, notes: str, body: str, has_failed: bool) -> str:
+        event = self._events[row]
+        look = "ht-failed" if has_failed else ""
+        if event in self._marks:
+            look, notes = "ht-marked", f"{notes} <mark>{_escape(self._marks[event])}</mark>"
+        name = _escape(name_of(event.identity))
+        label = "" if self._has_columns and event.identity else f"<b>{name}</b> "
+        about = name if event.run_id is None else f"{name}, run {_escape(brief(event.run_id))}"
+        return (
+            f'<div class="ht-row" id="{self._prefix}-{row}"><span class="ht-number">{event.sequence}</span>'
+            f'<details class="{look}" style="{self._style(event.identity)}">'
+            f"<summary>{label}{_escape(summary(event, _SUMMARY_WIDTH))} {notes}</summary>"
+            f"<pre>{_escape(body)}</pre><small>{about}, {event.occurred_at:%H:%M:%S.%f} UTC</small></details></div>"
+        )
+
+    def _style(self, caller: Identity | None) -> str:
+        """Place a lane. Too many for columns overlap instead, and their rows carry the caller's name."""
+        if caller is None:
+            return "--start:0;--width:1;--ink:#59636e"
+        lane, count = self._lanes[caller], len(self._lanes)
+        start, width = (lane / count, 1 / count) if self._has_columns else (0.4 * lane / count, 0.6)
+        return f"--start:{start:.4f};--width:{width:.4f};--ink:hsl({(210 + lane * 137) % 360} 70% 32%)"
+
+    def _link(self, row: int, words: str = "") -> str:
+        return f'<a href="#{self._prefix}-{row}">{words}#{self._events[row].sequence}</a>'
+
+    def _index(self, title: str, rows: list[int]) -> str:
+        more = f" and {len(rows) - _MOST_LINKS:,} more" if len(rows) > _MOST_LINKS else ""
+        return f" &middot; {title}: {' '.join(map(self._link, rows[:_MOST_LINKS]))}{more}" if rows else ""
+
+
+def _escape(text: str) -> str:
+    return html.escape(printable_lines(text))
+
+
+def _payload_text(payload: dict[str, Any]) -> str:
+    lines, size = [], 0
+    for line in _lines(payload, ""):
+        size += len(line) + 1
+        if size > _PAYLOAD_WIDTH:
+            lines.append("... (cut short)")
+            break
+        lines.append(line)
+    return "\n".join(lines) or "(no payload)"
+
+
+def _lines(value: Any, indent: str) -> Iterator[str]:
+    """Yield an outline lazily, since shared references can make a whole one endless."""
+    for key, item in value.items() if type(value) is dict else enumerate(value):
+        label = f"{indent}{shorten(key, _SUMMARY_WIDTH) if isinstance(key, str) else brief(key)}:"
+        if type(item) in (dict, list, tuple) and item:
+            yield label
+            yield from _lines(item, indent + "  ")
+        else:
+            yield f"{label} {brief(item, _VALUE_WIDTH)}"
