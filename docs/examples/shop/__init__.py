@@ -1,0 +1,1 @@
+"""A small support agent for many tenants. Like production code, it never imports harbortest."""
