@@ -1,1 +1,0 @@
-"""A small support agent for many tenants. Like production code, it never imports harbortest."""
