@@ -1,9 +1,6 @@
 """Sphinx's settings. The build needs no network."""
 
-from importlib.metadata import version as installed_version
-
 project = "harbortest"
-release = installed_version(project)
 extensions = ["sphinx.ext.autodoc"]
 exclude_patterns = ["_build", "examples"]
 autodoc_member_order = "bysource"
