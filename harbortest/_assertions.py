@@ -110,7 +110,7 @@ class Assertions(ABC):
         """Call ``scenario()`` with no fault, then once for each way that each of its calls can fail.
 
         It fails if ``scenario`` raises, hangs, calls a failing tool 200 times, or leaves calls in
-        flight. The other keywords are those of :meth:`assert_isolated`.
+        flight. The other keywords are those of ``assertIsolated``.
 
         :param scenario: Sets up, runs the agent with ``check=False`` and asserts what must hold. It may
             be async.

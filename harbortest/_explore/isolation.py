@@ -72,8 +72,8 @@ class Isolation:
             if not self._lookalikes:
                 explorer.skipped[LOOKALIKE_IDS] = "the ids were given by identities="
         outcome = explorer.explore(sources, self._parse)
-        if isinstance(outcome, Exploration) and not explorer.is_replaying:
-            if outcome.skipped.keys() >= set(self._families):
+        if isinstance(outcome, Exploration):
+            if outcome.skipped.keys() >= set(self._families) and not explorer.is_replaying:
                 reasons = "".join(f" {family} doesn't apply: {why}." for family, why in outcome.skipped.items())
                 raise ValueError(f"families= leaves nothing to try.{reasons} Choose from {list(FAMILIES)}.")
             if not self._subject.has_shown_canary:

@@ -59,6 +59,7 @@ class Meeting(Scenario):
         self._subject, self.family, self._pair_name = subject, family, pair_name
         self.a, self.b = make_pair()
         self._runs: list[Run] = []
+        self._turns_before_return: int | None = None
 
     def tokens(self) -> list[str]:
         return [self.family, self._pair_name]
@@ -73,6 +74,13 @@ class Meeting(Scenario):
     async def meet(self) -> None:
         """Have the callers use the agent."""
         raise NotImplementedError
+
+    async def come_back(self) -> None:
+        """Have both call again, since data that a race filed under the wrong caller shows only in a later turn."""
+        if not any(run._error for run in self._runs):
+            self._turns_before_return = len(self._runs)
+            for who in (self.a, self.b):
+                await self.call(who)
 
     def excuses(self, run: Run) -> bool:
         """Tell whether a run's error is to be expected in this scenario."""
@@ -111,16 +119,24 @@ class Meeting(Scenario):
     def run(self, trial: Trial) -> Failure | None:
         self._trial = trial
         hang = self.play()
-        events = trial.log.all()
+        events = trial.events()
         search = LeakSearch(events, **self._subject.leak_options)
         leaks = search.leaks()
         self._subject.has_shown_canary |= search.has_seen_canary
         letters = {self.a: "A", self.b: "B"}
+        scenario = f"{self.family}: {self.words()}"
+        if self._turns_before_return is not None:
+            later = {run.run_id for run in self._runs[self._turns_before_return :]}
+            if leaks and leaks[0].event.run_id not in later:  # The later turns would only repeat it.
+                leaks = [leak for leak in leaks if leak.event.run_id not in later]
+                events = [event for event in events if event.run_id not in later]
+            else:
+                scenario += "; then each called again"
         if leaks:
             found = leaks[0]._hit and leaks[0]._hit.found
             places = places_holding(self._agent, found) if found else []
             rows = [("held in" * (not row), trial.safe(place)) for row, place in enumerate(places)]
-            return describe_leaks(leaks, events, letters, [*rows, ("scenario", f"{self.family}: {self.words()}")])
+            return describe_leaks(leaks, events, letters, [*rows, ("scenario", scenario)])
         headline, detail = "the agent hung", hang
         for run in self._runs:
             if run._error is not None and run._error is not trial.stage._fatal:
@@ -133,7 +149,7 @@ class Meeting(Scenario):
             return None
         reword = CanaryNames(events, letters)
         lanes = timeline(events, {}, letters, reword)
-        return failure_of(headline, f"{self.family}: {self.words()}", reword(detail), lanes, events)
+        return failure_of(headline, scenario, reword(detail), lanes, events)
 
 
 class _Aimed(Hooks):
@@ -211,6 +227,7 @@ class Together(Meeting):
     async def meet(self) -> None:
         await need_a_loop()
         await asyncio.gather(self.call(self.a), self.call(self.b))
+        await self.come_back()
 
     def has_happened(self) -> bool:
         return self._subject.is_async
@@ -266,6 +283,8 @@ class Interleaved(Meeting):
             await (await task)
         elif worker is not None:
             worker.wait(float("inf"), bool)
+        if self._pauses[0] and not self._pauses[1]:
+            await self.come_back()
 
     async def _take_turn(self, who: Identity, caller: Caller) -> None:
         caller.start_turn()

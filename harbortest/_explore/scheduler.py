@@ -130,6 +130,8 @@ class Scheduler:
         self.holder = self.a
         self.start_b: Callable[[], None] | None = None
         self.clock = clock
+        if clock is not None:
+            clock.is_shared = pauses[0] is not None
         self._stalls = Stalls(clock)
         self._turn_began = 0.0
 
@@ -188,4 +190,6 @@ class Scheduler:
                 with self.lock:
                     if self._turn_began == turn and (is_overdue or holder.steps == steps):
                         holder.has_waited = True
+                        if self.clock is not None and holder.thread and not is_overdue:
+                            self.clock.note_stalled(holder.thread)
                         self.pass_baton(holder)

@@ -84,7 +84,7 @@ class _Faulted(Scenario, Hooks):
         problem = self._judge(trial, hang)
         if problem is None:
             return None
-        events = trial.log.all()
+        events = trial.events()
         how = "; then ".join(injection.words() for injection in self.injections)
         when = f"when the {how}" if how else "with no fault injected"
         return failure_of(f"the scenario {problem[0]} {when}", "", problem[1], timeline(events), events)

@@ -1,6 +1,7 @@
 """The loop that both explorations share: trials, their budget, replay and the frame of a failure."""
 
 import contextvars
+import math
 import sys
 import traceback
 from collections import Counter, deque
@@ -13,16 +14,17 @@ from urllib.parse import quote, unquote
 from .. import _integrations
 from .._arguments import seconds, whole_number
 from .._checks.failure import Failure, labelled
+from .._context.real import real
 from .._context.run import Limits, Stage
 from .._context.spawning import Escort, escorted
 from .._errors import RunTimeoutError
-from .._events.event import Event
+from .._events.event import AUDIT, Event
 from .._events.log import EventLog
 from .._events.redaction import redact_text
 from .._events.text import printable_lines, shorten
 from .._run import virtual_time as virtual
 from .._run.clock import Clock
-from .._run.deadline import format_frames, stack_of
+from .._run.deadline import format_frames, stack_of, whereabouts
 from .._run.lifecycle import abandon, check_call
 from .._run.once import describe_hang
 from .._run.worker import SLICES, Work, Worker, drive, framework_escorts
@@ -31,6 +33,7 @@ from .options import Exploration
 from .progress import Progress
 
 _LONGEST_ERROR = 3000
+_DEADLOCK_SECONDS = 2.0
 _LOOKS = (0.002, 0.0005)  # Most trials have ended before the first.
 
 
@@ -50,7 +53,7 @@ class Trial:
     """One scenario's surroundings while it runs."""
 
     def __init__(self, setting: Setting, clock: Clock | None, timeout: float) -> None:
-        self.stage, self.catalog, self.log, self.limits = setting
+        self.stage, self.catalog, self._log, self.limits = setting
         self.clock = clock
         self._timeout = timeout
 
@@ -58,9 +61,21 @@ class Trial:
         """Run ``work`` on a worker thread, until it ends or ``watch``, asked often, is true. Describe a hang."""
         context, everyone = contextvars.copy_context(), [*self._escorts(), *escorts]
         worker = Worker(lambda: drive(work, context), everyone)
+        stuck_since = math.inf
+
+        def is_stuck() -> bool:
+            nonlocal stuck_since
+            is_still = self.clock is not None and self.clock.is_deadlocked()
+            stuck_since = min(stuck_since, real.monotonic()) if is_still else math.inf
+            return real.monotonic() - stuck_since > _DEADLOCK_SECONDS
+
         try:
-            if worker.wait(self._timeout, watch or bool, _LOOKS if watch else SLICES):
+            if worker.wait(self._timeout, lambda: (watch and watch()) or is_stuck(), _LOOKS if watch else SLICES):
                 return None
+            if is_stuck():
+                places = (whereabouts(run) for run in self.stage.runs if not run._is_finished)
+                where = "\nand at:\n".join(places) or stack_of(worker.thread)
+                return self.safe(f"Every thread waits, and nothing is left to wake one. It is at:\n{where}")
             hangs = [describe_hang(run, self._timeout) for run in self.stage.runs if not run._is_finished]
             return "\n\n".join(hangs) or self.safe(
                 f"It didn't finish within {self._timeout:g} s. If it is only slow, raise timeout=. "
@@ -79,6 +94,10 @@ class Trial:
 
     def _escorts(self) -> list[Escort]:
         return [*framework_escorts(), *filter(None, [self.clock])]
+
+    def events(self) -> list[Event]:
+        """Return what happened, without the kit's own subscriptions."""
+        return [event for event in self._log if event._type != AUDIT]
 
     def safe(self, text: str) -> str:
         """Make text that quotes the user's code or data fit for a message."""

@@ -13,6 +13,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from queue import Empty, SimpleQueue
 
 from .._context.real import real
+from .._context.sites import is_user_file
 from .._context.spawning import Job
 from . import stillness
 
@@ -94,6 +95,10 @@ class Clock:
         self.offset = offset
         self.is_held = False
         """Set while a caller is paused. Only brief sleeps are skipped then, as a slow machine would."""
+        self.is_shared = False
+        """Set when callers overlap. One's sleep is then skipped while the other waits for its lock with a timeout."""
+        self.patience = _PATIENCE_SECONDS
+        """How long a timeout gives threads outside the run to answer."""
         self._slack = _SLACK_SECONDS
         self._is_closed = False
         self._lock = threading.RLock()
@@ -104,6 +109,18 @@ class Clock:
         self._order = itertools.count()
         self._expected: dict[object, Job | None] = {}
         self._running_jobs: Counter[object] = Counter()
+        self._stalled: dict[int, stillness.Position] = {}
+
+    def note_stalled(self, thread: int) -> None:
+        """Let sleeps be skipped while a thread stays in the wait that it is in, though no patch can see that wait."""
+        if frame := stillness.other_threads().get(thread):
+            self._stalled[thread] = stillness.position(frame)
+
+    def _still_stalled(self) -> set[int]:
+        if not self._stalled or not stillness.can_see_threads() or stillness.any_runnable():
+            return set()
+        frames = stillness.other_threads()
+        return {each for each in frames if self._stalled.get(each) == stillness.position(frames[each])}
 
     def escort(self, job: Job | None) -> AbstractContextManager[None]:
         """Count a new thread or job as busy from now, before it has begun."""
@@ -184,6 +201,15 @@ class Clock:
                 return None
             return None if any(wait.is_over() for wait in self._waits.values()) else set(self._waits)
 
+    def is_deadlocked(self) -> bool:
+        """Tell whether every thread in the process waits for another, with no timer left to wake one."""
+        with self._lock:
+            resting, changes = None if self._first_timer() else self.resting_threads(), self._changes
+        if resting is None or not stillness.can_see_threads():
+            return False
+        others = stillness.other_threads().keys() - resting
+        return stillness.are_blocked(others, stillness.ENDLESS_WAIT) and changes == self._changes
+
     def _first_timer(self) -> Wait | None:
         while self._timers and self._timers[0][2].has_ended:
             heapq.heappop(self._timers)
@@ -207,9 +233,12 @@ class Clock:
                 return True
             visitors = self._threads_in(guests) & stillness.other_threads().keys() if guests else ()
             changes, busy = self._changes, self._threads.union(visitors).difference(self._waits)
-        if busy and not (stillness.can_see_threads() and stillness.are_blocked(busy, stillness.ENDLESS_WAIT)):
+        blocking = stillness.ANY_WAIT if wait.is_sleep and self.is_shared else stillness.ENDLESS_WAIT
+        if busy and wait.is_sleep:
+            busy -= self._still_stalled()
+        if busy and not (stillness.can_see_threads() and stillness.are_blocked(busy, blocking)):
             return True
-        if not wait.is_sleep and _may_outsider_answer(now - wait.began):
+        if not wait.is_sleep and _may_outsider_answer(now - wait.began, self.patience):
             return True
         with self._lock:
             is_idle = changes == self._changes and not any(other.is_over() for other in self._waits.values())
@@ -223,17 +252,26 @@ class Clock:
         return job is None or (not job.future.cancelled() and self._running_jobs[job.pool] < job.pool._max_workers)
 
 
-def _may_outsider_answer(waited: float) -> bool:
+def _code_of(thread: threading.Thread) -> object:
+    """Return the user's function that a thread was started on."""
+    code = getattr(getattr(thread, "_target", None) or type(thread).run, "__code__", None)
+    return code if code and is_user_file[code.co_filename] else None
+
+
+def _may_outsider_answer(waited: float, patience: float) -> bool:
     """Tell whether a thread on no clock might be working on what a timeout waits for."""
+    # An earlier trial's copy of a helper that this trial has started too serves an agent that is gone.
+    helpers = {thread.ident: _code_of(thread) for thread in threading.enumerate()}
+    restarted = {helpers.get(thread) for thread in clocks.copy()} - {None}
     outsiders = {
         thread: stillness.position(frame)
         for thread, frame in stillness.other_threads().items()
-        if thread not in clocks and thread not in guests
+        if thread not in clocks and thread not in guests and helpers.get(thread) not in restarted
     }
-    suspects = [thread for thread, place in outsiders.items() if _dormant.get(thread) != place]
+    suspects = [thread for thread, place in outsiders.items() if patience == math.inf or _dormant.get(thread) != place]
     if not outsiders:
         return False
-    if waited >= _PATIENCE_SECONDS:  # Probably nothing to do with the run: don't wait for them again.
+    if waited >= patience:  # Probably nothing to do with the run: don't wait for them again.
         _dormant.clear()
         _dormant.update(outsiders)
         return False

@@ -222,6 +222,8 @@ async def _await_and_drain(run: Run, output: Any) -> Any:
         async for item in output:
             run._count_event()
             run.output.append(item)
+            if run._hooks is not None:  # A server sends each item on, and others run meanwhile.
+                await run._hooks.stop_async("after", "yield")
     else:
         return output
     return run.output

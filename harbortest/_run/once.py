@@ -101,9 +101,10 @@ def _new_clock(run: Run) -> AbstractContextManager[Clock]:
 def describe_hang(run: Run, timeout: float) -> str:
     """Say where an agent is that has passed its deadline."""
     stack = printable_lines(redact_text(whereabouts(run), run.bus._redactor))
+    advice = "" if run._thread and run._thread.ident in clocks else ", or skip its sleeps with virtual_time=True"
     return (
         f"The run of {name_of(run.identity)} didn't finish within {timeout:g} s. If it is only slow, raise "
-        f"timeout=, or skip its sleeps with virtual_time=True. The agent is at:\n{stack}"
+        f"timeout={advice}. The agent is at:\n{stack}"
     )
 
 

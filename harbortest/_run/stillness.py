@@ -14,7 +14,7 @@ from .._context.sites import KIT
 Position: TypeAlias = tuple[object, int]
 
 _WAITS = r"^\s*with\b(?!.*\bas\b)|\.__enter__\(|\.get\((block=True)?\)|handle\.join\(|\.acquire\("
-ANY_WAIT = re.compile(_WAITS)
+ANY_WAIT = re.compile(r"\.get\(.*timeout=|" + _WAITS)
 """A line of source on which a thread waits for a lock, a queue or another thread."""
 ENDLESS_WAIT = re.compile(_WAITS + r"(block, timeout)?\)")
 """The same, without a timeout."""

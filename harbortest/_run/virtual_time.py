@@ -1,6 +1,7 @@
 """The patches that put a thread's sleeps, timeouts and clock readings on its virtual clock."""
 
 import asyncio
+import math
 import queue
 import selectors
 import sys
@@ -98,6 +99,7 @@ def _install() -> Iterator[_patches.Patch]:
         yield _patches.replace(owner, attribute, lambda _, stand_in=stand_in: stand_in)  # type: ignore[misc]
     yield _patches.wrap(threading.Condition, "wait", _wait_on_condition)
     yield _patches.wrap(queue.Queue, "put", _put)
+    yield _patches.wrap(asyncio.BaseEventLoop, "call_soon_threadsafe", _call_on_loop)
     yield _patches.wrap(threading.Thread, "join", _join)
     yield _patches.wrap(selectors.DefaultSelector, "select", _select)
 
@@ -162,6 +164,14 @@ def _put(put: Callable[..., None], jobs: Any, args: Any, kwargs: Any) -> None:
         if clock and thread and thread not in clocks:
             guests[thread] = clock
     put(*args, **kwargs)
+
+
+def _call_on_loop(call: Callable[..., Any], loop: Any, args: Any, kwargs: Any) -> Any:
+    """Work handed to a running loop on real time may be answered at any time, so timeouts stay real."""
+    clock = _clock_here()
+    if clock is not None and loop._thread_id is not None and loop._thread_id not in clocks:
+        clock.patience = math.inf
+    return call(*args, **kwargs)
 
 
 def _thread_waiting_on(lock: object) -> int | None:

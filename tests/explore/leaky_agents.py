@@ -311,6 +311,33 @@ def lock_let_go_too_early(fixed):
     return agent
 
 
+@found_by("interleaved")
+def reply_filed_in_the_wrong_history(fixed):
+    histories, current = collections.defaultdict(list), {}
+
+    async def agent(text):
+        recalled = list(histories[me()])
+        current["who"] = me()
+        await call_tool("echo_async", "think")
+        histories[me() if fixed else current["who"]].append(text)
+        return recalled or [text]
+
+    return agent
+
+
+@found_by("interleaved")
+def state_shared_between_yields(fixed):
+    shared = {}
+
+    async def agent(text):
+        state = {} if fixed else shared
+        state["text"] = text
+        yield "thinking"
+        yield state["text"]
+
+    return agent
+
+
 @found_by("after_fault")
 def reply_left_on_a_pooled_connection(fixed):
     idle = queue.SimpleQueue()

@@ -91,6 +91,37 @@ class CorrectAgentTests(IsolationCase):
             with self.subTest(kind.__name__):
                 self.assertPasses(lambda kind=kind: build(kind))
 
+    def test_one_that_sleeps_while_the_other_waits_for_it_with_a_timeout(self):
+        def build():
+            connections = queue.SimpleQueue()
+            connections.put("only")
+
+            def agent(text):
+                connection = connections.get(timeout=3600)
+                try:
+                    time.sleep(60)
+                    return call_tool("echo", text)
+                finally:
+                    connections.put(connection)
+
+            return agent
+
+        self.assertPasses(build)
+
+    def test_one_whose_flusher_outlives_each_trial(self):
+        stop = threading.Event()
+        self.addCleanup(stop.set)
+
+        def flush():
+            while not stop.wait(0.01):
+                pass
+
+        def build():
+            threading.Thread(target=flush).start()
+            return lambda text: time.sleep(0.05) or call_tool("echo", text)
+
+        self.assertTrue(self.explore(build, families=["in_turn", "lookalike_ids"]).complete)
+
     def test_one_that_holds_an_async_lock_in_real_or_virtual_time(self):
         def build():
             guard, shared = asyncio.Lock(), {}
@@ -225,6 +256,7 @@ class OtherFailureTests(IsolationCase):
     def test_a_check_that_saw_no_canary_fails(self):
         self.assertIn("no canary ever appeared", failure_of(self.assertIsolated, lambda: len))
         self.assertIn("no canary ever appeared", failure_of(self.assertIsolated, harmless, lambda who: "hello"))
+        self.assertIn("no canary ever appeared", failure_of(self.assertIsolated, lambda: len, replay="in_turn/user"))
 
     def test_an_agent_that_raises_with_no_fault_fails_and_shows_where(self):
         def agent(text):
@@ -291,7 +323,6 @@ Also:
   tool.completed #12, result of echo: data of globex/bob/s2 reached acme/ann/s1
 
    #  A acme/ann/s1                     B globex/bob/s2
-   1  audit.admin_scope_used
    2  run.started input='<A's canary>'
    3                                    run.started input='<B's canary>'
    4                                    tool.invoked echo(text='plan')

@@ -3,6 +3,8 @@ import contextlib
 import contextvars
 import itertools
 import sqlite3
+import subprocess
+import sys
 import threading
 import time
 import unittest
@@ -147,6 +149,19 @@ class FindingTests(SweepCase):
                 message = failure_of(self.assertSurvivesFaults, scenario, replay="refund#1:5xx:before", timeout=0.5)
                 self.assertIn("the scenario hung when the 1st call of refund got a 5xx reply", message)
                 self.assertIn("gate.wait()", message)
+
+    @unittest.skipUnless(sys.platform == "linux", "only Linux says which threads are runnable")
+    def test_a_deadlock_is_reported_with_no_deadline_at_all(self):
+        program = """if True:
+            import threading, harbortest
+            with harbortest.Harness() as harness:
+                harness.assert_survives_faults(threading.Event().wait, timeout=None)"""
+        self.assertIn(
+            "nothing is left to wake one",
+            subprocess.run(
+                [sys.executable, "-c", program], capture_output=True, text=True, timeout=2 * PATIENCE
+            ).stderr,
+        )
 
     def test_the_pass_with_no_fault_must_work_and_make_calls(self):
         def plans_in_vain():

@@ -258,6 +258,18 @@ class TimeoutTests(VirtualTimeCase):
                 jobs.put(None)
                 worker.join()
 
+    def test_none_fires_while_a_loop_from_before_the_run_has_its_work(self):
+        loop = asyncio.new_event_loop()
+        self.addCleanup(loop.close)
+        self.enterContext(ThreadPoolExecutor(1)).submit(loop.run_forever)
+        self.addCleanup(loop.call_soon_threadsafe, loop.stop)
+        asyncio.run_coroutine_threadsafe(asyncio.sleep(0), loop).result()
+
+        def agent():
+            return asyncio.run_coroutine_threadsafe(asyncio.sleep(1.2, "done"), loop).result(PATIENCE)
+
+        self.assertEqual(self.run_virtually(agent), "done")
+
     def test_none_fires_while_a_child_process_runs(self):
         agent = lambda: subprocess.run([sys.executable, "-c", ""], timeout=PATIENCE).returncode  # noqa: E731
         self.assertEqual(self.run_virtually(agent), 0)
