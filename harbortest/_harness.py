@@ -1,8 +1,9 @@
 """One test's bus, catalog, injector, log and watches."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import inspect
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
-from typing import TYPE_CHECKING, Any, Self, cast
+from typing import TYPE_CHECKING, Any, Self
 
 from typing_extensions import TypedDict, Unpack, override
 
@@ -10,7 +11,7 @@ from . import _integrations
 from ._arguments import several
 from ._assertions import Assertions
 from ._checks.asserting import report
-from ._checks.failure import Failure
+from ._checks.failure import Failure, tools_in
 from ._context.current import open_tests
 from ._context.run import Limits, Run, Stage
 from ._context.sites import describe_site
@@ -75,6 +76,7 @@ class Harness(Assertions):
         self._limits = limits
         self._test = Stage(self.bus, self.injector._plan)
         self._watches = Watches(self._test)
+        self._async_runs: list[Coroutine[Any, Any, RunResult]] = []
         self._is_open = False
         self._open_late: Callable[[], object] = bool
 
@@ -94,6 +96,11 @@ class Harness(Assertions):
             self._watches.undo()
             recording.__exit__()
             self.bus.close()
+            forgotten = [each for each in self._async_runs if inspect.getcoroutinestate(each) == inspect.CORO_CREATED]
+            for each in forgotten:
+                each.close()
+            if kind is None and forgotten:
+                report(Failure("an async run never ran: write `await self.runOnceAsync(...)`.", []), None, self._fail)
             if kind is None and self._test.is_used and (unfired := self._test.plan.unfired()):
                 report(self._describe_unfired(unfired), None, self._fail)
 
@@ -143,9 +150,13 @@ class Harness(Assertions):
         return run_once(agent, input, **self._with_stack(options))
 
     @method_typed_by_agent
-    async def run_once_async(self, agent: Any, input: object = None, **options: Unpack[_AsyncRunOptions]) -> RunResult:
-        """Do as :func:`run_once_async` does, with this test's bus, catalog and limits."""
-        return cast("RunResult", await run_once_async(agent, input, **self._with_stack(options)))
+    def run_once_async(
+        self, agent: Any, input: object = None, **options: Unpack[_AsyncRunOptions]
+    ) -> Coroutine[Any, Any, RunResult]:
+        """Do as :func:`run_once_async` does, with this test's bus, catalog and limits. Await the result."""
+        coroutine: Coroutine[Any, Any, RunResult] = run_once_async(agent, input, **self._with_stack(options))
+        self._async_runs.append(coroutine)
+        return coroutine
 
     def acting_as(self, identity: IdentityLike) -> AbstractContextManager[Run]:
         """Make a ``with`` block of an existing test a run. Assign ``run.output`` to have that checked too."""
@@ -176,10 +187,10 @@ class Harness(Assertions):
 
     def _describe_unfired(self, faults: list[Fault]) -> Failure:
         events = self.event_log.all()
-        called = {str(event._data.get("tool")) for event in events if event.type.endswith(".invoked")}
+        called = tools_in(events)
         lines = []
         for fault in faults:
-            why = "no call of it fitted the fault's turn and options."
+            why = "no later call of it fitted the fault's turn and options. Plan it before the run."
             if fault.tool not in called:
                 hint = did_you_mean(fault.tool, called) or " Is it watched or registered?"
                 why = f"no call of it was recorded.{hint}"

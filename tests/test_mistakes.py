@@ -41,6 +41,28 @@ class MistakeCase(unittest.TestCase):
         self.assertIn(remedy, message)
 
 
+class QuietMistakes(MistakeCase):
+    def test_an_async_run_that_is_never_awaited(self):
+        self.assertExplains(
+            lambda test: test.runOnceAsync(async_agent) and None, "never ran", "await self.runOnceAsync"
+        )
+
+    def test_a_tool_where_an_event_type_belongs_in_a_sequence(self):
+        self.assertExplains(
+            lambda test: test.assertSequence(test.runOnce(agent), ["refund"]),
+            "nothing has the type",
+            "called('refund')",
+        )
+
+    def test_a_count_where_the_error_class_belongs(self):
+        self.assertExplains(lambda test: test.simulateFailure("refund", 2), "not an error class", "n=2")
+
+    def test_a_fault_planned_after_the_run(self):
+        self.assertExplains(
+            lambda test: test.runOnce(agent) and test.simulateFailure("refund"), "never fired", "before the run"
+        )
+
+
 class PatternMistakes(MistakeCase):
     def assertCountExplains(self, pattern, cause, remedy):
         self.assertExplains(lambda test: test.assertEventCount(test.runOnce(agent), pattern(), 0), cause, remedy)
@@ -146,7 +168,7 @@ class ExplorationMistakes(MistakeCase):
         for given in (agent, Desk()):
             with self.subTest(given=given):
                 self.assertExplains(
-                    lambda test, given=given: test.assertIsolated(given), "builds a new agent", "lambda: agent"
+                    lambda test, given=given: test.assertIsolated(given), "builds a new agent", "lambda: Desk().answer"
                 )
 
     def test_a_factory_that_returns_nothing(self):

@@ -6,6 +6,8 @@ import threading
 import unittest
 from concurrent.futures import ThreadPoolExecutor
 
+import coverage
+
 from harbortest import HarborTestCase, Identity, emit
 
 from .context.test_patches import process_state
@@ -58,6 +60,10 @@ class ConcurrentRunTests(HarborTestCase):
 
 class LongSuiteTests(unittest.TestCase):
     def test_ten_thousand_tests_leave_threads_patches_and_memory_flat(self):
+        if meter := coverage.Coverage.current():  # It keeps objects for each thread and code object.
+            meter.stop()
+            self.addCleanup(meter.start)
+
         class Case(HarborTestCase):
             def test(self):
                 self.watch(shop.charge)

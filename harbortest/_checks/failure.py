@@ -40,6 +40,11 @@ def own_events(log: object) -> list[Event]:
     return log.log.recorded_events(log.run_id) if isinstance(log, RunResult) else all_events(log)
 
 
+def tools_in(events: list[Event]) -> set[str]:
+    """Return the names of the tools and models that were called."""
+    return {str(event._data.get("tool")) for event in events if event.type.endswith(".invoked")}
+
+
 def plural(count: int, noun: str) -> str:
     """Return ``1 event`` or ``2 events``."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -12,7 +12,7 @@ from .._events.event import KIT_EVENTS, Event
 from .._events.patterns import AnyOrder, Pattern, as_pattern, patterns_in
 from .._events.text import printable
 from .._events.timeline import redactor_of, summary, timeline
-from .failure import Failure, labelled, own_events, plural
+from .failure import Failure, labelled, own_events, plural, tools_in
 
 
 class _Assignment:
@@ -108,14 +108,16 @@ def _describe_gap(
     else:
         names = _names_like(missing, events)
         nothing = f"nothing {'called' if missing.is_call else 'has the type'} {missing.name!r}."
-        rows = [("closest", nothing + did_you_mean(missing.name, names))]
+        is_tool = not missing.is_call and missing.name in tools_in(events)
+        rows = [
+            ("closest", nothing + (f" Use called({missing.name!r})." if is_tool else did_you_mean(missing.name, names)))
+        ]
     headline = f"{entry}, {missing.describe(redactor_of(events))}, is missing{after}"
     return Failure(f"{headline}\n\n{labelled(rows)}\n\n{timeline(events, marks)}", events, marks)
 
 
 def _names_like(pattern: Pattern, events: list[Event]) -> set[str]:
-    tools = {str(event._data.get("tool")) for event in events if event.type.endswith(".invoked")}
-    return (tools if pattern.is_call else {*KIT_EVENTS, *(event.type for event in events)}) - {pattern.name}
+    return (tools_in(events) if pattern.is_call else {*KIT_EVENTS, *(event.type for event in events)}) - {pattern.name}
 
 
 def check_count(log: object, pattern: object, count: object) -> Failure | None:
@@ -144,5 +146,5 @@ def _refuse_misspelling(pattern: Pattern, events: list[Event]) -> None:
     elif not alike:
         if hint := did_you_mean(pattern.name.lower(), KIT_EVENTS, cutoff=0.8):
             raise ValueError(f"No event has the type {pattern.name!r}.{hint}")
-        if pattern.name in _names_like(Pattern("?", {}, is_call=True), events):
+        if pattern.name in tools_in(events):
             raise ValueError(f"{pattern.name!r} is a tool, not an event type. Use called({pattern.name!r}).")

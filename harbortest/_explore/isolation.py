@@ -42,7 +42,7 @@ class Isolation:
     """The scenarios of ``assertIsolated``, which describes the arguments."""
 
     def __init__(self, subject: Subject, identities: Iterable[object] | None, families: Iterable[str] | None) -> None:
-        check_call(subject.make_agent, "make_agent builds a new agent and takes no arguments", "lambda: agent")
+        check_call(subject.make_agent, "make_agent builds a new agent and takes no arguments", "lambda: Desk().answer")
         check_call(subject.make_input, "make_input takes an identity", "lambda who: f'My card is {canary(who)}'", None)
         LeakSearch([], **subject.leak_options)  # Refuses bad options before anything runs.
         guarded = ids_guarded_by(subject.leak_options.get("scope"))

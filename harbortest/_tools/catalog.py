@@ -144,7 +144,7 @@ class ToolCatalog:
         try:
             return self._tools[name]
         except KeyError:
-            hint = did_you_mean(name, tuple(self._tools)) or " Add it with catalog.register(function)."
+            hint = did_you_mean(name, tuple(self._tools)) or " Add it with catalog.register(function); watch() doesn't."
             raise ToolNotFoundError(f"The catalog has no tool named {name!r}.{hint}") from None
 
     def list(self, *, tags: Iterable[str] | None = None) -> builtins.list[Tool]:

@@ -65,6 +65,10 @@ def as_error_class(value: object) -> ErrorClass:
     """Return the error class that ``value`` names."""
     if isinstance(value, BaseException | type):
         raise ValueError(f"{value!r} is not an error class, such as 'timeout'. To raise it, pass it as error=.")
+    if type(value) is int:
+        raise ValueError(
+            f"{value} is not an error class, such as 'timeout' or '5xx'. For a count of calls, pass n={value}."
+        )
     return ErrorClass(choice("error class", value, [each.value for each in ErrorClass]))
 
 

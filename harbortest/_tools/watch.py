@@ -240,7 +240,7 @@ def locate(path: str) -> tuple[Any, str]:
         owner = pkgutil.resolve_name(where)
     except (ValueError, ImportError, AttributeError) as error:
         raise ValueError(
-            f"Can't find {path!r} ({error}). Give a whole dotted path, like 'shop.backend.refund'."
+            f"Can't find {path!r}{f' ({error})' if where else ''}. Give a whole dotted path, like 'shop.backend.refund'."
         ) from error
     if not hasattr(owner, name):
         raise ValueError(f"Can't find {path!r}: {where} has no {name!r}.{did_you_mean(name, dir(owner))}")

@@ -18,5 +18,7 @@ def print_table(rows):
 
 
 print(f"Python {platform.python_version()}, {platform.system()} {platform.machine()}, {os.cpu_count()} cores\n")
+if not TABLES.keys() >= set(sys.argv[1:]):
+    sys.exit(f"The tables are: {', '.join(TABLES)}.")
 for name in sys.argv[1:] or TABLES:
     print_table(list(TABLES[name]()))
