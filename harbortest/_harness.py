@@ -190,7 +190,7 @@ class Harness(Assertions):
         called = tools_in(events)
         lines = []
         for fault in faults:
-            why = "no later call of it fitted the fault's turn and options. Plan it before the run."
+            why = "no call of it fitted the fault's turn and options. Was it planned before the run?"
             if fault.tool not in called:
                 hint = did_you_mean(fault.tool, called) or " Is it watched or registered?"
                 why = f"no call of it was recorded.{hint}"

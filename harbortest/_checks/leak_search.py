@@ -67,15 +67,15 @@ class LeakSearch:
 
     def _in_tags(self) -> Iterator[Leak]:
         owners: dict[str | None, Identity] = {}
-        for event in self._events:
-            if event._strand.run is not None:
-                owners.setdefault(event._strand.run.run_id, event._strand.run.identity)
-        for event in sorted(self._events, key=lambda event: event._type != "run.started"):
+        for started in filter(None, dict.fromkeys(event._strand.run for event in self._events)):
+            owners.setdefault(started.run_id, started.identity)
+        unowned = [event for event in self._events if event._run_id not in owners]
+        for event in sorted(unowned, key=lambda event: event._type != "run.started"):
             if event._identity is not None:
                 owners.setdefault(event._run_id, event._identity)
         for event in self._judged:
             tag, run = event._identity, event._strand.run
-            if tag is None:
+            if tag is None or (run is not None and tag is run.identity is owners[event._run_id]):
                 continue
             is_shared = run is not None and event._strand.is_shared()
             has_default_id = is_shared and run is not None and event._run_id == run.run_id

@@ -124,7 +124,7 @@ class Scheduler:
     """A runs to its stop, B to its own or to its end, A finishes, B finishes."""
 
     def __init__(self, pauses: tuple[Stop | None, Stop | None], at_lines: bool, clock: Clock | None) -> None:
-        self.lock = threading.RLock()
+        self.lock, self._starting = threading.RLock(), threading.Lock()
         self.vetoes = _integrations.provided("may_pause")
         self.a, self.b = (Caller(self, pause, at_lines) for pause in pauses)
         self.holder = self.a
@@ -149,9 +149,13 @@ class Scheduler:
             while taker.wakers:
                 taker.wakers.pop(0)()
             self._hold_clock()
-            start_b, self.start_b = self.start_b, None
-            if start_b is not None:
-                start_b()
+
+    def _start_b_after(self, caller: Caller) -> None:
+        if caller is self.a:
+            with self._starting:  # Not the main lock, or B would have to wait for A at its first stop.
+                start_b, self.start_b = self.start_b, None
+                if start_b is not None:
+                    start_b()
 
     def park(self, caller: Caller, wake: Callable[[], None]) -> bool:
         """Arrange for ``wake`` to be called at the caller's next turn. Return false if it is now."""
@@ -160,7 +164,8 @@ class Scheduler:
                 return False
             caller.wakers.append(wake)
             self._hold_clock()
-            return True
+        self._start_b_after(caller)
+        return True
 
     def _hold_clock(self) -> None:
         if self.clock is not None:
@@ -173,6 +178,7 @@ class Scheduler:
             while caller.wakers:
                 caller.wakers.pop(0)()
             self.pass_baton(caller)
+        self._start_b_after(caller)
 
     def release_all(self) -> None:
         """End the schedule, so that nothing stays paused."""

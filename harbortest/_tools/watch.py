@@ -239,9 +239,8 @@ def locate(path: str) -> tuple[Any, str]:
     try:
         owner = pkgutil.resolve_name(where)
     except (ValueError, ImportError, AttributeError) as error:
-        raise ValueError(
-            f"Can't find {path!r}{f' ({error})' if where else ''}. Give a whole dotted path, like 'shop.backend.refund'."
-        ) from error
+        why = f" ({error})" if where else ""
+        raise ValueError(f"Can't find {path!r}{why}. Give a whole dotted path, like 'shop.backend.refund'.") from error
     if not hasattr(owner, name):
         raise ValueError(f"Can't find {path!r}: {where} has no {name!r}.{did_you_mean(name, dir(owner))}")
     return owner, name
