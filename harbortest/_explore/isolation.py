@@ -31,7 +31,7 @@ from .scheduler import Stop, parse_stop
 from .trials import Explorer, Scenario
 
 _FEW_STOPS = 8
-_LEAST_PAIRS = 100
+_LEAST_PAIRS = 50
 _NOTHING_SEEN = """the isolation check had nothing to look at: no canary ever appeared outside an input.
 
 Have make_input put canary(identity) where the agent will use it, and watch the tools and the
@@ -115,7 +115,7 @@ class Isolation:
             # Only the tool's own work lies between the stops before and after a call, so one can stand for both.
             pairs = (pair for pair in pairs if pair[0] == pair[1] or "after" not in (pair[0].moment, pair[1].moment))
         if at_lines and sum(len(pauses) for _, pauses in rows) * len(self._pairs) > self._explorer.budget:
-            pairs = itertools.islice(pairs, max(self._explorer.budget // 10, _LEAST_PAIRS))
+            pairs = itertools.islice(pairs, max(self._explorer.budget // 20, _LEAST_PAIRS))
             self._explorer.has_left_out = True  # They can't all be tried, and the rest seldom find anything.
         for pause_a, pause_b in pairs:
             yield Interleaved(*common, pause_a=pause_a, pause_b=pause_b)

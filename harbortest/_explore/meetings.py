@@ -258,7 +258,9 @@ class Interleaved(Meeting):
         at_lines = self.family == BETWEEN_LINES
         self.scheduler = Scheduler(self._pauses, at_lines, self._trial.clock)
         try:
-            return self._trial.play(self._build_and_meet(), [LineStops()] * at_lines, self.scheduler.watch)
+            return self._trial.play(
+                self._build_and_meet(), [LineStops(self.scheduler)] * at_lines, self.scheduler.watch
+            )
         finally:
             self.scheduler.release_all()
 

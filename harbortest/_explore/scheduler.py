@@ -128,6 +128,7 @@ class Scheduler:
         self.vetoes = _integrations.provided("may_pause")
         self.a, self.b = (Caller(self, pause, at_lines) for pause in pauses)
         self.holder = self.a
+        self.needs_stops = True
         self.start_b: Callable[[], None] | None = None
         self.clock = clock
         if clock is not None:
@@ -175,6 +176,7 @@ class Scheduler:
         """Note that a caller's run has ended."""
         with self.lock:
             caller.is_done = True
+            self.needs_stops = not self.b.is_done and not self.b.has_paused and self.a.has_paused
             while caller.wakers:
                 caller.wakers.pop(0)()
             self.pass_baton(caller)

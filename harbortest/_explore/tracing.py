@@ -10,19 +10,24 @@ from typing import Any
 from .._context.current import current_strand
 from .._context.sites import is_user_file
 from .._context.spawning import Job
-from .scheduler import LINE
+from .scheduler import LINE, Scheduler
 
 
 class LineStops:
     """An escort that traces a trial's threads."""
 
+    def __init__(self, scheduler: Scheduler) -> None:
+        self._scheduler = scheduler
+
     @contextmanager
     def escort(self, job: Job | None) -> Iterator[None]:
         """Trace the thread that enters this, passing every event on to a tracer such as coverage.py's."""
-        other = sys.gettrace()
+        other, scheduler = sys.gettrace(), self._scheduler
 
         def on_call(frame: FrameType, event: Any, arg: Any) -> Any:
             others_local = None
+            if other is None and not scheduler.needs_stops:
+                return sys.settrace(None)  # Tracing makes a framework several times slower.
             if other is not None:
                 others_local = other(frame, event, arg)
                 sys.settrace(on_call)  # coverage.py's tracer installs itself again when it is called.

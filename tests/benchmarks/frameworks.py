@@ -1,6 +1,7 @@
 """A three-tool agent of each installed framework, with and without ``watch``."""
 
 import importlib
+import logging
 import unittest
 from functools import partial
 
@@ -39,6 +40,7 @@ def explore(adapter, tools):
 
 
 def rows():
+    logging.disable()  # Frameworks log each injected failure.
     yield ["Framework", "A run", "Watched", "Ratio", "10x the runs", "assertIsolated, one tool", "three tools"]
     for title, name in FRAMEWORKS.items():
         try:

@@ -387,7 +387,7 @@ class OptionTests(IsolationCase):
             return text
 
         result = self.assertIsolated(lambda: agent, scope="tenant", families=["between_lines"])
-        self.assertEqual((result.scenarios, result.complete), (1 + 42 + 100, False))
+        self.assertEqual((result.scenarios, result.complete), (1 + 42 + 50, False))
 
     def test_an_async_agent_or_factory_skips_lines(self):
         async def make_agent():
