@@ -16,6 +16,7 @@ from .._checks.leak_report import CanaryNames, describe_leaks
 from .._checks.leak_search import LeakSearch
 from .._checks.leaks import LeakOptions
 from .._context.run import Hooks, Run
+from .._context.spawning import SelfTagging
 from .._errors import InvalidAgentError
 from .._events.timeline import timeline
 from .._identity import Identity
@@ -277,7 +278,7 @@ class Interleaved(Meeting):
                 task = a_task.get_loop().create_future()
                 a_task.get_loop().call_soon_threadsafe(lambda: task.set_result(asyncio.Task(b, context=context)))
             else:
-                worker = Worker(lambda: drive(b, context))
+                worker = Worker(lambda: drive(b, context), kind=SelfTagging)
 
         self.scheduler.start_b = start_b
         await self._take_turn(self.a, self.scheduler.a)

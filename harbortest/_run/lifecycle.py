@@ -14,7 +14,7 @@ from .._context.current import NOBODY, current_strand, in_context, open_tests, s
 from .._context.real import real
 from .._context.run import DEFAULT_LIMITS, Limits, Run, Strand
 from .._context.sites import Site, defining_site
-from .._context.spawning import leave_jobs_behind
+from .._context.spawning import SelfTagging, leave_jobs_behind
 from .._errors import InvalidAgentError, StackConstructionError, Stopped
 from .._events.bus import EventBus, raise_closed
 from .._events.snapshot import ATOMS, snapshot
@@ -137,6 +137,8 @@ def _publish(run: Run, type: str, data: dict[str, Any]) -> None:
 
 
 def _is_still_at_work(helper: Any) -> bool:
+    if isinstance(helper, SelfTagging):  # It serves a run of its own.
+        return False
     if isinstance(helper, threading.Thread):
         # One that has handed in its result may only need a core to end, and is no shared worker.
         for poll in range(_SETTLING_POLLS):
