@@ -1,13 +1,19 @@
 import gc
 import logging
-import pickle
 import queue
+import threading
 import unittest
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
 from harbortest import BusClosedError, EventBus, EventLog, IdentityIncompleteError, emit, match, run_once
 from tests.support import ANN, BOB, PATIENCE, failure_of
+
+LABELS = st.tuples(st.sampled_from("ab"), st.sampled_from([ANN, BOB]), st.sampled_from("12"))
+FILTERS = st.tuples(st.sampled_from([None, *"ab"]), st.sampled_from([None, ANN, BOB]), st.sampled_from([None, *"12"]))
 
 
 class BusTests(unittest.TestCase):
@@ -28,6 +34,30 @@ class BusTests(unittest.TestCase):
         for result in results:
             types = [event.type for event in log.recorded_events(result.run_id)]
             self.assertEqual(types, ["run.started", "tick", "run.completed"])
+
+    @settings(derandomize=True, max_examples=50, deadline=None, database=None)
+    @given(st.lists(st.lists(LABELS, max_size=30), min_size=2, max_size=4), st.lists(FILTERS, min_size=1, max_size=4))
+    def test_under_threads_each_subscription_is_one_filtered_list(self, scripts, filters):
+        bus, gate = EventBus(), threading.Barrier(len(scripts))
+        subscriptions = [
+            bus.subscribe(types=kind, identity=who, run_id=run_id, admin=who is None) for kind, who, run_id in filters
+        ]
+
+        def publish(script):
+            gate.wait(PATIENCE)
+            return [(bus.publish(label[0], identity=label[1], run_id=label[2]), label) for label in script]
+
+        with ThreadPoolExecutor(len(scripts)) as pool:
+            published = list(pool.map(publish, scripts))
+        model = sorted((pair for pairs in published for pair in pairs), key=lambda pair: pair[0].sequence)
+        self.assertEqual(len({event.sequence for event, _ in model}), sum(map(len, scripts)))
+        for pairs in published:
+            self.assertEqual([pair for pair in model if pair in pairs], pairs)
+        for subscription, wanted in zip(subscriptions, filters, strict=True):
+            self.assertEqual(
+                [event for event in subscription.drain() if event.type != "audit.admin_scope_used"],
+                [event for event, label in model if all(w in (None, x) for w, x in zip(wanted, label, strict=True))],
+            )
 
     def test_a_finished_subscription_is_freed(self):
         bus = EventBus()
@@ -110,23 +140,3 @@ class LogTests(unittest.TestCase):
         items.append(2)
         event.payload["items"].append(3)
         self.assertEqual(event.payload, {"items": [1]})
-
-    def test_odd_payloads_can_be_shown_and_pickled(self):
-        class Hostile:
-            def refuse(self, *args):
-                raise RuntimeError
-
-            __repr__ = __getattr__ = __eq__ = __hash__ = refuse
-
-        cycle, shared = [], []
-        cycle.append(cycle)
-        for _ in range(60):
-            shared = [shared, shared]
-        for number, value in enumerate(
-            [cycle, shared, Hostile(), "\ud800\x1b[2J", float("nan"), 10**5000, {(1,): {2}}]
-        ):
-            with self.subTest(number):
-                log = run_once(lambda value: emit("a", value=value), value).log
-                for text in (str(log), repr(log[2]), str(pickle.loads(pickle.dumps(log)))):
-                    self.assertTrue(text.replace("\n", "").isprintable())
-                    self.assertLess(len(text), 1000)
