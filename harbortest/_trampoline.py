@@ -40,7 +40,12 @@ class Receiver(Protocol):
 
 def header(parameters: Iterable[Parameter]) -> str:
     """Return a parameter list as source code, without defaults or annotations."""
-    return str(Signature([Parameter(each.name, each.kind) for each in parameters]))
+    return _header(*[(each.name, each.kind) for each in parameters])
+
+
+@functools.lru_cache(maxsize=1024)
+def _header(*parameters: tuple[str, Any]) -> str:
+    return str(Signature([Parameter(name, kind) for name, kind in parameters]))
 
 
 @functools.lru_cache(maxsize=1024)

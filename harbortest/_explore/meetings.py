@@ -91,8 +91,11 @@ class Meeting(Scenario):
         """Build the agent and hold the meeting. Describe it if it hangs."""
         return self._trial.play(self._build_and_meet())
 
+    def _build(self) -> Any:
+        return self._subject.make_agent()
+
     async def _build_and_meet(self) -> None:
-        agent = self._subject.make_agent()
+        agent = self._build()
         if inspect.isawaitable(agent):
             await need_a_loop()
             agent = await agent
@@ -258,12 +261,14 @@ class Interleaved(Meeting):
     def play(self) -> str | None:
         at_lines = self.family == BETWEEN_LINES
         self.scheduler = Scheduler(self._pauses, at_lines, self._trial.clock)
+        self._tracers = [LineStops(self.scheduler)] * at_lines
         try:
-            return self._trial.play(
-                self._build_and_meet(), [LineStops(self.scheduler)] * at_lines, self.scheduler.watch
-            )
+            return self._trial.play(self._build_and_meet(), self._tracers, self.scheduler.watch)
         finally:
             self.scheduler.release_all()
+
+    def _build(self) -> Any:
+        return self._tracers[0].call_untraced(super()._build) if self._tracers else super()._build()
 
     async def meet(self) -> None:
         context = contextvars.copy_context()  # Before A can change it.

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
 from typing import Any
@@ -18,11 +18,24 @@ class LineStops:
 
     def __init__(self, scheduler: Scheduler) -> None:
         self._scheduler = scheduler
+        self._has_company = False
+
+    def call_untraced(self, function: Callable[[], Any]) -> Any:
+        """Call at full speed what has no stops, unless another tracer needs it. Threads that it starts are traced."""
+        if self._has_company:
+            return function()
+        tracer = sys.gettrace()
+        sys.settrace(None)
+        try:
+            return function()
+        finally:
+            sys.settrace(tracer)
 
     @contextmanager
     def escort(self, job: Job | None) -> Iterator[None]:
         """Trace the thread that enters this, passing every event on to a tracer such as coverage.py's."""
         other, scheduler = sys.gettrace(), self._scheduler
+        self._has_company |= other is not None
 
         def on_call(frame: FrameType, event: Any, arg: Any) -> Any:
             others_local = None
@@ -33,6 +46,8 @@ class LineStops:
                 sys.settrace(on_call)  # coverage.py's tracer installs itself again when it is called.
             if is_user_file[frame.f_code.co_filename] and _has_stops(frame):
                 return _local_tracer(frame, others_local)
+            if other is None:
+                frame.f_trace_lines = False
             return others_local
 
         sys.settrace(on_call)

@@ -26,7 +26,7 @@ _inside: ContextVar[tuple[Any, Any]] = ContextVar("inside", default=(None, None)
 
 def is_a(target: object, *classes: str) -> bool:
     """Recognise an object by ``"package.Class"``, so that no version of a library can break other targets."""
-    return any(name in classes for name in lineage(type(target)))
+    return not {*classes}.isdisjoint(lineage(type(target)))
 
 
 def hook(owner: Any, name: str, library: str) -> Any:
@@ -184,25 +184,30 @@ def name_the_call(proceed: Any, tool: Any, /, *args: Any, **kwargs: Any) -> Any:
     return scoped(called_as, tool.name, proceed, tool, *args, **kwargs)
 
 
+@contextmanager
+def _set(variable: ContextVar[Any], value: object) -> Iterator[None]:
+    token = variable.set(value)
+    try:
+        yield
+    finally:
+        with suppress(ValueError):  # The garbage collector closes a coroutine in some other context.
+            variable.reset(token)
+
+
 def scoped(variable: ContextVar[Any], value: object, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Call a function of any kind with a variable set while its code runs, but not between a stream's items."""
 
-    @contextmanager
-    def scope() -> Iterator[None]:
-        token = variable.set(value)
-        try:
-            yield
-        finally:
-            with suppress(ValueError):  # The garbage collector closes a coroutine in some other context.
-                variable.reset(token)
-
     async def finish(awaitable: Awaitable[Any]) -> Any:
-        with scope():
+        with _set(variable, value):
             return await awaitable
+
+    def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        with _set(variable, value):
+            return function(*args, **kwargs)
 
     def read(source: Generator[Any, Any, Any]) -> Iterator[Any]:
         with closing(source):
-            while (item := scope()(next)(source, source)) is not source:
+            while (item := call(next, source, source)) is not source:
                 yield item
 
     async def read_async(source: AsyncGenerator[Any, Any]) -> AsyncGenerator[Any, Any]:
@@ -210,8 +215,7 @@ def scoped(variable: ContextVar[Any], value: object, function: Any, /, *args: An
             while (item := await finish(anext(source, source))) is not source:
                 yield item
 
-    with scope():
-        result = function(*args, **kwargs)
+    result = call(function, *args, **kwargs)
     if inspect.iscoroutine(result):
         return finish(result)
     if inspect.isasyncgen(result):

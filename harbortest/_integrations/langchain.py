@@ -13,6 +13,7 @@ from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespac
 from typing import Any
 
 from .._context.sites import is_user_file
+from .._events.shapes import per_class
 from .._events.snapshot import ATOMS
 from .._tools.signatures import parameters_of
 from .._tools.watch import Watches, WatchOptions, junctions, watch_of
@@ -246,6 +247,7 @@ def _is_framework(package: str) -> bool:
     return package.startswith(("langchain", "langgraph"))
 
 
+@per_class
 def _is_frameworks(kind: type) -> bool:
     return any(_is_framework(_package(base.__module__)) for base in kind.__mro__)
 
