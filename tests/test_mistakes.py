@@ -188,3 +188,6 @@ class ExplorationMistakes(MistakeCase):
         self.assertExplains(
             lambda test: test.assertSurvivesFaults(lambda: test.runOnce(str)), "no recorded call", "Watch its tools"
         )
+
+    def test_a_whole_class_given_to_watch(self):
+        self.assertExplains(lambda test: test.watch(Desk), "not all of Desk", "like Desk.run")

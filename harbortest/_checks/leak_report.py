@@ -132,12 +132,13 @@ def _excerpt(leak: Leak) -> str | None:
 
 
 def _source(leak: Leak, events: list[Event]) -> str | None:
-    """Point at the last call in which the owner still had the data to itself."""
+    """Point at the last call that gave the owner the data, or else at the owner's last use of it."""
     if leak.owner is None or leak._hit is None:
         return None
     earlier = events[: events.index(leak.event)]
     owners_calls = [event for event in earlier if event.identity == leak.owner and not event.type.startswith("run.")]
-    for event in reversed(owners_calls[-_MOST_LISTED:]):
+    latest_first = reversed(owners_calls[-_MOST_LISTED:])
+    for event in sorted(latest_first, key=lambda event: not event.type.endswith(".completed")):
         if event._site and _holds(event, leak._hit.found):
             tool = _tool_of(event)
             return printable(

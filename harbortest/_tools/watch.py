@@ -6,7 +6,7 @@ import pkgutil
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from types import FunctionType, MethodType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 import wrapt
@@ -136,11 +136,7 @@ class Watches:
         """
         function, bound_to = innermost(target)
         if type(function) is not FunctionType:
-            raise TypeError(
-                f"watch() doesn't understand {type(target).__name__} objects. Pass a Python function or method, "
-                "a supported framework's object, or, for a mock or a C function, the dotted path by which "
-                "your code reaches it, like 'shop.backend.refund'."
-            )
+            raise TypeError(_why_not(target))
         if instance is EVERY_INSTANCE:
             instance = bound_to
         spec = self._spec(function, options, instance is not EVERY_INSTANCE)
@@ -195,6 +191,18 @@ class Watches:
         watch.junction.watches += (watch,)
         self.all.append(watch)
         return spec
+
+
+def _why_not(target: object) -> str:
+    if isinstance(target, type | ModuleType):
+        name = target.__name__.rpartition(".")[2]
+        own = (key for key, member in vars(target).items() if type(member) is FunctionType and key[0] != "_")
+        return f"watch() takes functions, not all of {name}. Pass each one, like {name}.{next(own, 'refund')}."
+    return (
+        f"watch() doesn't understand {type(target).__name__} objects. Pass a Python function or method, "
+        "a supported framework's object, or, for a mock or a C function, the dotted path by which "
+        "your code reaches it, like 'shop.backend.refund'."
+    )
 
 
 def _release(patch: _patches.Patch) -> None:

@@ -78,6 +78,12 @@ class RuleTests(unittest.TestCase):
         self.assertIn("'card <globex/bob/s2's canary>'", message)
         self.assertRegex(message, r"came from  a #1, .*test_leaks\.py")
 
+    def test_the_source_is_the_call_that_returned_the_data_rather_than_a_later_use(self):
+        bus = EventBus()
+        steps = [("tool.completed", BOB), ("tool.invoked", BOB), ("a", ANN)]
+        log = [bus.publish(kind, {"text": canary(BOB)}, identity=who) for kind, who in steps]
+        self.assertIn("came from  tool.completed #1", failure_of(assert_no_leaks, log))
+
 
 class WorkerTests(unittest.TestCase):
     def test_a_shared_worker_leaks_only_where_it_mixes_callers(self):
