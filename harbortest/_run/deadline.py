@@ -1,11 +1,12 @@
 """Real-time deadlines, and what a hung agent is doing."""
 
 import asyncio
-import functools
 import gc
+import math
 import sys
 import threading
 import traceback
+import weakref
 from collections.abc import Iterator
 from types import FrameType
 from typing import Any
@@ -15,43 +16,61 @@ from .._context.run import Run
 from .._context.sites import KIT, is_user_file
 
 SLICE_SECONDS = 0.05
-_LONGEST_SLICE = 1.0  # Past this the waiter itself was held up, by a debugger or a suspended machine.
+_FEW_WAITERS = 8
+_LONGEST_DELAY = 1.0  # Past this the waiter itself was held up, by a debugger or a suspended machine.
 _LOOK_EVERY = 0.2
-_looking = threading.Lock()
 _DEBUGGER_PROMPTS = {("pdb", "interaction"), ("pydevd", "do_wait_suspend")}
 _MOST_FRAMES = 12
 _MOST_HELPERS = 5
+
+
+class _Debugger:
+    """Looks for a prompt in every thread's stack. One waiter does so now and then, and none waits for it."""
+
+    def __init__(self) -> None:
+        self._next_look, self._is_prompting = 0.0, False
+
+    def is_prompting(self) -> bool:
+        if real.monotonic() >= self._next_look:
+            try:
+                self._next_look = math.inf
+                self._is_prompting = any(module in sys.modules for module, _ in _DEBUGGER_PROMPTS) and any(
+                    (frame.f_globals.get("__name__"), frame.f_code.co_name) in _DEBUGGER_PROMPTS
+                    for innermost in sys._current_frames().values()
+                    for frame, _ in traceback.walk_stack(innermost)
+                )
+            finally:
+                self._next_look = real.monotonic() + _LOOK_EVERY
+        return self._is_prompting
+
+
+_debugger = _Debugger()
+_deadlines: "weakref.WeakSet[Deadline]" = weakref.WeakSet()
 
 
 class Deadline:
     """Counts real seconds down, except while a debugger waits at its prompt."""
 
     def __init__(self, seconds: float) -> None:
-        self._left = seconds
+        self._left, self._slice = seconds, 0.0
         self._last = real.monotonic()
+        _deadlines.add(self)
 
-    def next_slice(self, longest: float = SLICE_SECONDS) -> float:
-        """Return how long to wait before asking :meth:`has_passed` again."""
-        return max(min(self._left, longest), 0.0001)
+    def next_slice(self, usual: float = SLICE_SECONDS) -> float:
+        """Return how long to wait before asking :meth:`has_passed` again.
+
+        A crowd of waiters wakes no more often than a few would, or it would keep the GIL from the agents.
+        """
+        self._slice = max(min(self._left, usual * max(len(_deadlines) / _FEW_WAITERS, 1)), 0.0001)
+        return self._slice
 
     def has_passed(self) -> bool:
         """Count the time since the last call, and tell whether it is up."""
         before, self._last = self._last, real.monotonic()
-        with _looking:
-            if _is_debugging(real.monotonic() // _LOOK_EVERY):
-                return False
-        self._left -= min(self._last - before, _LONGEST_SLICE)
+        if _debugger.is_prompting():
+            return False
+        self._left -= min(self._last - before, self._slice + _LONGEST_DELAY)
         return self._left <= 0
-
-
-@functools.lru_cache(maxsize=1)
-def _is_debugging(period: float) -> bool:
-    """Look at every thread's stack once a period, however many runs are waiting."""
-    return any(module in sys.modules for module, _ in _DEBUGGER_PROMPTS) and any(
-        (frame.f_globals.get("__name__"), frame.f_code.co_name) in _DEBUGGER_PROMPTS
-        for innermost in sys._current_frames().values()
-        for frame, _ in traceback.walk_stack(innermost)
-    )
 
 
 def whereabouts(run: Run) -> str:
