@@ -14,6 +14,7 @@ from typing import Any
 from .._context.real import real
 from .._context.run import Run
 from .._context.sites import KIT, is_user_file
+from .stillness import all_threads
 
 SLICE_SECONDS = 0.05
 _FEW_WAITERS = 8
@@ -36,7 +37,7 @@ class _Debugger:
                 self._next_look = math.inf
                 self._is_prompting = any(module in sys.modules for module, _ in _DEBUGGER_PROMPTS) and any(
                     (frame.f_globals.get("__name__"), frame.f_code.co_name) in _DEBUGGER_PROMPTS
-                    for innermost in sys._current_frames().values()
+                    for innermost in all_threads().values()
                     for frame, _ in traceback.walk_stack(innermost)
                 )
             finally:
@@ -103,7 +104,7 @@ def format_frames(frames: list[tuple[FrameType, int]]) -> str:
 
 
 def _thread_frames(ident: int | None) -> list[FrameType]:
-    innermost = sys._current_frames().get(ident or 0)
+    innermost = all_threads().get(ident or 0)
     return [frame for frame, _ in traceback.walk_stack(innermost)][::-1] if innermost else []
 
 

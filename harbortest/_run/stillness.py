@@ -1,5 +1,6 @@
 """Tells from outside whether threads are blocked, for the waits that no patch can see."""
 
+import gc
 import linecache
 import os
 import re
@@ -20,14 +21,31 @@ ENDLESS_WAIT = re.compile(_WAITS + r"(block, timeout)?\)")
 """The same, without a timeout."""
 
 _TASKS = "/proc/self/task"
+_looking = threading.RLock()
 
 supervisors: set[threading.Thread] = set()
 """The threads that only wait for a worker and keep its deadline. They wake often, but do no work."""
 
 
+def all_threads() -> dict[int, FrameType]:
+    """Return the innermost frame of every thread.
+
+    Python 3.11 may collect garbage while it holds its list of threads. A finalizer then lets another
+    thread run, and the process deadlocks if that one starts or ends a thread.
+    """
+    with _looking:
+        was_enabled = gc.isenabled()
+        try:
+            gc.disable()
+            return sys._current_frames()
+        finally:
+            if was_enabled:
+                gc.enable()
+
+
 def other_threads() -> dict[int, FrameType]:
     """Return the innermost frame of every thread but the calling one and the supervisors."""
-    frames = sys._current_frames()
+    frames = all_threads()
     for thread in (threading.get_ident(), *(each.ident or 0 for each in supervisors.copy())):
         frames.pop(thread, None)
     return frames

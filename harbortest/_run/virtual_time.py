@@ -19,6 +19,7 @@ from .._context.real import real
 from .._context.run import Stage
 from .._tools.watch import junctions
 from .clock import Clock, Signal, Wait, clocks, guests
+from .stillness import all_threads
 
 _UNITS_PER_SECOND = {
     name + suffix: scale
@@ -175,7 +176,7 @@ def _call_on_loop(call: Callable[..., Any], loop: Any, args: Any, kwargs: Any) -
 
 
 def _thread_waiting_on(lock: object) -> int | None:
-    waits = (each for each in sys._current_frames().items() if each[1].f_code.co_qualname == "Condition.wait")
+    waits = (each for each in all_threads().items() if each[1].f_code.co_qualname == "Condition.wait")
     return next((thread for thread, frame in waits if frame.f_locals.get("waiter") is lock), None)
 
 

@@ -69,6 +69,18 @@ class ProcessTests(unittest.TestCase):
         """)
         self.assertEqual("".join(self.words_of(process)).count("RunTimeoutError"), 2)
 
+    def test_a_garbage_collection_cannot_deadlock_a_look_at_the_threads(self):
+        process = self.start("""
+            import gc, pdb, sys
+            # This takes the interpreter's lock on its list of threads, as starting a thread does.
+            gc.callbacks.append(lambda *_: sys._current_exceptions())
+            gc.set_threshold(1)
+            for virtual_time in False, True:
+                show(lambda: run_once(lambda _: threading.Event().wait(), timeout=0.3, virtual_time=virtual_time))
+            print(gc.isenabled())
+        """)
+        self.assertEqual(self.words_of(process), ["RunTimeoutError", "RunTimeoutError", "True"])
+
     def test_a_breakpoint_pauses_the_deadline(self):
         process = self.start("""
             import pdb
