@@ -25,6 +25,15 @@ _MOST_FRAMES = 12
 _MOST_HELPERS = 5
 
 
+def _has_prompt() -> bool:
+    with all_threads() as frames:
+        return any(
+            (frame.f_globals.get("__name__"), frame.f_code.co_name) in _DEBUGGER_PROMPTS
+            for innermost in frames.values()
+            for frame, _ in traceback.walk_stack(innermost)
+        )
+
+
 class _Debugger:
     """Looks for a prompt in every thread's stack. One waiter does so now and then, and none waits for it."""
 
@@ -35,11 +44,7 @@ class _Debugger:
         if real.monotonic() >= self._next_look:
             try:
                 self._next_look = math.inf
-                self._is_prompting = any(module in sys.modules for module, _ in _DEBUGGER_PROMPTS) and any(
-                    (frame.f_globals.get("__name__"), frame.f_code.co_name) in _DEBUGGER_PROMPTS
-                    for innermost in all_threads().values()
-                    for frame, _ in traceback.walk_stack(innermost)
-                )
+                self._is_prompting = any(module in sys.modules for module, _ in _DEBUGGER_PROMPTS) and _has_prompt()
             finally:
                 self._next_look = real.monotonic() + _LOOK_EVERY
         return self._is_prompting
@@ -104,8 +109,9 @@ def format_frames(frames: list[tuple[FrameType, int]]) -> str:
 
 
 def _thread_frames(ident: int | None) -> list[FrameType]:
-    innermost = all_threads().get(ident or 0)
-    return [frame for frame, _ in traceback.walk_stack(innermost)][::-1] if innermost else []
+    with all_threads() as frames:
+        innermost = frames.get(ident or 0)
+        return [frame for frame, _ in traceback.walk_stack(innermost)][::-1] if innermost else []
 
 
 def _await_chain(awaitable: Any) -> Iterator[FrameType]:

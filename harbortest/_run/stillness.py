@@ -6,7 +6,8 @@ import os
 import re
 import sys
 import threading
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from types import FrameType
 from typing import TypeAlias
 
@@ -27,17 +28,18 @@ supervisors: set[threading.Thread] = set()
 """The threads that only wait for a worker and keep its deadline. They wake often, but do no work."""
 
 
-def all_threads() -> dict[int, FrameType]:
-    """Return the innermost frame of every thread.
+@contextmanager
+def all_threads() -> Iterator[dict[int, FrameType]]:
+    """Give the innermost frame of every thread. Read a frame's callers and locals only inside the block.
 
-    Python 3.11 may collect garbage while it holds its list of threads. A finalizer then lets another
-    thread run, and the process deadlocks if that one starts or ends a thread.
+    Python 3.11 may collect garbage in the middle of any such read. A finalizer then lets another thread
+    run: the process deadlocks if that starts a thread, and crashes if it leaves the frame.
     """
     with _looking:
         was_enabled = gc.isenabled()
         try:
             gc.disable()
-            return sys._current_frames()
+            yield sys._current_frames()
         finally:
             if was_enabled:
                 gc.enable()
@@ -45,10 +47,10 @@ def all_threads() -> dict[int, FrameType]:
 
 def other_threads() -> dict[int, FrameType]:
     """Return the innermost frame of every thread but the calling one and the supervisors."""
-    frames = all_threads()
-    for thread in (threading.get_ident(), *(each.ident or 0 for each in supervisors.copy())):
-        frames.pop(thread, None)
-    return frames
+    with all_threads() as frames:
+        for thread in (threading.get_ident(), *(each.ident or 0 for each in supervisors.copy())):
+            frames.pop(thread, None)
+        return frames
 
 
 def position(frame: FrameType) -> Position:

@@ -176,8 +176,9 @@ def _call_on_loop(call: Callable[..., Any], loop: Any, args: Any, kwargs: Any) -
 
 
 def _thread_waiting_on(lock: object) -> int | None:
-    waits = (each for each in all_threads().items() if each[1].f_code.co_qualname == "Condition.wait")
-    return next((thread for thread, frame in waits if frame.f_locals.get("waiter") is lock), None)
+    with all_threads() as frames:
+        waits = (each for each in frames.items() if each[1].f_code.co_qualname == "Condition.wait")
+        return next((thread for thread, frame in waits if frame.f_locals.get("waiter") is lock), None)
 
 
 class _Join(Wait):

@@ -81,6 +81,21 @@ class ProcessTests(unittest.TestCase):
         """)
         self.assertEqual(self.words_of(process), ["RunTimeoutError", "RunTimeoutError", "True"])
 
+    def test_a_garbage_collection_cannot_crash_a_look_at_a_running_thread(self):
+        process = self.start("""
+            import gc, pdb, time
+            def dive(depth):  # Deep enough that Python frees the memory of its frames on the way up.
+                return dive(depth - 1) if depth else time.sleep(0)
+            def agent(_):
+                while True: dive(800), emit("surfaced")
+            def let_others_run(*_):
+                if threading.current_thread() is threading.main_thread(): time.sleep(0)
+            gc.callbacks.append(let_others_run)
+            gc.set_threshold(50)
+            for _ in range(5): show(lambda: run_once(agent, timeout=0.1))
+        """)
+        self.assertEqual(self.words_of(process), ["RunTimeoutError"] * 5)
+
     def test_a_breakpoint_pauses_the_deadline(self):
         process = self.start("""
             import pdb
