@@ -79,4 +79,4 @@ class LongSuiteTests(unittest.TestCase):
         result, before = unittest.TestResult(), process_state()
         warm = objects_after(100)
         self.assertLess(objects_after(9900) - warm, 500)
-        self.assertEqual((result.testsRun, result.wasSuccessful(), process_state()), (10_000, True, before))
+        self.assertEqual((result.testsRun, result.wasSuccessful(), process_state(before)), (10_000, True, before))

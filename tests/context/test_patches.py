@@ -12,12 +12,12 @@ from ..support import run_case
 from ..tools import shop
 
 
-def process_state():
-    """Return all that the kit might leave changed."""
+def process_state(before=None):
+    """Return all that the kit might leave changed. A thread of an earlier test may have ended since ``before``."""
     owners = threading.Thread, thread._WorkItem, asyncio.BaseEventLoop, logging.Logger, shop
     values = [(name, value) for owner in owners for name, value in vars(owner).items()]
     slots = [(name, id(value), getattr(value, "__code__", None)) for name, value in values]
-    return slots, set(threading.enumerate()), list(logging.root.handlers)
+    return slots, {*threading.enumerate(), *(before[1] if before else ())}, list(logging.root.handlers)
 
 
 class PatchTests(unittest.TestCase):
@@ -25,7 +25,7 @@ class PatchTests(unittest.TestCase):
         before = process_state()
         result = run_case(case)
         self.assertEqual((result.testsRun, len(result.errors), result.failures), (1, errors, []), result.errors)
-        self.assertEqual(process_state(), before)
+        self.assertEqual(process_state(before), before)
 
     def test_nothing_remains_after_a_test_that_crashes(self):
         class Case(HarborTestCase):
@@ -72,4 +72,4 @@ class PatchTests(unittest.TestCase):
     def test_looking_at_a_test_that_is_not_running_patches_nothing(self):
         before, case = process_state(), HarborTestCase()
         self.assertTrue(all([case.bus, case.runOnce]))
-        self.assertEqual(process_state(), before)
+        self.assertEqual(process_state(before), before)
