@@ -83,6 +83,10 @@ class Meeting(Scenario):
             for who in (self.a, self.b):
                 await self.call(who)
 
+    def has_raced(self) -> bool:
+        """Tell whether the callers' threads ran side by side, in an order that the scenario didn't choose."""
+        return False
+
     def excuses(self, run: Run) -> bool:
         """Tell whether a run's error is to be expected in this scenario."""
         return False
@@ -137,6 +141,7 @@ class Meeting(Scenario):
             else:
                 scenario += "; then each called again"
         if leaks:
+            self.is_chance = self.has_raced()
             found = leaks[0]._hit and leaks[0]._hit.found
             places = places_holding(self._agent, found) if found else []
             rows = [("held in" * (not row), trial.safe(place)) for row, place in enumerate(places)]
@@ -249,6 +254,10 @@ class Interleaved(Meeting):
 
     def has_happened(self) -> bool:
         return all(caller.has_paused or not caller.pause_at for caller in (self.scheduler.a, self.scheduler.b))
+
+    def has_raced(self) -> bool:
+        """A thread that waited for a lock goes on as soon as that is free, with or without the baton."""
+        return not self._subject.is_async and (self.scheduler.a.has_waited or self.scheduler.b.has_waited)
 
     def words(self) -> str:
         a, b = self.scheduler.a, self.scheduler.b

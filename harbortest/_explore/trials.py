@@ -34,6 +34,7 @@ from .progress import Progress
 
 _LONGEST_ERROR = 3000
 _DEADLOCK_SECONDS = 2.0
+_TRIES_AFTER_CHANCE = 100
 _LOOKS = (0.002, 0.0005)  # Most trials have ended before the first.
 
 
@@ -122,6 +123,8 @@ class Scenario:
     """One thing to try."""
 
     family: str
+    is_chance = False
+    """Whether it failed while threads raced freely, so that its replay might pass."""
 
     def tokens(self) -> list[str]:
         """Return the parts of its replay string."""
@@ -177,9 +180,13 @@ class Explorer:
     def explore(
         self, sources: list[Iterator[Scenario]], parse: Callable[[list[str]], Scenario]
     ) -> Exploration | Failure:
-        """Take scenarios from each source in turn. A source may read the outcome of what it yielded."""
+        """Take scenarios from each source in turn. A source may read the outcome of what it yielded.
+
+        A failure by chance is reported only if no scenario soon after it fails for sure.
+        """
         queue = deque(sources if self._replay is None else [self._replayed(self._replay, parse)])
         counts: Counter[str] = Counter()
+        by_chance, last = None, self.budget
         with ExitStack() as stack:
             progress = stack.enter_context(Progress(sys.stderr, self.budget))
             if self.is_virtual:
@@ -189,16 +196,20 @@ class Explorer:
                 scenario = next(source, None)
                 if scenario is None:
                     continue
-                if counts.total() == self.budget:
-                    return Exploration(counts.total(), dict(counts), self.skipped, complete=False)
+                if counts.total() == last:
+                    return by_chance or Exploration(counts.total(), dict(counts), self.skipped, complete=False)
                 failure = contextvars.copy_context().run(self._try, scenario)
                 if failure is not None:
                     replay = "/".join(quote(token, safe=":#<>", errors="surrogatepass") for token in scenario.tokens())
-                    return failure._replace(text=f'{failure.text}\n\nTo run only this scenario, pass replay="{replay}"')
+                    text = f'{failure.text}\n\nTo run only this scenario, pass replay="{replay}"'
+                    if self.is_replaying or not scenario.is_chance:
+                        return failure._replace(text=text)
+                    by_chance = by_chance or failure._replace(text=text)
+                    last = min(last, counts.total() + _TRIES_AFTER_CHANCE)
                 counts[scenario.family] += 1
                 progress.show(counts.total(), scenario.family)
                 queue.append(source)
-        return Exploration(counts.total(), dict(counts), self.skipped, complete=not self.has_left_out)
+        return by_chance or Exploration(counts.total(), dict(counts), self.skipped, complete=not self.has_left_out)
 
     def _try(self, scenario: Scenario) -> Failure | None:
         with self._open_setting() as setting, ExitStack() as stack:

@@ -70,6 +70,31 @@ class MechanismTests(IsolationCase):
                 with self.subTest(build.__name__):
                     self.assertEqual(self.explore(build, False, families="in_turn").by_family, {"in_turn": 3})
 
+    def test_a_leak_in_a_race_for_a_lock_is_reported_unless_a_surer_scenario_follows(self):
+        def build(later_calls):
+            guard, arrived, texts, overwritten = threading.Lock(), [], [], threading.Event()
+
+            def agent(text):
+                arrived.append(None)
+                with guard:
+                    texts.append(text)
+                    if len(texts) == 2:
+                        overwritten.set()
+                    reply = call_tool("echo", text)
+                    if len(arrived) == len(texts) and not later_calls:
+                        return reply
+                    is_awaited = len(arrived) > len(texts)
+                if is_awaited:
+                    overwritten.wait()  # Always lose the race.
+                for _ in range(later_calls):
+                    call_tool("echo", "act")
+                return texts[-1]
+
+            return agent
+
+        for later_calls, words in enumerate(["echo while B ran until it had to wait", "(the 2nd time) while B ran\n"]):
+            self.assertIn(words, failure_of(self.explore, build, later_calls, families="interleaved"))
+
 
 class CorrectAgentTests(IsolationCase):
     def assertPasses(self, build):
