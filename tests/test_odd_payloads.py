@@ -11,7 +11,18 @@ from unittest import mock
 
 import numpy
 
-from harbortest import Harness, Limits, assert_event_count, assert_no_leaks, assert_sequence, call_tool, canary, match
+from harbortest import (
+    Harness,
+    Limits,
+    assert_event_count,
+    assert_no_leaks,
+    assert_sequence,
+    call_tool,
+    canary,
+    emit,
+    match,
+    run_once,
+)
 from tests.support import BOB, PATIENCE
 
 SECRET = "zq81Xk"
@@ -108,6 +119,14 @@ class ShowingTests(unittest.TestCase):
             for unwanted in (SECRET, "<script", "\x1b"):
                 self.assertNotIn(unwanted, page)
 
+    def test_one_odd_event_is_shown_briefly(self):
+        for name, value in odd_values().items():
+            with self.subTest(name):
+                log = run_once(lambda value: emit("a", value=value), value).log
+                for text in (str(log), repr(log[2]), str(pickle.loads(pickle.dumps(log)))):
+                    self.assertTrue(text.replace("\n", "").isprintable())
+                    self.assertLess(len(text), 1000)
+
     def test_a_dict_that_another_thread_changes_is_recorded_whole(self):
         changing, done = {"fixed": [1]}, threading.Event()
 
@@ -122,6 +141,10 @@ class ShowingTests(unittest.TestCase):
         thread.start()
         self.addCleanup(thread.join, PATIENCE)
         self.addCleanup(done.set)
+        seen_changing = 0
         with Harness() as harness:
-            events = [harness.bus.publish("a", {"value": changing}) for _ in range(3000)]
-        self.assertEqual([event.payload["value"]["fixed"] for event in events], [[1]] * 3000)
+            while seen_changing < 3000:
+                self.assertTrue(thread.is_alive())
+                recorded = harness.bus.publish("a", {"value": changing}).payload["value"]
+                self.assertEqual(recorded["fixed"], [1])
+                seen_changing += len(recorded) > 1
