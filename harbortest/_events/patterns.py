@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 from .event import Event
 from .redaction import DEFAULT_REDACTOR, Redactor, redact
 from .shapes import by_type
-from .snapshot import snapshot
+from .snapshot import snapshot_fields
 from .text import keywords, printable
 
 _MISSING = object()
@@ -60,8 +60,8 @@ class Pattern:
         self.name = str.__str__(name)
         self.is_call = is_call
         self.types = _INVOKED if is_call else (self.name,)
-        self.fields: dict[str, Any] = snapshot(dict(fields), None, _keep_matchers)
-        self._shown = snapshot(dict(fields))
+        self.fields: dict[str, Any] = snapshot_fields(dict(fields), None, _keep_matchers)
+        self._shown = snapshot_fields(dict(fields), None)
         tool = name if is_call else fields.get("tool") if name.startswith(("tool.", "model.")) else None
         self.tool = tool if isinstance(tool, str) else None
 

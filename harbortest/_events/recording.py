@@ -2,15 +2,16 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from .. import _patches
 from .._context.current import current_strand, raise_no_run, stage_of
-from .._context.run import Run, Strand
-from .._context.sites import Site, calling_site
+from .._context.sites import calling_site
 from .._context.spawning import DETOURS
+from .._errors import BusClosedError
 from .bus import raise_closed
-from .snapshot import snapshot
+from .snapshot import snapshot_fields
 
 _STANDARD_FIELDS = {*vars(logging.LogRecord("", 0, "", 0, "", (), None)), "message", "asctime"}
 
@@ -21,26 +22,21 @@ def emit(type: str, /, **payload: Any) -> None:
     run = strand.run or raise_no_run()
     if run.bus._types is not None or type.__class__ is not str or not type:
         type = run.bus._check_type(type)
-    if not _record(strand, run, type, payload, calling_site(1)):
-        raise_closed()
-
-
-def _record(strand: Strand, run: Run, type: str, payload: dict[str, Any], site: Site | None) -> bool:
     run._count_event()
-    data = snapshot(payload, run)
-    if run.bus._deliver(type, data, run.identity, run.run_id, strand, site):
-        return True
-    # A worker has outlived its run's bus. Within the same test, its events still count.
-    stage = None if strand.is_left_over() else stage_of(strand)
-    return bool(stage and stage.bus._deliver(type, data, None, None, strand, site))
+    data, site = snapshot_fields(payload, run), calling_site(1)
+    if run.bus._deliver(type, data, run.identity, run.run_id, strand, site) is None:
+        # A worker has outlived its run's bus. Within the same test, its events still count.
+        stage = None if strand.is_left_over() else stage_of(strand)
+        if not (stage and stage.bus._deliver(type, data, None, None, strand, site)):
+            raise_closed()
 
 
 def _call_handlers(call_handlers: Callable[..., None], logger: logging.Logger, record: logging.LogRecord) -> None:
     # Handlers go first, since their filters add to the record.
     call_handlers(logger, record)
-    strand = current_strand()
-    if strand.run is not None:
-        _record(strand, strand.run, "log.record", _describe(record), calling_site(1))
+    if current_strand().run is not None:
+        with suppress(BusClosedError):
+            emit("log.record", **_describe(record))
 
 
 def _describe(record: logging.LogRecord) -> dict[str, Any]:

@@ -1,8 +1,8 @@
 """Copies a value into plain data, so that later changes to it can't rewrite the log."""
 
+import gc
 from collections.abc import Callable
-from itertools import chain
-from typing import Any
+from typing import Any, TypeAlias
 
 from .._context.run import DEFAULT_LIMITS, Run
 from .._errors import LimitExceededError
@@ -10,104 +10,103 @@ from .shapes import as_it_is, by_type, plain_object, reader_for
 
 ATOMS = frozenset({str, int, float, bool, type(None), bytes})
 
+Around: TypeAlias = Callable[[Any, Any], Any]
+_Copies: TypeAlias = dict[object, Any]
+"""By a value's ``id``, its copy and the value itself, kept so that no other object can get that ``id``."""
+
+_CYCLE = ("<cycle>",)
+_AROUND_OBJECTS = 0  # In the table of copies, where no id() can be.
 _ONLY_DICTS = {dict}
 _WIDEST_FLAT_ROW = 32
 _OBJECT_LEVELS = 5
-_AROUND_OBJECTS = 0  # In the table of copies, where no id() can be.
 
 
-def snapshot(
-    value: Any,
-    run: Run | None = None,
-    around_objects: Callable[[Any, Any], Any] | None = None,
-) -> Any:
-    """Return ``value`` as plain data. One nested too deeply stops ``run`` rather than go unchecked.
+def snapshot(value: Any, run: Run | None = None) -> Any:
+    """Return ``value`` as plain data. One nested too deeply stops ``run`` rather than go unchecked."""
+    return value if type(value) in ATOMS else snapshot_fields({"": value}, run)[""]
+
+
+def snapshot_fields(fields: dict[str, Any], run: Run | None, around_objects: Around | None = None) -> dict[str, Any]:
+    """Snapshot, in place, the values of a dict that nobody else holds, and return it.
 
     ``around_objects(original, copy)`` gives what to keep for an object of no known kind.
     """
-    depth = (DEFAULT_LIMITS if run is None else run._limits).depth
+    depth = (run._limits if run else DEFAULT_LIMITS).depth
+    copies: _Copies = {_AROUND_OBJECTS: around_objects} if around_objects else {}
     try:
-        return _copy(value, {_AROUND_OBJECTS: around_objects}, depth, _OBJECT_LEVELS)
+        for name, item in fields.items():
+            if type(item) not in ATOMS:
+                fields[name] = _copy(item, copies, depth, _OBJECT_LEVELS)
     except RecursionError:
         if run is not None:
             run._exceed("depth", "levels of nesting in a payload (or past Python's recursion limit)")
         raise LimitExceededError(f"The value is nested more than {depth} levels deep. Flatten it.") from None
+    return fields
 
 
-def _copy(value: Any, copies: dict[object, Any], levels: int, objects: int) -> Any:
+def _copy(value: Any, copies: _Copies, levels: int, objects: int) -> Any:
     key = id(value)
     if key in copies:
-        return copies[key]
+        return copies[key][0]
     if objects != _OBJECT_LEVELS and (key, objects) in copies:
-        return copies[key, objects]
-    if levels < 0:
+        return copies[key, objects][0]
+    if levels <= 0:
         raise RecursionError
-    copies[key] = "<cycle>"
-    kind = type(value)
+    copies[key] = _CYCLE
+    kind, content, read = type(value), value, None
     try:
+        if kind is not dict and kind is not list and kind is not tuple:
+            read = reader_for(kind)
+            try:
+                content = by_type(value) if read is plain_object and not objects else read(value)
+            except RecursionError:  # The object's own code is at fault, not the payload's depth.
+                content = by_type(value)
+            kind = type(content)
+        inside = objects - 1 if read is plain_object else objects
         # copy() is atomic, so another thread's change can't break the loop over it.
         if kind is dict:
-            copy = value.copy()
+            copy = content.copy()
             for name, item in copy.items():
                 if type(item) not in ATOMS:
-                    copy[name] = _copy(item, copies, levels - 1, objects)
+                    copy[name] = _copy(item, copies, levels - 1, inside)
         elif kind is list or kind is tuple:
-            copy = list(value)
-            kinds = set(map(type, copy))
-            if kinds == _ONLY_DICTS and levels and (rows := _copy_flat_rows(copy)):
-                copy = rows
-            elif not kinds <= ATOMS:
-                for index, item in enumerate(copy):
-                    if type(item) not in ATOMS:
-                        copy[index] = _copy(item, copies, levels - 1, objects)
+            copy = [*content]
+            for item in copy:
+                if type(item) not in ATOMS:
+                    copy = _copy_items(copy, copies, levels - 1, inside)
+                    break
             if kind is tuple:
                 copy = tuple(copy)
-        elif kind in ATOMS:
-            copy = value
+        elif kind in ATOMS or read is as_it_is:
+            copy = content
+        elif kind is set or kind is frozenset:
+            copy = as_set(kind, _copy([*content], copies, levels, inside))
         else:
-            copy = _copy_object(value, copies, levels, objects)
+            copy = _copy(content, copies, levels, inside)
+        if read is plain_object and objects and _AROUND_OBJECTS in copies:
+            copy = copies[_AROUND_OBJECTS](value, copy)
     except RecursionError:
         raise
     except Exception:
-        copy = f"<unreadable {kind.__name__}>"
+        copy = f"<unreadable {type(value).__name__}>"
     if objects == _OBJECT_LEVELS:
-        copies[key] = copy
+        copies[key] = copy, value
     else:  # It may have been cut short, so it can't stand for the same value nearer the top.
         del copies[key]
-        copies[key, objects] = copy
+        copies[key, objects] = copy, value
     return copy
 
 
-def _copy_flat_rows(rows: list[dict[Any, Any]]) -> list[dict[Any, Any]] | None:
-    """Copy small dicts of atoms, such as a prompt's messages, with no Python step for each."""
-    if max(map(len, rows)) > _WIDEST_FLAT_ROW:  # One wide dict may be there many times.
-        return None
-    copies = list(map(dict.copy, rows))
-    return copies if ATOMS.issuperset(map(type, chain.from_iterable(map(dict.values, copies)))) else None
-
-
-def _copy_object(value: Any, copies: dict[object, Any], levels: int, objects: int) -> Any:
-    kind = type(value)
-    is_set = kind is set or kind is frozenset
-    read = list if is_set else reader_for(kind)
-    if read is as_it_is:
-        return value
-    if read is plain_object:
-        if not objects:
-            return by_type(value)
-        objects -= 1
-    try:
-        content = read(value)
-    except RecursionError:  # The object's own code is at fault, not the payload's depth.
-        return by_type(value)
-    if type(content) is dict and read is not plain_object and ATOMS.issuperset(map(type, content.values())):
-        return content.copy()
-    copies[-id(content)] = content  # Kept alive, or its id could be given to another object.
-    copy = _copy(content, copies, levels, objects)
-    if is_set:
-        return as_set(kind, copy)
-    around = copies[_AROUND_OBJECTS]
-    return around(value, copy) if around and read is plain_object else copy
+def _copy_items(items: list[Any], copies: _Copies, levels: int, objects: int) -> list[Any]:
+    # Small dicts of atoms, such as a prompt's messages, take no Python step each. A wide one may be there many times.
+    if levels and set(map(type, items)) == _ONLY_DICTS and max(map(len, items)) <= _WIDEST_FLAT_ROW:
+        rows = list(map(dict.copy, items))
+        if ATOMS.issuperset(map(type, gc.get_referents(*rows))):  # Their values, and any keys that aren't text.
+            return rows
+    for index, item in enumerate(items):
+        if type(item) not in ATOMS:
+            items[index] = _copy(item, copies, levels, objects)
+    return items
 
 
 def as_set(kind: Any, items: list[Any]) -> Any:

@@ -17,7 +17,7 @@ from .._context.sites import Site, defining_site
 from .._context.spawning import SelfTagging, leave_jobs_behind
 from .._errors import InvalidAgentError, StackConstructionError, Stopped
 from .._events.bus import EventBus, raise_closed
-from .._events.snapshot import ATOMS, snapshot
+from .._events.snapshot import snapshot
 from .._identity import DEFAULT_IDENTITY, IdentityLike, as_identity
 from .._tools.catalog import ToolCatalog
 from .._tools.streams import AsyncStream, Stream
@@ -100,7 +100,7 @@ def begin(run: Run, input: object, site: Site | None) -> Strand:
         run._stage.is_used = True
         if run._stage is not run._stage.test:
             run._stage.runs.append(run)
-    _publish(run, "run.started", {"input": input if type(input) in ATOMS else snapshot(input)})
+    _publish(run, "run.started", {"input": snapshot(input)})
     return strand
 
 
@@ -111,7 +111,7 @@ def finish(run: Run, error: BaseException | None) -> None:
     try:
         output, data = run.output, {}
         if error is None or output is not None:
-            data["output"] = output if type(output) in ATOMS else snapshot(output, run)
+            data["output"] = snapshot(output, run)
         if error is not None:
             data["error"] = snapshot(error, run)
     except Stopped:

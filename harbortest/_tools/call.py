@@ -10,7 +10,7 @@ from .._context.current import current_strand, stage_of
 from .._context.run import Stage
 from .._context.sites import Site
 from .._events.shapes import is_framework_context
-from .._events.snapshot import ATOMS, snapshot
+from .._events.snapshot import ATOMS, snapshot, snapshot_fields
 from .failures import classify, injected_error
 from .faults import Fault, FaultPlan
 from .spec import ToolSpec
@@ -75,7 +75,7 @@ class Call:
                 for name, value in arguments.items()
                 if name not in spec.hide and not is_framework_context(type(value))
             }
-            shown = snapshot(shown, run)
+            shown = snapshot_fields(shown, run)
         if self.hooks is not None:
             self.fault = self.hooks.fault_for(self)
         self._id, self.is_open = next(_call_ids), True
@@ -150,7 +150,7 @@ class Call:
     def _record_of(self, result: object) -> object:
         if self.spec.read_result is not None:
             result = self._on_the_tests_behalf(self.spec.read_result, result)
-        return result if type(result) in ATOMS else snapshot(result, self.run)
+        return snapshot(result, self.run)
 
     def _end(self, type: str, data: dict[str, Any]) -> None:
         self.is_open = False
