@@ -5,7 +5,8 @@ import decimal
 import enum
 import functools
 import uuid
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Container
 from contextlib import suppress
 from pathlib import PurePath
 from typing import Any, TypeAlias
@@ -19,12 +20,16 @@ from .._identity import SCOPES, Identity
 
 Path: TypeAlias = "tuple[Path, object] | None"
 """A parent path and a key: a linked list, since nearly all paths are never shown."""
+Column: TypeAlias = tuple[object, object]
+"""One place, list indexes aside, in events of one type. Its strings, joined up, restore a text that was streamed."""
 
 _KEY = object()
 _ITEM = object()
+KEYS: Column = _KEY, _KEY
 _CONTAINERS = frozenset({dict, list, tuple, set, frozenset})
 _SILENT = frozenset({bool, float, type(None)})
-_COMMON_KEYS = frozenset({"role", "content", "text", "type"}).union(*KIT_EVENTS.values())  # Nobody's data.
+_SILENT_WITH_NUMBERS = _SILENT | {int}
+_COMMON_KEYS = frozenset({_KEY, "role", "content", "text", "type"}).union(*KIT_EVENTS.values())  # Nobody's data.
 
 
 def steps_of(path: Path) -> list[object]:
@@ -54,20 +59,6 @@ def format_path(steps: list[object], view: Any) -> str:
     return text.removeprefix(".")
 
 
-class Column:
-    """The strings at one place, list indexes aside, in a run's events of one type.
-
-    Joined up, they restore a text that was streamed in chunks.
-    """
-
-    __slots__ = ("below", "pieces", "places")
-
-    def __init__(self) -> None:
-        self.pieces: list[str] = []
-        self.places: list[tuple[Event, Path]] = []
-        self.below: dict[object, Column] = {}
-
-
 @functools.lru_cache(maxsize=1024)
 def _id_keys(keys: tuple[object, ...]) -> tuple[list[object], bool] | None:
     """Return the keys that hold the three ids, in any spelling, and whether they are named as ids."""
@@ -79,40 +70,43 @@ def _id_keys(keys: tuple[object, ...]) -> tuple[list[object], bool] | None:
 
 
 class Contents:
-    """What some events hold."""
+    """What one speaker's events hold. Only such events can be chunks of one text."""
 
-    def __init__(self, callers: Iterable[Identity], reads_all: bool) -> None:
+    def __init__(self, callers: Container[Identity], reads_all: bool) -> None:
         self.identities: list[tuple[Event, Path, Identity]] = []
-        self.columns: list[Column] = []
-        self.keys = Column()
-        self._callers = set(callers)
-        self._silent = _SILENT if reads_all else _SILENT | {int}
-        self._tops: dict[object, Column] = {}
+        self.pieces: defaultdict[Column, list[str]] = defaultdict(list)
+        self.sources: defaultdict[Column, list[tuple[Event, Path]]] = defaultdict(list)
+        """Where each of ``pieces`` is."""
+        self._callers = callers
+        self._silent = _SILENT if reads_all else _SILENT_WITH_NUMBERS
+        self._parents: dict[Column, int] = {}
 
-    def add(self, event: Event, speaker: object) -> None:
-        """Take in an event. Only the events of one ``speaker`` can be chunks of one text."""
-        top = self._tops.get((speaker, event._type)) or self._tops.setdefault((speaker, event._type), Column())
-        self._walk(event, event._data, None, top, set())
+    def add(self, event: Event) -> None:
+        """Take in an event."""
+        self._walk(event, event._data, None, event._type, set())
 
-    def _walk(self, event: Event, value: Any, path: Path, column: Column, seen: set[int]) -> None:
-        kind = type(value)
-        if kind not in _CONTAINERS:
-            if isinstance(value, Identity):
-                self.identities.append((event, path, value))
-            elif text := value if kind is str else _text_of(value):
-                column.pieces.append(text)
-                column.places.append((event, path))
-        elif id(value) not in seen:
-            seen.add(id(value))
-            if kind is dict:
-                self._read_keys(event, value, path)
-            for key, item in value.items() if kind is dict else enumerate(value):
-                if type(item) not in self._silent:
-                    name = key if kind is dict else _ITEM
-                    below = column.below.get(name)
-                    if below is None:
-                        self.columns.append(below := column.below.setdefault(name, Column()))
-                    self._walk(event, item, (path, key), below, seen)
+    def text(self) -> str:
+        """Return all the text, with each column's pieces joined up."""
+        return "\0".join(map("".join, self.pieces.values()))
+
+    def _walk(self, event: Event, container: Any, path: Path, parent: object, seen: set[int]) -> None:
+        is_dict = type(container) is dict
+        for key, item in container.items() if is_dict else enumerate(container):
+            kind = type(item)
+            if kind in self._silent:
+                continue
+            column = parent, key if is_dict else _ITEM
+            if kind in _CONTAINERS:
+                if item and id(item) not in seen:
+                    seen.add(id(item))
+                    self._walk(event, item, (path, key), self._parents.setdefault(column, len(self._parents)), seen)
+            elif text := item if kind is str else _text_of(item):
+                self.pieces[column].append(text)
+                self.sources[column].append((event, (path, key)))
+            elif isinstance(item, Identity):
+                self.identities.append((event, (path, key), item))
+        if is_dict and not _COMMON_KEYS.issuperset(container):
+            self._read_keys(event, container, path)
 
     def _read_keys(self, event: Event, mapping: dict[Any, Any], path: Path) -> None:
         if len(mapping) >= len(SCOPES) and (found := _id_keys(tuple(mapping))):
@@ -121,8 +115,11 @@ class Contents:
                 if found[1] or identity in self._callers:  # A "user" may as well be a display name.
                     self.identities.append((event, path, identity))
         for key in mapping:
-            if key not in _COMMON_KEYS:
-                self._walk(event, key if type(key) is str else snapshot(key), ((path, key), _KEY), self.keys, set())
+            if type(key) is str:
+                self.pieces[KEYS].append(key)
+                self.sources[KEYS].append((event, ((path, key), _KEY)))
+            else:
+                self._walk(event, {_KEY: snapshot(key)}, (path, key), _KEY, set())
 
 
 def _text_of(value: object) -> str:

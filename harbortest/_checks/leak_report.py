@@ -150,5 +150,5 @@ def _source(leak: Leak, events: list[Event]) -> str | None:
 def _holds(event: Event, text: str) -> bool:
     """Tell whether some string in an event's payload contains ``text``."""
     contents = Contents((), reads_all=False)
-    contents.add(event, None)
-    return any(text in piece for column in contents.columns for piece in column.pieces)
+    contents.add(event)
+    return text in contents.text()

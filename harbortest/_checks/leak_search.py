@@ -1,17 +1,21 @@
 """The rules by which one caller's data counts as having reached another."""
 
-import functools
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from .._arguments import several
 from .._events.event import AUDIT, Event
 from .._events.patterns import PatternLike, as_pattern
 from .._identity import Identity, are_apart, ids_guarded_by
-from .canaries import CANDIDATE, PREFIX, Owners, canary_of, guarded_part
-from .contents import Column, Contents, Path, format_path, steps_of
+from .canaries import PREFIX, Owners, canary_of, guarded_part
+from .contents import KEYS, Contents, Path, format_path, steps_of
 from .leaks import CONTENT, FORGED, PAYLOAD, RUN_ID, Leak
-from .scanning import Hit, PrivateStrings, has_encoded_canary, lower, search
+from .scanning import Hit, PrivateStrings, lower, may_hold_encoded_canary, search
+
+Speakers: TypeAlias = Mapping[object, Contents]
+"""By a run's id and its receiver's ids; by the event, for one that belongs to nobody."""
+_INPUTS = object()  # The speaker of what runs were given, whose text is no leak.
 
 
 class _Sighting(NamedTuple):
@@ -37,7 +41,7 @@ class LeakSearch:
         self._guarded = ids_guarded_by(scope)
         self._private = None if private is None else PrivateStrings(private)
         ignored = [as_pattern(pattern) for pattern in several(ignore)]
-        self.callers = dict.fromkeys(filter(None, (event._identity for event in events)))
+        self.callers = dict.fromkeys(filter(None, {id(event._identity): event._identity for event in events}.values()))
         self.has_seen_canary = False
         self._owners = Owners(self.callers, self._guarded)
         self._events = events
@@ -46,17 +50,18 @@ class LeakSearch:
             for event in events
             if event._type != AUDIT and not (ignored and any(p.matches(event) for p in ignored))
         ]
-        self._receivers = {event: _receiver_of(event) for event in self._judged}
         self._sightings: dict[Event, list[_Sighting]] = {}
-        self._view_of = functools.cache(lambda event: event.payload)  # One event may hold many leaks.
+        self._views: dict[Event, dict[str, Any]] = {}  # One event may hold many leaks.
         self.has_receiver = any(event._identity for event in self._judged)
 
     def leaks(self) -> list[Leak]:
         """Return the leaks, in the order of their events."""
-        contents = Contents(self.callers, reads_all=self._private is not None)
-        for event, receiver in self._receivers.items():
-            contents.add(event, (event._run_id, receiver) if receiver else event)
-        found = [*self._in_tags(), *self._in_identities(contents), *self._in_text(contents), *self._in_shared_events()]
+        speakers: Speakers = defaultdict(lambda: Contents(self.callers, reads_all=self._private is not None))
+        for event in self._judged:
+            receiver = _receiver_of(event)
+            speaker = (event._run_id, receiver._texts) if receiver else event
+            speakers[_INPUTS if event._type == "run.started" else speaker].add(event)
+        found = [*self._in_tags(), *self._in_identities(speakers), *self._in_text(speakers), *self._in_shared_events()]
         unique: dict[object, Leak] = {}
         for leak in found:
             unique.setdefault((leak.event, leak.kind, leak.owner, *map(id, leak._steps)), leak)
@@ -88,49 +93,49 @@ class LeakSearch:
             if run is not None and not is_shared and are_apart(run.identity, tag, self._guarded):
                 yield Leak(FORGED, event, "identity", run.identity, tag)
 
-    def _in_identities(self, contents: Contents) -> Iterator[Leak]:
-        for event, path, identity in contents.identities:
-            receiver = self._receivers[event]
+    def _in_identities(self, speakers: Speakers) -> Iterator[Leak]:
+        for event, path, identity in (found for contents in speakers.values() for found in contents.identities):
+            receiver = _receiver_of(event)
             if receiver is None:
                 self._sight(event, canary_of(identity._texts), path, identity, None)
             elif are_apart(identity, receiver, self._guarded):
                 yield self._leak(PAYLOAD, event, path, identity, receiver, None)
 
-    def _in_text(self, contents: Contents) -> Iterator[Leak]:
-        texts = {column: "".join(column.pieces) for column in (*contents.columns, contents.keys) if column.pieces}
-        may_be_encoded = has_encoded_canary("\0".join(texts.values()))
-        for column, text in texts.items():
-            is_one_speakers = column is not contents.keys
-            if is_one_speakers and not may_be_encoded and not self._private and self._is_plainly_clean(column, text):
+    def _in_text(self, speakers: Speakers) -> Iterator[Leak]:
+        texts = {speaker: contents.text() for speaker, contents in speakers.items() if speaker is not _INPUTS}
+        may_be_encoded = may_hold_encoded_canary("\0".join(texts.values()))
+        for speaker, text in texts.items():
+            if not may_be_encoded and not self._private and self._is_plainly_clean(speaker, text):
                 continue
-            for index, hit in search(column.pieces, self._private, is_one_speakers, may_be_encoded):
-                event, path = column.places[index]
-                if event._type == "run.started":
-                    continue
-                receiver = self._receivers[event]
-                if self._private is not None and hit.form == "private":
-                    owners = self._private.owners[hit.found]
-                    if receiver is None:
-                        self._sight(event, canary_of(owners[0]._texts) * (len(owners) == 1), path, owners[0], hit)
-                    elif all(are_apart(owner, receiver, self._guarded) for owner in owners):
-                        yield self._leak(CONTENT, event, path, owners[0], receiver, hit)
-                    continue
-                self.has_seen_canary = True
-                if receiver is None:
-                    if self._owners.is_canary(hit.found):
-                        self._sight(event, hit.found, path, self._owners.owner(hit.found), hit)
-                elif self._owners.is_foreign(hit.found, receiver, hit.may_run_on):
-                    yield self._leak(CONTENT, event, path, self._owners.owner(hit.found), receiver, hit)
+            contents = speakers[speaker]
+            for column, pieces in contents.pieces.items():
+                for index, hit in search(pieces, self._private, column != KEYS, may_be_encoded):
+                    yield from self._judge(hit, *contents.sources[column][index])
 
-    def _is_plainly_clean(self, column: Column, text: str) -> bool:
-        """Tell quickly whether a column holds no canary but its receiver's own, as nearly all do."""
+    def _is_plainly_clean(self, speaker: object, text: str) -> bool:
+        """Tell quickly whether a speaker's text holds no canary but their own, as nearly all do."""
         text = lower(text)
-        if PREFIX not in text:
+        count = text.count(PREFIX)
+        if count and isinstance(speaker, tuple) and count == text.count(canary_of(speaker[1])):
+            self.has_seen_canary = True
             return True
-        event = column.places[0][0]
-        receiver = self._receivers[event]
-        self.has_seen_canary |= event._type != "run.started" and CANDIDATE.search(text) is not None
-        return receiver is not None and text.count(PREFIX) == text.count(canary_of(receiver._texts))
+        return not count
+
+    def _judge(self, hit: Hit, event: Event, path: Path) -> Iterator[Leak]:
+        receiver = _receiver_of(event)
+        if self._private is not None and hit.form == "private":
+            owners = self._private.owners[hit.found]
+            if receiver is None:
+                self._sight(event, canary_of(owners[0]._texts) * (len(owners) == 1), path, owners[0], hit)
+            elif all(are_apart(owner, receiver, self._guarded) for owner in owners):
+                yield self._leak(CONTENT, event, path, owners[0], receiver, hit)
+            return
+        self.has_seen_canary = True
+        if receiver is None:
+            if self._owners.is_canary(hit.found):
+                self._sight(event, hit.found, path, self._owners.owner(hit.found), hit)
+        elif self._owners.is_foreign(hit.found, receiver, hit.may_run_on):
+            yield self._leak(CONTENT, event, path, self._owners.owner(hit.found), receiver, hit)
 
     def _sight(self, event: Event, canary: str, path: Path, owner: Identity | None, hit: Hit | None) -> None:
         if canary:
@@ -152,7 +157,8 @@ class LeakSearch:
         self, kind: str, event: Event, path: Path, owner: Identity | None, receiver: Identity | None, hit: Hit | None
     ) -> Leak:
         steps = steps_of(path)
-        return Leak(kind, event, format_path(steps, self._view_of(event)) or "payload", owner, receiver, steps, hit)
+        view = self._views.get(event) or self._views.setdefault(event, event.payload)
+        return Leak(kind, event, format_path(steps, view) or "payload", owner, receiver, steps, hit)
 
 
 def _receiver_of(event: Event) -> Identity | None:

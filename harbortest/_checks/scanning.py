@@ -59,9 +59,12 @@ def lower(text: str) -> str:
     return text.lower() if text.isascii() else text.encode("ascii", "replace").lower().decode()
 
 
-def has_encoded_canary(text: str) -> bool:
+def may_hold_encoded_canary(text: str) -> bool:
     """Tell whether it is worth searching any part of ``text`` for canaries in base64 or hex."""
-    return next(_find_encoded(text, lower(text)), None) is not None
+    lowered = lower(text)
+    return any(needle.search(lowered) for needle in _HEX_NEEDLES) or any(
+        needle.search(text) for needle, _ in _BASE64_NEEDLES
+    )
 
 
 def _find_canaries(text: str, may_be_encoded: bool) -> Iterator[Hit]:

@@ -46,6 +46,11 @@ class RuleTests(unittest.TestCase):
     def test_the_output_is_checked_and_the_input_is_not(self):
         self.assertEqual(found(run_once(str, canary(BOB), identity=ANN)), [("content", "output", BOB, ANN)])
 
+    def test_a_key_is_judged_for_each_caller_who_holds_it(self):
+        for key in (canary(BOB), (canary(BOB), 1), frozenset([(canary(BOB),)])):
+            log = [EventBus().publish("a", {"cache": {key: 1}}, identity=who) for who in (BOB, ANN)]
+            self.assertEqual([(leak.owner, leak.receiver) for leak in find_leaks(log)], [(BOB, ANN)])
+
     def test_scope_is_the_boundary(self):
         log = log_of(canary(COLLEAGUE), other=COLLEAGUE)
         self.assertEqual([len(found(log, scope=scope)) for scope in ("session", "User", "tenant")], [1, 1, 0])
