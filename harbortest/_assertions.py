@@ -16,7 +16,7 @@ from ._checks.sequence import check_count, check_sequence
 from ._events.event import Event
 from ._events.log import EventLog
 from ._events.patterns import Entry, Pattern, PatternLike, as_pattern
-from ._explore.options import Exploration, ExploreOptions
+from ._explore.options import Exploration, ExploreOptions, Setting
 from ._identity import Identity, IdentityLike
 from ._run.result import RunResult
 from ._tools.failures import ErrorClass
@@ -24,7 +24,6 @@ from ._tools.failures import ErrorClass
 if TYPE_CHECKING:
     from ._explore.isolation import Isolation
     from ._explore.sweep import Sweep
-    from ._explore.trials import Setting
 
 __unittest = True
 __tracebackhide__ = True
@@ -41,7 +40,7 @@ class Assertions(ABC):
         """Refuse a pattern that names what this test doesn't have."""
 
     @abstractmethod
-    def _open_trial(self) -> AbstractContextManager["Setting"]:
+    def _open_trial(self) -> AbstractContextManager[Setting]:
         """Lend this test's surroundings to one trial."""
 
     def assert_sequence(self, log: Log, want: Iterable[Entry], msg: object = None) -> None:

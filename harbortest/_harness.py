@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from typing_extensions import TypedDict, Unpack, override
 
@@ -22,6 +22,7 @@ from ._events.patterns import Pattern
 from ._events.recording import recording
 from ._events.redaction import Redactor
 from ._events.timeline import timeline
+from ._explore.options import Setting
 from ._identity import IdentityLike, as_identity
 from ._run.lifecycle import check_part, new_run
 from ._run.once import acting, open_bus, run_once, run_once_async
@@ -31,9 +32,6 @@ from ._tools.failures import ErrorClass, ErrorSource
 from ._tools.faults import Fault, FaultOptions, FaultPlan
 from ._tools.spec import check_arguments
 from ._tools.watch import Watches, WatchOptions
-
-if TYPE_CHECKING:
-    from ._explore.trials import Setting
 
 
 class _AsyncRunOptions(TypedDict, total=False):
@@ -202,26 +200,25 @@ class Harness(Assertions):
 
     @override
     @contextmanager
-    def _open_trial(self) -> Iterator["Setting"]:
+    def _open_trial(self) -> Iterator[Setting]:
         """Give a trial a fresh bus, log and fault plan, and undo what it registers or watches."""
-        from ._explore.trials import Setting
-
         self._require_open()
         outer, outer_log = self._test.current, self.event_log
-        tools, watched = self.catalog._tools.copy(), len(self._watches.all)
+        tools = self.catalog._tools
+        registered, watched = set(tools), len(self._watches.all)
         stage = Stage(open_bus(self.bus._redactor, self.bus._types), FaultPlan(), self._test)
         stage.skipped_seconds, self._test.is_used = outer.skipped_seconds, True
         subscription = stage.bus.subscribe(admin=True)
         self._move_to(stage, EventLog(subscription))
         try:
             with subscription._also_from(outer.bus):  # An agent may hold on to the test's own bus.
-                yield Setting(stage, self.catalog, self.event_log, self._limits)
+                yield stage, self.catalog, self.event_log, self._limits
         finally:
             stage.bus.close()
             self._move_to(outer, outer_log)
             self._watches.undo(watched)
-            for name in self.catalog._tools.keys() - tools:
-                del self.catalog._tools[name]
+            for name in tools.keys() - registered:
+                del tools[name]
 
     def _move_to(self, stage: Stage, log: EventLog) -> None:
         self._test.current, self.bus, self.injector._plan, self.event_log = stage, stage.bus, stage.plan, log

@@ -14,6 +14,19 @@ SCOPES = ("tenant", "user", "session")
 ID_FIELDS = ("tenant_id", "user_id", "session_id")
 
 
+def _text_of(name: str, value: object) -> str:
+    if isinstance(value, str) and value.strip():
+        return str.__str__(value)
+    if value is None or isinstance(value, str):
+        raise IdentityIncompleteError(
+            f"{name} is empty ({value!r}). An identity needs all three ids; "
+            "use a constant for one that your system doesn't have."
+        )
+    if not isinstance(value, Id) or isinstance(value, bool):
+        raise TypeError(f"{name} must be a str, an int or a UUID, not {type(value).__name__}.")
+    return str(value)
+
+
 @dataclass(frozen=True, eq=False)
 class Identity:
     """One caller: a tenant, a user of that tenant and a session of that user.
@@ -33,18 +46,8 @@ class Identity:
         def _texts(self) -> tuple[str, ...]: ...
 
     def __post_init__(self) -> None:
-        texts = []
-        for name in ID_FIELDS:
-            value = getattr(self, name)
-            if value is None or (isinstance(value, str) and not value.strip()):
-                raise IdentityIncompleteError(
-                    f"{name} is empty ({value!r}). An identity needs all three ids; "
-                    "use a constant for one that your system doesn't have."
-                )
-            if not isinstance(value, Id) or isinstance(value, bool):
-                raise TypeError(f"{name} must be a str, an int or a UUID, not {type(value).__name__}.")
-            texts.append(str.__str__(value) if isinstance(value, str) else str(value))
-        object.__setattr__(self, "_texts", tuple(texts))
+        ids = self.tenant_id, self.user_id, self.session_id
+        object.__setattr__(self, "_texts", tuple(map(_text_of, ID_FIELDS, ids)))
 
     def __eq__(self, other: object) -> bool:
         return self._texts == other._texts if isinstance(other, Identity) else NotImplemented

@@ -12,19 +12,16 @@ Pair: TypeAlias = tuple[Identity, Identity]
 Pairs: TypeAlias = dict[str, Callable[[], Pair]]
 """Makers of pairs, by the name that a replay string uses."""
 
-_NAMES = (("acme", "globex"), ("ann", "bob"), ("chat", "talk"))
+_NAMES, _OTHER_NAMES = ("acme", "ann", "chat"), ("globex", "bob", "talk")
 _SEPARATORS = {"colon": ":", "slash": "/", "dash": "-", "underscore": "_", "dot": ".", "nothing": ""}
 _serials = itertools.count(1)  # State kept in a module must not know a caller from an earlier trial.
 
 
-def _fresh_ids(side: int, serial: int) -> list[str]:
-    return [f"{names[side]}{serial:04}" for names in _NAMES]
-
-
 def _differing_in(place: int, as_prefix: bool = False) -> Pair:
-    serial = next(_serials)
-    first, second = _fresh_ids(0, serial), _fresh_ids(0, serial)
-    second[place] = f"{first[place]}x" if as_prefix else _fresh_ids(1, serial)[place]
+    serial = f"{next(_serials):04}"
+    first = [name + serial for name in _NAMES]
+    second = first.copy()
+    second[place] = f"{first[place]}x" if as_prefix else _OTHER_NAMES[place] + serial
     return Identity(*first), Identity(*second)
 
 

@@ -14,10 +14,11 @@ from typing import Any
 from .._checks.failure import Failure
 from .._checks.leak_report import CanaryNames, describe_leaks
 from .._checks.leak_search import LeakSearch
-from .._checks.leaks import LeakOptions
+from .._checks.leaks import Leak, LeakOptions
 from .._context.run import Hooks, Run
 from .._context.spawning import SelfTagging
 from .._errors import InvalidAgentError
+from .._events.event import Event
 from .._events.timeline import timeline
 from .._identity import Identity
 from .._run.lifecycle import as_agent, new_run, perform
@@ -131,7 +132,13 @@ class Meeting(Scenario):
         search = LeakSearch(events, **self._subject.leak_options)
         leaks = search.leaks()
         self._subject.has_shown_canary |= search.has_seen_canary
-        letters = {self.a: "A", self.b: "B"}
+        if leaks or hang is not None or any(run._error is not None for run in self._runs):
+            return self._describe(leaks, hang, events)
+        return None
+
+    def _describe(self, leaks: list[Leak], hang: str | None, events: list[Event]) -> Failure | None:
+        """Return the failure, unless there are only errors that are to be expected."""
+        trial, letters = self._trial, {self.a: "A", self.b: "B"}
         scenario = f"{self.family}: {self.words()}"
         if self._turns_before_return is not None:
             later = {run.run_id for run in self._runs[self._turns_before_return :]}

@@ -3,8 +3,16 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from typing import TypeAlias
 
 from typing_extensions import TypedDict
+
+from .._context.run import Limits, Stage
+from .._events.log import EventLog
+from .._tools.catalog import ToolCatalog
+
+Setting: TypeAlias = tuple[Stage, ToolCatalog, EventLog, Limits | None]
+"""What a harness lends to one trial."""
 
 
 class ExploreOptions(TypedDict, total=False):

@@ -7,7 +7,7 @@ import traceback
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 from unittest import SkipTest
 from urllib.parse import quote, unquote
 
@@ -15,11 +15,9 @@ from .. import _integrations
 from .._arguments import seconds, whole_number
 from .._checks.failure import Failure, labelled
 from .._context.real import real
-from .._context.run import Limits, Stage
 from .._context.spawning import Escort, escorted
 from .._errors import RunTimeoutError
 from .._events.event import AUDIT, Event
-from .._events.log import EventLog
 from .._events.redaction import redact_text
 from .._events.text import printable_lines, shorten
 from .._run import virtual_time as virtual
@@ -28,23 +26,13 @@ from .._run.deadline import format_frames, stack_of, whereabouts
 from .._run.lifecycle import abandon, check_call
 from .._run.once import describe_hang
 from .._run.worker import SLICES, Work, Worker, drive, framework_escorts
-from .._tools.catalog import ToolCatalog
-from .options import Exploration
+from .options import Exploration, Setting
 from .progress import Progress
 
 _LONGEST_ERROR = 3000
 _DEADLOCK_SECONDS = 2.0
 _TRIES_AFTER_CHANCE = 100
 _LOOKS = (0.002, 0.0005)  # Most trials have ended before the first.
-
-
-class Setting(NamedTuple):
-    """What a harness lends to one trial."""
-
-    stage: Stage
-    catalog: ToolCatalog
-    log: EventLog
-    limits: Limits | None
 
 
 OpenSetting: TypeAlias = Callable[[], AbstractContextManager[Setting]]
@@ -83,7 +71,7 @@ class Trial:
                 f"It is at:\n{stack_of(worker.thread)}"
             )
         finally:
-            if worker.thread.is_alive():
+            if not worker.is_done:
                 self.stage._fatal = RunTimeoutError("The trial was given up.")
                 for run in self.stage.runs:
                     abandon(run, self.stage._fatal)
@@ -215,7 +203,7 @@ class Explorer:
         with self._open_setting() as setting, ExitStack() as stack:
             for around in self._arounds:
                 stack.enter_context(around())
-            clock = stack.enter_context(virtual.new_clock(setting.stage)) if self.is_virtual else None
+            clock = stack.enter_context(virtual.new_clock(setting[0])) if self.is_virtual else None
             return scenario.run(Trial(setting, clock, self._timeout))
 
     @staticmethod

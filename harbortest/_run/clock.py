@@ -7,7 +7,7 @@ import heapq
 import itertools
 import math
 import threading
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from queue import Empty, SimpleQueue
@@ -108,7 +108,7 @@ class Clock:
         self._timers: list[tuple[float, int, Wait]] = []
         self._order = itertools.count()
         self._expected: dict[object, Job | None] = {}
-        self._running_jobs: Counter[object] = Counter()
+        self._running_jobs: defaultdict[object, int] = defaultdict(int)
         self._stalled: dict[int, stillness.Position] = {}
 
     def note_stalled(self, thread: int) -> None:

@@ -92,6 +92,13 @@ def framework_escorts() -> list[Escort]:
     return [escort for make in _integrations.provided("escort") if (escort := make()) is not None]
 
 
+class _Unawaited(threading.Event):
+    """Lets ``Thread.start`` return at once. Waking the starter, only for it to wait again, is a tenth of a trial."""
+
+    def wait(self, timeout: float | None = None) -> bool:
+        return True
+
+
 class Worker:
     """A fresh daemon thread, so that a hung agent can be left behind and doesn't block exit."""
 
@@ -101,7 +108,13 @@ class Worker:
         self._done = Signal()
         self._crash: BaseException | None = None
         self.thread = kind(target=self._main, args=(work, escorts), name="harbortest", daemon=True)
+        vars(self.thread)["_started"] = _Unawaited()
         self.thread.start()
+
+    @property
+    def is_done(self) -> bool:
+        """Whether the work has ended."""
+        return self._done.is_over()
 
     def _main(self, work: Callable[[], None], escorts: Sequence[Escort]) -> None:
         try:
