@@ -12,8 +12,8 @@ from pathlib import PurePath
 from typing import Any, TypeAlias
 
 from .._errors import IdentityIncompleteError
+from .._events.credentials import MASK
 from .._events.event import KIT_EVENTS, Event
-from .._events.redaction import MASK
 from .._events.snapshot import snapshot
 from .._events.text import brief, shorten
 from .._identity import SCOPES, Identity

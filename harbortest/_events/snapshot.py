@@ -98,15 +98,26 @@ def _copy(value: Any, copies: _Copies, levels: int, objects: int) -> Any:
 
 
 def _copy_items(items: list[Any], copies: _Copies, levels: int, objects: int) -> list[Any]:
-    # Small dicts of atoms, such as a prompt's messages, take no Python step each. A wide one may be there many times.
-    if levels and set(map(type, items)) == _ONLY_DICTS and max(map(len, items)) <= _WIDEST_FLAT_ROW:
-        rows = list(map(dict.copy, items))
-        if ATOMS.issuperset(map(type, gc.get_referents(*rows))):  # Their values, and any keys that aren't text.
-            return rows
+    if levels and type(items[0]) is dict and (rows := copy_flat_rows(items)):
+        return rows
     for index, item in enumerate(items):
         if type(item) not in ATOMS:
             items[index] = _copy(item, copies, levels, objects)
     return items
+
+
+def copy_flat_rows(items: list[Any]) -> list[dict[Any, Any]] | None:
+    """Copy a list of small dicts of atoms, such as a prompt's messages, with no Python step for each."""
+    # One wide dict may be there many times, and is better copied once.
+    if set(map(type, items)) != _ONLY_DICTS or max(map(len, items)) > _WIDEST_FLAT_ROW:
+        return None
+    rows = list(map(dict.copy, items))
+    return rows if ATOMS.issuperset(map(type, values_in(rows))) else None
+
+
+def values_in(rows: list[dict[Any, Any]]) -> list[Any]:
+    """Return the values of copied dicts, and perhaps their keys, thrice as fast as chaining them would."""
+    return gc.get_referents(*rows)
 
 
 def as_set(kind: Any, items: list[Any]) -> Any:

@@ -56,6 +56,27 @@ class RedactionTests(unittest.TestCase):
         self.assertNotIn(SECRET, str(shown(value)))
         self.assertIn("Oslo", str(shown(value)))
 
+    def test_a_long_list_of_messages_is_masked_as_each_would_be_alone(self):
+        plain = {"role": "user", "content": "note: hello"}
+        for redactor, odd in [
+            (PatternRedactor(), {"role": "user", "content": f"Bearer {SECRET}"}),
+            (PatternRedactor(), {"role": 1, "content": f"password={SECRET}".encode()}),
+            (PatternRedactor(), {"role": "user", "api_key": SECRET}),
+            (PatternRedactor(), {"role": "user", "content": [f"token: {SECRET}"]}),
+            (PatternRedactor(extra_keys="pin"), {"role": "user", "content": f"pin={SECRET}"}),
+            (PatternRedactor(extra_patterns=f"^{SECRET}$"), {"role": "user", "content": SECRET}),
+        ]:
+            with self.subTest(odd):
+                alone = [redactor(row) for row in [plain] * 9 + [odd]]
+                self.assertNotIn(SECRET, repr(alone))
+                self.assertEqual(redactor({"prompt": [plain] * 9 + [odd]}), {"prompt": alone})
+
+    def test_a_reader_cannot_change_the_log_through_a_list_of_messages(self):
+        event = EventBus().publish("a", {"prompt": [{"role": "user"} for _ in range(9)]})
+        for _ in range(2):
+            event.payload["prompt"][0].clear()
+        self.assertEqual(event.payload, {"prompt": [{"role": "user"}] * 9})
+
     def test_paths_and_enums_are_masked_only_if_they_hold_a_secret(self):
         Header = enum.Enum("Header", {"LIVE": f"Bearer {SECRET}", "NONE": 0})
         path = pathlib.PurePosixPath("/a")
@@ -89,7 +110,7 @@ class RedactionTests(unittest.TestCase):
             self.assertEqual(shown(text), text)
 
     def test_huge_strings_are_redacted_to_their_end(self):
-        for unit in ["a", " ", "bearer ", "://a:", "data:", "token", "\\", "key=", "('a", "password=[]"]:
+        for unit in ["a", " ", "bearer ", "://a:", "data:", "token", "\\", "key=", "('a", ":", " :", "a ", "password=[]"]:
             with self.subTest(unit):
                 self.assertNotIn(SECRET, shown(f"@ {unit * 30_000} and password={SECRET}"))
 
