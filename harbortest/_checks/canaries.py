@@ -1,8 +1,6 @@
 """Markers that stand for one caller's private data, and how to tell whose one is."""
 
 import functools
-import hashlib
-import re
 import threading
 from collections.abc import Iterable
 
@@ -20,8 +18,8 @@ _SCOPE_LETTERS = "".join(scope[0] for scope in SCOPES)
 _CONVINCING = 4  # Matching characters that chance won't explain.
 _MOST_REMEMBERED = 1024
 
-CANDIDATE = re.compile(rf"{PREFIX}[{_SCOPE_LETTERS}](?:(?!{PREFIX})[{_ALPHABET}]){{1,{LENGTH - _HEAD}}}")
-"""A whole canary, or the start of one, perhaps followed by other text."""
+CANDIDATE = rf"{PREFIX}[{_SCOPE_LETTERS}](?:(?!{PREFIX})[{_ALPHABET}]){{1,{LENGTH - _HEAD}}}"
+"""The pattern of a whole canary, or the start of one, perhaps followed by other text."""
 
 _recent: dict[str, Identity] = {}
 _recent_lock = threading.Lock()
@@ -44,6 +42,8 @@ def canary(identity: IdentityLike, scope: str = "session") -> str:
 
 
 def _hash(text: str, length: int) -> str:
+    import hashlib  # It loads OpenSSL, and every test pays for imports.
+
     return hashlib.blake2s(text.encode(), digest_size=length).digest().translate(_TO_ALPHABET).decode()
 
 

@@ -21,7 +21,7 @@ from .leaks import CONTENT, FORGED, PAYLOAD, RUN_ID, Leak, LeakOptions
 _MOST_IN_DETAIL = 3
 _MOST_LISTED = 1000
 _CONTEXT = 40
-_ANY_CASE = re.compile(CANDIDATE.pattern, re.IGNORECASE)
+_ANY_CASE = re.compile(CANDIDATE, re.IGNORECASE)
 
 _HEADLINES = {
     RUN_ID: "run-id cross-talk: a run id of {owner} is on an event of {receiver}",

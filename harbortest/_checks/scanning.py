@@ -14,6 +14,7 @@ from .._identity import Identity, as_identity
 from .canaries import CANDIDATE, LENGTH, PREFIX
 
 _SHORTEST_SPLIT_STRING = 8  # Anything shorter could form by chance where two chunks meet.
+_CANDIDATE = re.compile(CANDIDATE)
 _NOT_BASE64 = re.compile(r"[^A-Za-z0-9+/]")
 _HEX_DIGITS = re.compile(r"(?:[0-9a-f]{2})*")
 _FROM_URL_SAFE = str.maketrans("-_", "+/")
@@ -69,7 +70,7 @@ def may_hold_encoded_canary(text: str) -> bool:
 
 def _find_canaries(text: str, may_be_encoded: bool) -> Iterator[Hit]:
     lowered = lower(text)
-    for candidate in CANDIDATE.finditer(lowered):
+    for candidate in _CANDIDATE.finditer(lowered):
         yield _hit(candidate.start(), candidate, None)
     if may_be_encoded:
         yield from _find_encoded(text, lowered)
@@ -90,7 +91,7 @@ def _find_encoded(text: str, lowered: str) -> Iterator[Hit]:
 
 
 def _decoded(offset: int, data: bytes, form: str) -> Iterator[Hit]:
-    if candidate := CANDIDATE.match(data.lower().decode("latin-1")):
+    if candidate := _CANDIDATE.match(data.lower().decode("latin-1")):
         yield _hit(offset, candidate, form)
 
 

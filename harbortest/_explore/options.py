@@ -2,8 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from typing_extensions import TypedDict
 
@@ -25,8 +24,7 @@ class ExploreOptions(TypedDict, total=False):
     replay: str | None
 
 
-@dataclass(frozen=True)
-class Exploration:
+class Exploration(NamedTuple):
     """What a passing exploration tried."""
 
     scenarios: int

@@ -5,7 +5,7 @@ import inspect
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import aclosing, closing, contextmanager, suppress
 from contextvars import ContextVar
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from importlib import metadata
 from types import FunctionType
 from typing import Any, TypeAlias
@@ -50,14 +50,14 @@ def watch_tool(
     hide: Iterable[str] = (),
 ) -> list[ToolSpec]:
     """Watch the functions of one tool, such as its sync and async forms, under the name that the model sees."""
-    options = replace(options, name=options.name or name, hide=(*options.hide, *hide))
+    options = options._replace(name=options.name or name, hide=(*options.hide, *hide))
     return [watches.add_function(each, options, instance=instance, shares_name=True) for each in functions]
 
 
 def model_options(options: WatchOptions, errors: Mapping[Any, ErrorSource]) -> WatchOptions:
     """Return the options for a model: the shared name and its library's ``errors``, unless the user gave others."""
     table = as_error_table(errors) | as_error_table(options.errors)
-    return replace(options, name=options.name or "model", kind="model", errors=table)
+    return options._replace(name=options.name or "model", kind="model", errors=table)
 
 
 def watch_held_tool(
@@ -72,7 +72,7 @@ def watch_held_tool(
         return watch.is_on_instance(args) and not is_anothers and not is_called_by(siblings)
 
     specs = []
-    options = replace(options, name=options.name or name, hide=(*options.hide, *hide))
+    options = options._replace(name=options.name or name, hide=(*options.hide, *hide))
     for attribute, form in zip(attributes, forms, strict=True):
         if type(form) is FunctionType:
             spec = watches.add_function(getattr(holder, attribute), options, shares_name=True)

@@ -4,7 +4,6 @@ import importlib
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any
 
 from .. import _patches
@@ -21,7 +20,7 @@ def watch(target: Any, watches: Watches, options: WatchOptions) -> bool:
     if not isinstance(target, _celery.Task):
         return False
     if options.name is None and target.run.__name__ == "run":
-        options = replace(options, name=target.__class__.__name__)
+        options = options._replace(name=target.__class__.__name__)
     watches.add_function(target.run, options)
     return True
 

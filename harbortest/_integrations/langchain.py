@@ -8,7 +8,6 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from contextvars import ContextVar
-from dataclasses import replace
 from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
@@ -92,7 +91,7 @@ def _watch_tool(tool: Any, watches: Watches, options: WatchOptions) -> None:
         return
     if forms[1].__func__ is _from_core("tools", "BaseTool")._arun:  # It only calls _run, whose parameters have names.
         del forms[1]
-    options = replace(options, name=options.name or tool.name, hide=(*options.hide, *injected))
+    options = options._replace(name=options.name or tool.name, hide=(*options.hide, *injected))
     _hooks.watch_methods(watches, options, tool, forms, lambda other: other.name == tool.name)
 
 
@@ -105,7 +104,7 @@ def _watch_model(model: Any, watches: Watches, options: WatchOptions, *, with_na
         return model.metadata is not None and other.metadata is model.metadata  # A copy, as bind_tools may make.
 
     errors = {error_class: _from_core("exceptions", name) for error_class, name in _ERRORS.items()}
-    options = _hooks.model_options(replace(options, hide=(*options.hide, "run_manager")), errors)
+    options = _hooks.model_options(options._replace(hide=(*options.hide, "run_manager")), errors)
     methods = [_hook(type(model), name) for name in _MODEL_METHODS]
     methods += filter(None, (getattr(type(model), name, None) for name in _OPTIONAL_MODEL_METHODS))
     for spec in _hooks.watch_methods(watches, options, model, methods, is_like):

@@ -1,7 +1,7 @@
-"""What a run gives back, and the types that carry the agent's return type to it."""
+"""What a run gives back."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
-from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypeAlias, cast, overload
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, Generic, cast, overload
 
 from typing_extensions import TypeVar
 
@@ -9,9 +9,10 @@ from .._context.run import Run
 from .._events.log import EventLog
 from .._identity import Identity
 
+if TYPE_CHECKING:
+    from .agent_types import Function, Later, Method, P, Runs, RunsAsync
+
 T = TypeVar("T", default=Any)
-Returned = TypeVar("Returned", covariant=True)
-P = ParamSpec("P")
 
 
 class RunResult(Generic[T]):
@@ -43,51 +44,19 @@ class RunResult(Generic[T]):
         return f"<RunResult of {str(self.identity)!r}: {outcome}, {len(self.log)} events>"
 
 
-class _HasRun(Protocol[Returned]):
-    def run(self, input: Any, /) -> Returned: ...
-
-
-Agent: TypeAlias = Callable[[Any], T] | _HasRun[T]
-# Most generator functions are annotated as returning an iterator, so each iterator is taken for a generator.
-_Items: TypeAlias = Iterator[T] | AsyncIterator[T]
-_Later: TypeAlias = Coroutine[Any, Any, RunResult[T]]
-
-
-class Runs(Protocol[P]):
-    """The type of ``run_once``."""
-
-    @overload
-    def __call__(self, agent: Agent[Awaitable[T]], *args: P.args, **kwargs: P.kwargs) -> RunResult[T]: ...
-    @overload
-    def __call__(self, agent: Agent[_Items[T]], *args: P.args, **kwargs: P.kwargs) -> RunResult[list[T]]: ...
-    @overload
-    def __call__(self, agent: Agent[T], *args: P.args, **kwargs: P.kwargs) -> RunResult[T]: ...
-
-
-class RunsAsync(Protocol[P]):
-    """The type of ``run_once_async``."""
-
-    @overload
-    def __call__(self, agent: Agent[Awaitable[T]], *args: P.args, **kwargs: P.kwargs) -> _Later[T]: ...
-    @overload
-    def __call__(self, agent: Agent[_Items[T]], *args: P.args, **kwargs: P.kwargs) -> _Later[list[T]]: ...
-    @overload
-    def __call__(self, agent: Agent[T], *args: P.args, **kwargs: P.kwargs) -> _Later[T]: ...
-
-
 @overload
-def typed_by_agent(function: Callable[Concatenate[Any, P], RunResult]) -> Runs[P]: ...
+def typed_by_agent(function: "Function[P, RunResult]") -> "Runs[P]": ...
 @overload
-def typed_by_agent(function: Callable[Concatenate[Any, P], _Later]) -> RunsAsync[P]: ...
+def typed_by_agent(function: "Function[P, Later[Any]]") -> "RunsAsync[P]": ...
 def typed_by_agent(function: Any) -> Any:
     """Tell type checkers that a function's result has the type of its agent's output."""
     return function
 
 
 @overload
-def method_typed_by_agent(method: Callable[Concatenate[Any, Any, P], RunResult]) -> Runs[P]: ...
+def method_typed_by_agent(method: "Method[P, RunResult]") -> "Runs[P]": ...
 @overload
-def method_typed_by_agent(method: Callable[Concatenate[Any, Any, P], _Later]) -> RunsAsync[P]: ...
+def method_typed_by_agent(method: "Method[P, Later[Any]]") -> "RunsAsync[P]": ...
 def method_typed_by_agent(method: Any) -> Any:
     """Do as :func:`typed_by_agent` does, for a method."""
     return method

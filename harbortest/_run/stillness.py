@@ -16,9 +16,9 @@ from .._context.sites import KIT
 Position: TypeAlias = tuple[object, int]
 
 _WAITS = r"^\s*with\b(?!.*\bas\b)|\.__enter__\(|\.get\((block=True)?\)|handle\.join\(|\.acquire\("
-ANY_WAIT = re.compile(r"\.get\(.*timeout=|" + _WAITS)
-"""A line of source on which a thread waits for a lock, a queue or another thread."""
-ENDLESS_WAIT = re.compile(_WAITS + r"(block, timeout)?\)")
+ANY_WAIT = r"\.get\(.*timeout=|" + _WAITS
+"""The pattern of a line of source on which a thread waits for a lock, a queue or another thread."""
+ENDLESS_WAIT = _WAITS + r"(block, timeout)?\)"
 """The same, without a timeout."""
 
 _TASKS = "/proc/self/task"
@@ -58,11 +58,11 @@ def position(frame: FrameType) -> Position:
     return frame.f_code, frame.f_lasti
 
 
-def _is_waiting(frame: FrameType, wait: re.Pattern[str]) -> bool:
+def _is_waiting(frame: FrameType, wait: str) -> bool:
     code = frame.f_code
     if code.co_filename.startswith(KIT):
         return code.co_qualname == "Signal.block"  # The kit holds its locks only briefly.
-    return wait.search(linecache.getline(code.co_filename, frame.f_lineno or 0)) is not None
+    return re.search(wait, linecache.getline(code.co_filename, frame.f_lineno or 0)) is not None
 
 
 def is_runnable(native_id: int | str | None) -> bool:
@@ -85,7 +85,7 @@ def any_runnable() -> bool:
     return can_see_threads() and any(is_runnable(task) for task in os.listdir(_TASKS) if int(task) not in idle)
 
 
-def are_blocked(threads: Collection[int], wait: re.Pattern[str]) -> bool:
+def are_blocked(threads: Collection[int], wait: str) -> bool:
     """Tell whether these threads all stay on a line that waits, while nothing else can run either.
 
     Reading the system's view releases the GIL, so a thread that lacked only that shows as runnable

@@ -2,12 +2,10 @@
 
 import functools
 import inspect
-import pkgutil
 import threading
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
 from types import FunctionType, MethodType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import wrapt
 
@@ -29,8 +27,7 @@ _IMMUTABLE_TYPE = 1 << 8
 _lock = threading.RLock()
 
 
-@dataclass(frozen=True)
-class WatchOptions:
+class WatchOptions(NamedTuple):
     """The keyword arguments of ``watch``."""
 
     name: str | None = None
@@ -39,19 +36,17 @@ class WatchOptions:
     hide: Iterable[str] = ()
 
 
-@dataclass(eq=False)
 class Watch:
     """One test's interest in a callable, or in one instance's calls of a method."""
 
-    spec: ToolSpec
-    instance: object
-    test: Stage
-    junction: "Junction"
-    patch: _patches.Patch
     picks: Callable[[tuple[Any, ...]], bool] | None = None
     """An integration's own test of a call's arguments, in place of :meth:`is_on_instance`."""
     alias: str = ""
     """The name by which a framework calls the tool, where several tools have one function."""
+
+    def __init__(self, spec: ToolSpec, instance: object, test: Stage, patch: _patches.Patch) -> None:
+        self.spec, self.instance, self.test, self.patch = spec, instance, test, patch
+        self.junction = _by_patch[patch]
 
     def covers(self, args: tuple[Any, ...]) -> bool:
         """Tell whether a call is one to record."""
@@ -159,7 +154,7 @@ class Watches:
         binds = held is target and hasattr(type(target), "__get__")
         if type(target) is _Intercepted:  # Watched already, here or on a base class.
             target, binds = target.__wrapped__, target._self_binds
-        spec = self._spec(target, replace(options, name=options.name or name), binds and isinstance(owner, type))
+        spec = self._spec(target, options._replace(name=options.name or name), binds and isinstance(owner, type))
 
         def proxy(patch: _patches.Patch) -> Any:
             junction = _by_patch[patch] = junctions[id(patch.original)] = Junction(target)
@@ -187,7 +182,7 @@ class Watches:
         if not shares_name and any((id(o.patch.owner), o.patch.name, id(o.instance)) != place for o in namesakes):
             _release(patch)
             raise ValueError(f"Two watched tools are both named {spec.name!r}. Give one of them name=.")
-        watch = Watch(spec, instance, self._test, _by_patch[patch], patch)
+        watch = Watch(spec, instance, self._test, patch)
         watch.junction.watches += (watch,)
         self.all.append(watch)
         return spec
@@ -243,6 +238,8 @@ def innermost(target: Any) -> tuple[Any, object]:
 
 def locate(path: str) -> tuple[Any, str]:
     """Return the object that holds what a dotted path names, and the name of that attribute."""
+    import pkgutil  # Few tests need it, and all pay for imports.
+
     where, _, name = path.replace(":", ".").rpartition(".")
     try:
         owner = pkgutil.resolve_name(where)

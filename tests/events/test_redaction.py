@@ -110,7 +110,21 @@ class RedactionTests(unittest.TestCase):
             self.assertEqual(shown(text), text)
 
     def test_huge_strings_are_redacted_to_their_end(self):
-        for unit in ["a", " ", "bearer ", "://a:", "data:", "token", "\\", "key=", "('a", ":", " :", "a ", "password=[]"]:
+        for unit in [
+            "a",
+            " ",
+            "bearer ",
+            "://a:",
+            "data:",
+            "token",
+            "\\",
+            "key=",
+            "('a",
+            ":",
+            " :",
+            "a ",
+            "password=[]",
+        ]:
             with self.subTest(unit):
                 self.assertNotIn(SECRET, shown(f"@ {unit * 30_000} and password={SECRET}"))
 
