@@ -94,7 +94,6 @@ class Run(Haltable):
 
     output: Any = None
     _error: BaseException | None = None
-    _is_finished = False
     _lent: tuple[Any, ...] = ()
     """Escorts for the threads that it starts, where it runs on the test's own thread or loop."""
     _strand: "Strand | None" = None
@@ -116,6 +115,7 @@ class Run(Haltable):
         self.bus = bus
         self.catalog = catalog
         self._limits = limits
+        self._is_finished, self._fatal = False, None  # Read at each event, which is faster from the instance.
         self._stage = stage
         self._hooks = stage.hooks if stage else None
         self._events_left = limits.events

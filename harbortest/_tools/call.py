@@ -69,13 +69,10 @@ class Call:
         elif self._strand.stage is not None and self._strand.stage._fatal is not None:
             self._strand.stage._halt()
         shown = arguments
-        if spec.hide or not ATOMS.issuperset(map(type, arguments.values())):
-            shown = {
-                name: value
-                for name, value in arguments.items()
-                if name not in spec.hide and not is_framework_context(type(value))
-            }
-            shown = snapshot_fields(shown, run)
+        for value in arguments.values():
+            if type(value) not in ATOMS or spec.hide:
+                shown = snapshot_fields(_worth_showing(arguments, spec), run)
+                break
         if self.hooks is not None:
             self.fault = self.hooks.fault_for(self)
         self._id, self.is_open = next(_call_ids), True
@@ -172,6 +169,14 @@ class Call:
             if self.run is None:
                 raise
             self.run._halt(error)
+
+
+def _worth_showing(arguments: dict[str, Any], spec: ToolSpec) -> dict[str, Any]:
+    return {
+        name: value
+        for name, value in arguments.items()
+        if name not in spec.hide and not is_framework_context(type(value))
+    }
 
 
 def _calls_on_stack() -> int:

@@ -25,7 +25,10 @@ def call_sync(call: Call, arguments: Arguments, function: Callable[..., Any], ar
     try:
         call.begin(arguments)
         result = function(*args, **kwargs)
-        return _conclude(call, result) if type(result) in ATOMS else _receive(call, result)
+        if call.fault is not None or type(result) not in ATOMS:
+            return _receive(call, result)
+        call.complete(result)
+        return result
     except BaseException as error:
         call.fail(error)
         raise
