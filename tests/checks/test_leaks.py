@@ -7,6 +7,7 @@ import string
 import threading
 import unittest
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -15,6 +16,22 @@ from harbortest import EventBus, Harness, Identity, assert_no_leaks, canary, cur
 from tests.support import ANN, BOB, PATIENCE, failure_of
 
 COLLEAGUE = Identity("acme", "cy", "s3")
+HOLDERS = [
+    str,
+    str.encode,
+    lambda text: {text},
+    lambda text: {text: 1},
+    lambda text: {(text, 1): 1},
+    lambda text: {frozenset([(text,)]): 1},
+    lambda text: [text[:3], text[3:]],
+]
+WRAPPERS = [
+    lambda value: (1, value),
+    lambda value: {"text": value},
+    lambda value: {7: value},
+    lambda value: SimpleNamespace(inner=value),
+    lambda value: [{"content": "hello"}, {"content": value}],
+]
 
 
 def log_of(*values, other=BOB):
@@ -46,10 +63,14 @@ class RuleTests(unittest.TestCase):
     def test_the_output_is_checked_and_the_input_is_not(self):
         self.assertEqual(found(run_once(str, canary(BOB), identity=ANN)), [("content", "output", BOB, ANN)])
 
-    def test_a_key_is_judged_for_each_caller_who_holds_it(self):
-        for key in (canary(BOB), (canary(BOB), 1), frozenset([(canary(BOB),)])):
-            log = [EventBus().publish("a", {"cache": {key: 1}}, identity=who) for who in (BOB, ANN)]
-            self.assertEqual([(leak.owner, leak.receiver) for leak in find_leaks(log)], [(BOB, ANN)])
+    @settings(derandomize=True, database=None, deadline=None, max_examples=150)
+    @given(st.sampled_from(HOLDERS), st.lists(st.sampled_from(WRAPPERS), max_size=4), st.permutations([ANN, BOB]))
+    def test_the_same_value_is_a_leak_only_for_the_caller_who_does_not_own_it(self, hold, wrappers, callers):
+        value = hold(canary(BOB))
+        for wrap in wrappers:
+            value = wrap(value)
+        log = [EventBus().publish("a", {"own": canary(who), "value": value}, identity=who) for who in callers]
+        self.assertEqual([(leak.owner, leak.receiver) for leak in find_leaks(log)], [(BOB, ANN)])
 
     def test_scope_is_the_boundary(self):
         log = log_of(canary(COLLEAGUE), other=COLLEAGUE)

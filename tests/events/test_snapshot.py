@@ -1,3 +1,4 @@
+import dataclasses
 import threading
 import unittest
 from types import SimpleNamespace
@@ -57,6 +58,38 @@ class SnapshotTests(unittest.TestCase):
         self.addCleanup(done.set)
         for _ in range(2000):
             self.assertEqual(recorded(value)["kept"], [1])
+
+    def test_values_that_live_only_for_the_call_are_not_taken_for_each_other(self):
+        def agent(_):
+            emit("a", first=[1], second=SimpleNamespace(), third={2}, fourth=(3,), fifth={4})
+
+        payload = run_once(agent).log.select("a")[0].payload
+        self.assertEqual([payload[name] for name in ("first", "third", "fourth", "fifth")], [[1], {2}, (3,), {4}])
+
+    def test_a_records_fields_are_read_without_its_hooks(self):
+        asked = []
+        for hook in ("__getattr__", "__getattribute__"):
+            fields = ["row", ("unset", int, dataclasses.field(init=False))]
+            kind = dataclasses.make_dataclass("Row", fields, namespace={hook: lambda _, name: asked.append(name)})
+            self.assertEqual(recorded(kind([1])), {"row": [1]})
+        self.assertEqual(asked, [])
+
+    def test_a_field_may_have_any_name(self):
+        class Row(tuple):
+            _fields = ("class", "a-b", "\N{MICRO SIGN}", "plain")
+
+        row = Row()
+        vars(row).update(dict.fromkeys(Row._fields, 1))
+        self.assertEqual(recorded(row), vars(row))
+
+    def test_a_later_change_to_one_of_many_messages_is_not_seen(self):
+        for content in ("hello", ["hello"], bytearray(b"hello")):
+            prompt = [{"content": "hi"}, {"content": content}]
+            event = publish(prompt)
+            before = repr(event.payload)
+            getattr(content, "clear", int)()
+            prompt[0]["content"] = "changed"
+            self.assertEqual(repr(event.payload), before)
 
     def test_nesting_past_the_limit_is_an_error(self):
         deep = []
