@@ -60,6 +60,18 @@ def record_spans(payload, count):
     return timed(span, count) + timed(lambda: [dict(each.attributes) for each in exporter.get_finished_spans()])
 
 
+def only_copy_messages(count):
+    """The least that a snapshot of a prompt can do: no event, and no look inside the messages."""
+    prompt, kept = PAYLOADS["50 messages"][0]["prompt"], []
+    return timed(lambda: kept.append(list(map(dict.copy, prompt))), count)
+
+
+def only_scan_text(count):
+    """The least that redaction can do: look once for one character."""
+    document = PAYLOADS["a 1 MB string"][0]["document"]
+    return timed(lambda: "@" in document, count)
+
+
 def get_order(tenant, order_id):
     return order_id
 
@@ -136,7 +148,7 @@ def compared(work, peer, ours, theirs, count):
 
 
 def rows():
-    yield ["Work", "harbortest", "Peer", "Its time", "Ratio"]
+    yield ["Work", "Time", "Peer", "Its time", "Ratio"]
     for name, (payload, count) in PAYLOADS.items():
         yield compared(f"record {name}", "structlog", partial(record, payload), partial(capture_logs, payload), count)
     for name, (payload, count) in PAYLOADS.items():
@@ -155,3 +167,9 @@ def rows():
         "memory for an 8-key event": f"{peak_bytes(lambda: record(EIGHT_KEYS, 10_000)) / 10_000:.0f} bytes",
     }.items():
         yield [work, figure, "", "", ""]
+    for work, peer, ours, theirs, name in (
+        ("no kit: only copy 50 messages", "structlog", only_copy_messages, capture_logs, "50 messages"),
+        ("no kit: only scan 1 MB once", "OpenTelemetry", only_scan_text, record_spans, "a 1 MB string"),
+    ):
+        payload, count = PAYLOADS[name]
+        yield compared(work, peer, ours, partial(theirs, payload), count)

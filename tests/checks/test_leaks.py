@@ -72,6 +72,10 @@ class RuleTests(unittest.TestCase):
         log = [EventBus().publish("a", {"own": canary(who), "value": value}, identity=who) for who in callers]
         self.assertEqual([(leak.owner, leak.receiver) for leak in find_leaks(log)], [(BOB, ANN)])
 
+    def test_keys_side_by_side_are_not_chunks_of_a_text(self):
+        self.assertEqual(found(log_of({"first": 1, "name": 2}), private={BOB: "firstname"}), [])
+        self.assertEqual(len(found(log_of(["first", "name"]), private={BOB: "firstname"})), 1)
+
     def test_scope_is_the_boundary(self):
         log = log_of(canary(COLLEAGUE), other=COLLEAGUE)
         self.assertEqual([len(found(log, scope=scope)) for scope in ("session", "User", "tenant")], [1, 1, 0])

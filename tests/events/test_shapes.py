@@ -32,6 +32,23 @@ class DataTests(unittest.TestCase):
         mail = email.message_from_string("To: ann\n\nhello")
         self.assertEqual(recorded(mail), {"headers": [("To", "ann")], "body": "hello"})
 
+    def test_a_pydantic_model_gives_its_fields_and_extras_and_is_left_as_it_was(self):
+        pydantic = library("pydantic")
+
+        class Customer(pydantic.BaseModel, extra="allow"):
+            tags: list[str]
+            friend: "Customer | None" = None
+
+        customer = Customer(tags=["gold"], friend=Customer(tags=[], nickname="Bo"))
+        expected = {"tags": ["gold"], "friend": {"tags": [], "friend": None, "nickname": "Bo"}}
+        self.assertEqual(recorded(customer), expected)
+        self.assertIsInstance(customer.friend, Customer)
+
+    def test_an_attrs_class_gives_the_fields_that_are_set(self):
+        attrs = library("attrs")
+        kind = attrs.make_class("Row", {"tags": attrs.field(), "unset": attrs.field(init=False)}, slots=True)
+        self.assertEqual(recorded(kind(["gold"])), {"tags": ["gold"]})
+
     def test_numpy_gives_lists_unless_huge(self):
         numpy = library("numpy")
         self.assertEqual(recorded([numpy.array(["a"]), numpy.int8(2)]), [["a"], 2])

@@ -75,11 +75,10 @@ class SnapshotTests(unittest.TestCase):
         self.assertEqual(asked, [])
 
     def test_a_field_may_have_any_name(self):
-        class Row(tuple):
-            _fields = ("class", "a-b", "\N{MICRO SIGN}", "plain")
-
-        row = Row()
-        vars(row).update(dict.fromkeys(Row._fields, 1))
+        names = ("class", "a-b", "\N{MICRO SIGN}", "plain")
+        kind = type("Row", (), {"__annotations__": dict.fromkeys(names, int), "__doc__": "A row of a table."})
+        row = dataclasses.dataclass(kind, init=False, repr=False, eq=False)()
+        vars(row).update(dict.fromkeys(names, 1))
         self.assertEqual(recorded(row), vars(row))
 
     def test_a_later_change_to_one_of_many_messages_is_not_seen(self):
