@@ -70,10 +70,10 @@ class Deadline:
         self._slice = max(min(self._left, usual * max(len(_deadlines) / _FEW_WAITERS, 1)), 0.0001)
         return self._slice
 
-    def has_passed(self) -> bool:
-        """Count the time since the last call, and tell whether it is up."""
-        before, self._last = self._last, real.monotonic()
-        if _debugger.is_prompting():
+    def has_passed(self, began: float = 0.0) -> bool:
+        """Count the time since the last call, but none before the work ``began``, and tell whether it is up."""
+        before, self._last = max(self._last, began), real.monotonic()
+        if before > self._last or _debugger.is_prompting():
             return False
         self._left -= min(self._last - before, self._slice + _LONGEST_DELAY)
         return self._left <= 0

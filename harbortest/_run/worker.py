@@ -4,6 +4,7 @@ So one ``async def`` serves sync and async agents alike, and a sync agent never 
 """
 
 import asyncio
+import math
 import threading
 import types
 from collections.abc import Callable, Coroutine, Generator, Sequence
@@ -13,6 +14,7 @@ from typing import Any, TypeAlias, cast
 
 from .. import _integrations
 from .._context.current import current_strand, in_context
+from .._context.real import real
 from .._context.run import Run, Strand
 from .._context.spawning import Escort, escorted
 from .._errors import InvalidAgentError, Stopped
@@ -106,6 +108,7 @@ class Worker:
         self, work: Callable[[], None], escorts: Sequence[Escort] = (), kind: type[threading.Thread] = threading.Thread
     ) -> None:
         self._done = Signal()
+        self._began = math.inf  # On a busy machine, a new thread may wait long for a core.
         self._crash: BaseException | None = None
         self.thread = kind(target=self._main, args=(work, escorts), name="harbortest", daemon=True)
         vars(self.thread)["_started"] = _Unawaited()
@@ -117,6 +120,7 @@ class Worker:
         return self._done.is_over()
 
     def _main(self, work: Callable[[], None], escorts: Sequence[Escort]) -> None:
+        self._began = real.monotonic()
         try:
             if escorts:
                 with escorted(escorts):
@@ -134,7 +138,7 @@ class Worker:
         supervisors.add(me := threading.current_thread())
         try:
             while not self._done.wait(deadline.next_slice(every)):
-                if should_give_up() or deadline.has_passed():
+                if should_give_up() or deadline.has_passed(self._began):
                     return False
                 every = slices[1]
         finally:

@@ -1,3 +1,4 @@
+import contextvars
 import gc
 import logging
 import queue
@@ -9,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harbortest import BusClosedError, EventBus, EventLog, IdentityIncompleteError, emit, match, run_once
+from harbortest import BusClosedError, EventBus, EventLog, Harness, IdentityIncompleteError, emit, match, run_once
 from tests.support import ANN, BOB, PATIENCE, failure_of
 
 LABELS = st.tuples(st.sampled_from("ab"), st.sampled_from([ANN, BOB]), st.sampled_from("12"))
@@ -120,6 +121,16 @@ class LogTests(unittest.TestCase):
         payload = log.select("log.record")[0].payload
         self.assertEqual(payload["message"], ["%d", ("ann",)])
         self.assertEqual(payload["extra"]["exc_info"]["message"], "no")
+
+    def test_a_log_record_after_the_bus_has_closed_does_not_break_the_caller(self):
+        logger, seen = logging.Logger("shop"), []
+        logger.addFilter(lambda record: seen.append(record.msg) or True)
+        logger.addHandler(logging.NullHandler())
+        context = run_once(lambda _: contextvars.copy_context()).output
+        with Harness():
+            context.run(logger.warning, "late")
+            self.assertRaises(BusClosedError, context.run, emit, "late")
+        self.assertEqual(seen, ["late"])
 
     def test_emit_refuses_an_unknown_type(self):
         with self.assertRaisesRegex(ValueError, "Unknown event type 'b'"):

@@ -1,5 +1,6 @@
 import asyncio
 import contextlib
+import sys
 import threading
 import unittest
 from concurrent.futures import ThreadPoolExecutor
@@ -70,6 +71,15 @@ class DeadlineTests(unittest.TestCase):
                 self.assertRegex(message, rf"(?s)raise timeout=.*in {agent.__name__}\n.*Its events:.*waiting")
                 self.assertNotIn("lifecycle.py", message)
                 self.assertLess(message.count("File "), 20)
+
+    def test_the_time_that_a_thread_takes_to_start_is_not_the_agents(self):
+        def start_slowly(*_):
+            sys.setprofile(None)
+            self.gate.wait(1.5)
+
+        self.addCleanup(threading.setprofile, threading.getprofile())
+        threading.setprofile(start_slowly)
+        self.assertEqual(run_once(str, 17, timeout=1).output, "17")
 
     def test_a_timeout_is_no_timeout_error(self):
         self.assertFalse(issubclass(RunTimeoutError, TimeoutError))
