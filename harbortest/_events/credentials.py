@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
 MASK = "***"
@@ -12,6 +13,7 @@ _CREDENTIAL_NAME = (
     r"|(?:access|refresh|auth|api|bearer)token|token$|^(?:pwd|auth|jwt)$"
 )
 _LONGEST_NAME = 200
+_MOST_REMEMBERED = 10_000
 
 # Each can fail only within a bounded distance or a single word, which keeps redaction linear.
 # Each starts with a rare character, which makes a search many times faster.
@@ -32,6 +34,9 @@ _ASSIGNED_VALUE = (
     r"""|((?i:bearer|basic|token|api-?key|bot)[ ]++)?((?:[^\s'",;&)}]|; (?=[\w-]++=))++)"""
 )
 _BRACKET_OR_STRING = r"""[\[{(]|[\]})]|(\\{0,7}+["'])(?:(?!\1)(?:\\.|.))*+\1?"""
+
+_harmless_backwards: defaultdict[str, set[str]] = defaultdict(set)
+"""By pattern, the words known not to match it. They are from unmasked text, so no pickle may take them along."""
 
 
 class Credentials:
@@ -69,11 +74,13 @@ class Credentials:
         if "(" in text:
             found += [pair.span() for pair in re.finditer(_NAME_IN_PAIR, text) if self.is_name(pair[1])]
         if ":" in text or "=" in text:
-            backwards, end = text.replace("=", ":")[::-1], len(text)
-            names = {name for name in set(_NAME_BACKWARDS.findall(backwards)) if self.is_name(name[::-1])}
-            for name in _NAME_BACKWARDS.finditer(backwards) if names else ():
-                if name[1] in names and (separator := re.compile(_SEPARATOR).match(text, end - name.start() - 1)):
-                    found.append((end - name.end(), separator.end()))
+            backwards, end, harmless = text.replace("=", ":")[::-1], len(text), _harmless_backwards[self._names]
+            if not harmless.issuperset(_NAME_BACKWARDS.findall(backwards)):
+                for name in _NAME_BACKWARDS.finditer(backwards):
+                    if not self.is_name(name[1][::-1]):
+                        remember(harmless, name[1])
+                    elif separator := re.compile(_SEPARATOR).match(text, end - name.start() - 1):
+                        found.append((end - name.end(), separator.end()))
         return found
 
     def _mask_assignments(self, text: str) -> str:
@@ -91,6 +98,14 @@ class Credentials:
         return "".join([*pieces, text[done:]])
 
 
+def remember(harmless: set[str], name: str) -> None:
+    """Add to a set that must not grow without end."""
+    if len(harmless) > _MOST_REMEMBERED:
+        harmless.clear()
+    if len(name) < _LONGEST_NAME:
+        harmless.add(name)
+
+
 def _keeping_first_group(pattern: str) -> Callable[[str], str]:
     return functools.partial(re.sub, pattern, rf"\1{MASK}")
 
@@ -104,7 +119,7 @@ def _end_of_brackets(text: str, start: int) -> int:
     return len(text)
 
 
-@functools.lru_cache(maxsize=4096)
+@functools.lru_cache(maxsize=_MOST_REMEMBERED)
 def _is_among(names: str, key: str) -> bool:
     return re.search(names, _squash(key)) is not None
 

@@ -9,12 +9,11 @@ from pathlib import PurePath
 from typing import Any, TypeAlias
 
 from .._arguments import several
-from .credentials import MASK, Credentials
+from .credentials import MASK, Credentials, remember
 from .snapshot import as_set, copy_flat_rows, snapshot, values_in
 
 Redactor: TypeAlias = Callable[[dict[str, Any]], Mapping[str, Any]]
 
-_MOST_REMEMBERED_KEYS = 10_000
 _FEW_ROWS = 3
 _NUMBERS = frozenset({int, float, bool, type(None)})
 
@@ -31,7 +30,7 @@ class PatternRedactor:
     def __init__(self, extra_keys: Iterable[str] = (), extra_patterns: Iterable[str | re.Pattern[str]] = ()) -> None:
         self._credentials = Credentials(several(extra_keys))
         self._patterns = [re.compile(pattern) for pattern in several(extra_patterns)]
-        self._harmless_keys: set[object] = set()
+        self._harmless_keys: set[str] = set()
 
     def __call__(self, payload: Mapping[str, Any]) -> dict[str, Any]:
         """Return a redacted copy of ``payload``."""
@@ -88,9 +87,7 @@ class PatternRedactor:
             is_credential = self._credentials.is_name(key)
             clean[shown] = MASK if is_credential else item
             if type(key) is str and shown == key and not is_credential:
-                if len(self._harmless_keys) > _MOST_REMEMBERED_KEYS:
-                    self._harmless_keys = set()
-                self._harmless_keys.add(key)
+                remember(self._harmless_keys, key)
         return clean
 
     def _are_harmless(self, rows: list[dict[Any, Any]]) -> bool:

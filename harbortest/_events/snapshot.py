@@ -71,10 +71,8 @@ def _copy(value: Any, copies: _Copies, levels: int, objects: int) -> Any:
                     copy[name] = _copy(item, copies, levels - 1, inside)
         elif kind is list or kind is tuple:
             copy = [*content]
-            for item in copy:
-                if type(item) not in ATOMS:
-                    copy = _copy_items(copy, copies, levels - 1, inside)
-                    break
+            if not ATOMS.issuperset(map(type, copy)):
+                copy = _copy_items(copy, copies, levels - 1, inside)
             if kind is tuple:
                 copy = tuple(copy)
         elif kind in ATOMS or read is as_it_is:
