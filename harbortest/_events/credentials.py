@@ -16,7 +16,7 @@ _LONGEST_NAME = 200
 _MOST_REMEMBERED = 10_000
 
 # Each can fail only within a bounded distance or a single word, which keeps redaction linear.
-# Each starts with a rare character, which makes a search many times faster.
+# A search is many times faster from a rare character, so a name is read backwards from its colon.
 _SCHEME = (
     r"([bB](?:(?<!\w.)|(?<=\\[nrt].))"
     r"(?:(?i:earer)\s++(?!(?:of|token|tokens|bonds?|is|was|has|must|may|will|and|or|to|in)\b(?![-_.+/=]\S))"

@@ -82,8 +82,13 @@ class SnapshotTests(unittest.TestCase):
         self.assertEqual(recorded(row), vars(row))
 
     def test_a_later_change_to_one_of_many_messages_is_not_seen(self):
+        class Message:  # Python stores an instance's dict in a way of its own.
+            def __init__(self, content):
+                self.content = content
+
         for content in ("hello", ["hello"], bytearray(b"hello")):
-            prompt = [{"content": "hi"}, {"content": content}]
+            message = Message(content)
+            prompt = [{"content": "hi"}, vars(message)]
             event = publish(prompt)
             before = repr(event.payload)
             getattr(content, "clear", int)()
