@@ -3,7 +3,7 @@
 import math
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from queue import Empty, SimpleQueue
 from typing import Any, Self
 
@@ -17,6 +17,8 @@ from .._identity import Identity, IdentityLike, as_identity
 from .event import AUDIT, KIT_EVENTS, Event
 from .redaction import DEFAULT_REDACTOR, Redactor
 from .snapshot import snapshot
+
+_LONGEST_PAUSE = 0.01
 
 
 class EventBus:
@@ -169,11 +171,20 @@ class Subscription:
         subscription is closed and has no event left.
         """
         limit = seconds("timeout", timeout)
-        event = self._queue.get(timeout=None if limit == math.inf else limit)
+        event = self._queue.get() if limit == math.inf else self._poll(limit)
         if event is None:
             self._queue.put(None)
             raise BusClosedError("The subscription is closed and has no event left. Subscribe again for more.")
         return event
+
+    def _poll(self, limit: float) -> Event | None:
+        """Before Python 3.13, ``SimpleQueue.get`` waits for ever if its timeout passes while it is busy."""
+        began = real.monotonic()
+        while (waited := real.monotonic() - began) < limit:
+            with suppress(Empty):
+                return self._queue.get_nowait()
+            real.sleep(min(waited / 10, limit - waited, _LONGEST_PAUSE))
+        return self._queue.get_nowait()
 
     def drain(self) -> list[Event]:
         """Return every event that is waiting, without blocking."""

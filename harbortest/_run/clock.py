@@ -10,7 +10,6 @@ import threading
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from queue import Empty, SimpleQueue
 
 from .._context.real import real
 from .._context.sites import is_user_file
@@ -55,20 +54,20 @@ class Signal(Wait):
     """A one-time wake-up. It has a lock's ``release``, so a ``Condition`` can notify it."""
 
     def __init__(self) -> None:
-        self._bell: SimpleQueue[None] = SimpleQueue()
+        self._bell = threading.Lock()  # Not a SimpleQueue, whose timeout can fail before Python 3.13.
+        self._bell.acquire()
         self._is_released = False
         self.thread = threading.get_ident()
 
     def release(self) -> None:
         """Wake the waiter."""
         self._is_released = True
-        self._bell.put(None)
+        self.poke()
 
     def block(self, seconds: float | None) -> bool:
         """Wait in real time."""
         if not self._is_released:
-            with suppress(Empty):
-                self._bell.get(timeout=seconds)
+            self._bell.acquire(timeout=-1 if seconds is None else seconds)
         return self._is_released
 
     def is_over(self) -> bool:
@@ -77,7 +76,8 @@ class Signal(Wait):
 
     def poke(self) -> None:
         """Wake the waiter without releasing it."""
-        self._bell.put(None)
+        with suppress(RuntimeError):  # It is ringing already.
+            self._bell.release()
 
     def wait(self, real_seconds: float | None = None) -> bool:
         """Wait in real time, without holding back the clock that this thread is on."""

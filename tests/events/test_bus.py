@@ -76,6 +76,28 @@ class BusTests(unittest.TestCase):
         self.assertEqual(subscription.get(0).sequence, 4)
         self.assertRaises(queue.Empty, subscription.get, 0)
 
+    def test_a_wait_gets_an_event_that_comes_meanwhile(self):
+        bus = EventBus()
+        questions, answers = bus.subscribe(identity=ANN), bus.subscribe(identity=BOB)
+        with ThreadPoolExecutor(1) as pool:
+            for number in range(20):
+                pool.submit(lambda: bus.publish("answer", questions.get(PATIENCE).payload, identity=BOB))
+                bus.publish("question", {"number": number}, identity=ANN)
+                self.assertEqual(answers.get(PATIENCE).payload, {"number": number})
+
+    def test_a_wait_whose_time_is_up_at_once_still_ends(self):
+        bus, timeouts = EventBus(), []
+
+        def wait_often():
+            for _ in range(5000):
+                with bus.subscribe(identity=ANN) as subscription:
+                    timeouts.append(self.assertRaises(queue.Empty, subscription.get, 1e-9))
+
+        thread = threading.Thread(target=wait_often, daemon=True)
+        thread.start()
+        thread.join(PATIENCE)
+        self.assertEqual(len(timeouts), 5000)
+
     def test_a_closed_bus_refuses_work_but_can_be_read(self):
         bus = EventBus()
         subscription = bus.subscribe(admin=True)
