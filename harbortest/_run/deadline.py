@@ -14,7 +14,7 @@ from typing import Any
 from .._context.real import real
 from .._context.run import Run
 from .._context.sites import KIT, is_user_file
-from .stillness import all_threads
+from .stillness import all_threads, safe_to_walk
 
 SLICE_SECONDS = 0.05
 _FEW_WAITERS = 8
@@ -29,7 +29,7 @@ def _has_prompt() -> bool:
     with all_threads() as frames:
         return any(
             (frame.f_globals.get("__name__"), frame.f_code.co_name) in _DEBUGGER_PROMPTS
-            for innermost in frames.values()
+            for innermost in safe_to_walk(frames)
             for frame, _ in traceback.walk_stack(innermost)
         )
 

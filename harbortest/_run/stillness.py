@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from types import FrameType
 from typing import TypeAlias
 
+from .._context.real import real
 from .._context.sites import KIT
 
 Position: TypeAlias = tuple[object, int]
@@ -21,6 +22,7 @@ ANY_WAIT = r"\.get\(.*timeout=|" + _WAITS
 ENDLESS_WAIT = _WAITS + r"(block, timeout)?\)"
 """The same, without a timeout."""
 
+_REST_SECONDS = 0.005
 _TASKS = "/proc/self/task"
 _looking = threading.RLock()
 
@@ -43,6 +45,19 @@ def all_threads() -> Iterator[dict[int, FrameType]]:
         finally:
             if was_enabled:
                 gc.enable()
+
+
+def safe_to_walk(frames: dict[int, FrameType]) -> list[FrameType]:
+    """Return those of :func:`all_threads`' frames whose callers can be read.
+
+    With no GIL, reading the callers of a running thread can crash the process, so only threads at rest count.
+    """
+    if getattr(sys, "_is_gil_enabled", lambda: True)():
+        return list(frames.values())
+    real.sleep(_REST_SECONDS)
+    running = {thread.ident for thread in threading.enumerate() if is_runnable(thread.native_id)}
+    later = sys._current_frames()
+    return [frame for thread, frame in frames.items() if later.get(thread) is frame and thread not in running]
 
 
 def other_threads() -> dict[int, FrameType]:

@@ -96,6 +96,22 @@ class ProcessTests(unittest.TestCase):
         """)
         self.assertEqual(self.words_of(process), ["RunTimeoutError"] * 5)
 
+    @unittest.skipIf(getattr(sys, "_is_gil_enabled", lambda: True)(), "only with no GIL")
+    def test_a_look_for_a_debugger_cannot_crash_threads_that_run_meanwhile(self):
+        process = self.start("""
+            from harbortest._run.deadline import _has_prompt  # A deadline looks too seldom to meet the race.
+            done = threading.Event()
+            def look():
+                while not done.is_set(): _has_prompt()
+            threading.Timer(5, done.set).start()
+            (looker := threading.Thread(target=look)).start()
+            with Harness() as harness:
+                harness.catalog.register(lambda text: text, name="echo")
+                while not done.is_set(): harness.assert_isolated(lambda: lambda text: call_tool("echo", text))
+            looker.join(), print("finished")
+        """)
+        self.assertEqual(self.words_of(process), ["finished"])
+
     def test_a_breakpoint_pauses_the_deadline(self):
         process = self.start("""
             import pdb
