@@ -201,7 +201,8 @@ _BUILT_INS: list[tuple[Any, Reader]] = [
     (BaseException, _exception),
     (dict, lambda value: dict(dict.items(value))),
     (Mapping, dict),
-    (list | deque | UserList | MappingView, list),
+    (deque, lambda items: list(items.copy() if type(items) is deque else items)),  # With no GIL, only copy is atomic.
+    (list | UserList | MappingView, list),
     (UserString, str),
     (frozenset, frozenset),
     (Set, set),

@@ -93,7 +93,7 @@ def _install() -> Iterator[_patches.Patch]:
     by_original = {id(each.original): each for _, each in _stand_ins}
     watched = [
         (each, "original", by_original[id(each.original)])
-        for each in junctions.values()
+        for each in junctions.copy().values()
         if id(each.original) in by_original
     ]
     for owner, attribute, stand_in in [*_slots_holding(by_original), *watched]:
@@ -160,7 +160,7 @@ def _wait_on_condition(wait: Callable[..., bool], condition: Any, args: Any, kwa
 def _put(put: Callable[..., None], jobs: Any, args: Any, kwargs: Any) -> None:
     """Count as busy a worker from before the run, such as anyio's, that this item is about to wake."""
     clock = _clock_here()
-    for waiter in list(jobs.not_empty._waiters)[:1] if clock else ():
+    for waiter in list(jobs.not_empty._waiters.copy())[:1] if clock else ():
         thread = waiter.thread if isinstance(waiter, Signal) else _thread_waiting_on(waiter)
         if clock and thread and thread not in clocks:
             guests[thread] = clock

@@ -144,13 +144,13 @@ class ToolCatalog:
         try:
             return self._tools[name]
         except KeyError:
-            hint = did_you_mean(name, tuple(self._tools)) or " Add it with catalog.register(function); watch() doesn't."
+            hint = did_you_mean(name, self._tools.copy()) or " Add it with catalog.register(function); watch() doesn't."
             raise ToolNotFoundError(f"The catalog has no tool named {name!r}.{hint}") from None
 
     def list(self, *, tags: Iterable[str] | None = None) -> builtins.list[Tool]:
         """Return the tools that have all of ``tags``, in the order of registration."""
         wanted = set(() if tags is None else several(tags))
-        return [tool for tool in tuple(self._tools.values()) if wanted.issubset(tool.tags)]
+        return [tool for tool in self._tools.copy().values() if wanted.issubset(tool.tags)]
 
     def _plans(self) -> Sequence[FaultPlan]:
         return ()

@@ -1,6 +1,7 @@
 import dataclasses
 import threading
 import unittest
+from collections import deque
 from types import SimpleNamespace
 
 from harbortest import EventBus, LimitExceededError, Limits, canary, emit, find_leaks, match, run_once
@@ -44,20 +45,23 @@ class SnapshotTests(unittest.TestCase):
         del key.number
         self.assertEqual(recorded(value), "<unreadable dict>")
 
-    def test_a_dict_that_another_thread_changes_is_read_whole(self):
-        value, done = {"kept": [1]}, threading.Event()
+    def test_a_container_that_another_thread_changes_is_read_whole(self):
+        value, done = {"kept": [1], "queue": deque([1])}, threading.Event()
 
         def churn():
             while not done.is_set():
                 value["passing"] = []
                 del value["passing"]
+                value["queue"].append(2)
+                value["queue"].pop()
 
         thread = threading.Thread(target=churn)
         thread.start()
         self.addCleanup(thread.join, PATIENCE)
         self.addCleanup(done.set)
         for _ in range(2000):
-            self.assertEqual(recorded(value)["kept"], [1])
+            copy = recorded(value)
+            self.assertEqual((copy["kept"], copy["queue"][0]), ([1], 1))
 
     def test_values_that_live_only_for_the_call_are_not_taken_for_each_other(self):
         def agent(_):
