@@ -115,6 +115,8 @@ class Contents:
                 if found[1] or identity in self._callers:  # A "user" may as well be a display name.
                     self.identities.append((event, path, identity))
         for key in mapping:
+            if key in _COMMON_KEYS:
+                continue
             if type(key) is str:
                 self.pieces[KEYS].append(key)
                 self.sources[KEYS].append((event, ((path, key), _KEY)))

@@ -41,7 +41,7 @@ class LeakSearch:
         self._guarded = ids_guarded_by(scope)
         self._private = None if private is None else PrivateStrings(private)
         ignored = [as_pattern(pattern) for pattern in several(ignore)]
-        self.callers = dict.fromkeys(filter(None, {id(event._identity): event._identity for event in events}.values()))
+        self.callers = dict.fromkeys(filter(None, (event._identity for event in events)))
         self.has_seen_canary = False
         self._owners = Owners(self.callers, self._guarded)
         self._events = events

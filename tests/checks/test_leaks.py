@@ -76,6 +76,10 @@ class RuleTests(unittest.TestCase):
         self.assertEqual(found(log_of({"first": 1, "name": 2}), private={BOB: "firstname"}), [])
         self.assertEqual(len(found(log_of(["first", "name"]), private={BOB: "firstname"})), 1)
 
+    def test_the_usual_keys_of_a_message_are_nobodys_data(self):
+        log = log_of({"content": 1, "order": 2})
+        self.assertEqual([len(found(log, private={BOB: word})) for word in ("content", "order")], [0, 1])
+
     def test_scope_is_the_boundary(self):
         log = log_of(canary(COLLEAGUE), other=COLLEAGUE)
         self.assertEqual([len(found(log, scope=scope)) for scope in ("session", "User", "tenant")], [1, 1, 0])
