@@ -1,11 +1,10 @@
 """A ``unittest`` kit that proves an agent's order of steps, tenant isolation and recovery from faults."""
 
 from ._case import HarborTestCase
-from ._checks.asserting import assert_event_count, assert_no_leaks, assert_sequence
 from ._checks.canaries import canary
-from ._checks.leaks import Leak, find_leaks
-from ._context.current import current_run
-from ._context.run import Limits, Run
+from ._checks.leak_search import find_leaks
+from ._checks.leaks import Leak
+from ._context.run import Limits
 from ._errors import (
     BusClosedError,
     HarborError,
@@ -20,15 +19,17 @@ from ._errors import (
 )
 from ._events.bus import EventBus, Subscription
 from ._events.event import Event
-from ._events.log import EventLog
 from ._events.patterns import any_order, called, match
 from ._events.recording import emit
 from ._events.redaction import PatternRedactor
 from ._explore.options import Exploration
 from ._harness import Harness
 from ._identity import Identity
+from ._results.asserting import assert_event_count, assert_no_leaks, assert_sequence
+from ._results.log import EventLog
+from ._results.result import RunResult
+from ._run.handle import Run, current_run
 from ._run.once import run_once, run_once_async
-from ._run.result import RunResult
 from ._tools.catalog import FaultInjector, Tool, ToolCatalog, call_tool, simulate_failure
 from ._tools.failures import ErrorClass, SimulatedFailure
 

@@ -8,17 +8,18 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from typing_extensions import Unpack
 
 from ._arguments import several
-from ._checks.asserting import check_leaks, raise_assertion, report
 from ._checks.canaries import canary
 from ._checks.failure import Failure, Log, all_events
+from ._checks.leak_report import check_no_leaks
 from ._checks.leaks import LeakOptions
 from ._checks.sequence import check_count, check_sequence
 from ._events.event import Event
-from ._events.log import EventLog
 from ._events.patterns import Entry, Pattern, PatternLike, as_pattern
 from ._explore.options import Exploration, ExploreOptions, Setting
 from ._identity import Identity, IdentityLike
-from ._run.result import RunResult
+from ._results.asserting import raise_assertion, report
+from ._results.log import EventLog
+from ._results.result import RunResult
 from ._tools.failures import ErrorClass
 
 if TYPE_CHECKING:
@@ -58,7 +59,7 @@ class Assertions(ABC):
 
     def assert_no_leaks(self, log: Log | None = None, *, msg: object = None, **options: Unpack[LeakOptions]) -> None:
         """Do as :func:`assert_no_leaks` does, by default on the whole test's log."""
-        report(check_leaks(self.event_log if log is None else log, options), msg, self._fail)
+        report(check_no_leaks(self.event_log if log is None else log, **options), msg, self._fail)
 
     def assert_isolated(
         self,

@@ -9,8 +9,8 @@ from typing import Any, Generic, NoReturn, TypeVar, cast
 from typing_extensions import override
 
 from . import _patches
-from ._checks.asserting import raise_assertion
 from ._harness import Harness
+from ._results.asserting import raise_assertion
 
 T = TypeVar("T")
 

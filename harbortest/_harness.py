@@ -10,23 +10,24 @@ from typing_extensions import TypedDict, Unpack, override
 from . import _integrations
 from ._arguments import several
 from ._assertions import Assertions
-from ._checks.asserting import report
 from ._checks.failure import Failure, tools_in
 from ._context.current import open_tests
-from ._context.run import Limits, Run, Stage
+from ._context.run import Limits, TestScope
 from ._context.sites import describe_site
 from ._errors import HarborError, ToolNotFoundError, did_you_mean
 from ._events.event import Event
-from ._events.log import EventLog
 from ._events.patterns import Pattern
 from ._events.recording import recording
 from ._events.redaction import Redactor
 from ._events.timeline import timeline
 from ._explore.options import Setting
 from ._identity import IdentityLike, as_identity
+from ._results.asserting import report
+from ._results.log import EventLog
+from ._results.result import RunResult, method_typed_by_agent
+from ._run.handle import Run
 from ._run.lifecycle import check_part, new_run
 from ._run.once import acting, open_bus, run_once, run_once_async
-from ._run.result import RunResult, method_typed_by_agent
 from ._tools.catalog import FaultInjector, ToolCatalog, simulate_failure
 from ._tools.failures import ErrorClass, ErrorSource
 from ._tools.faults import Fault, FaultOptions, FaultPlan
@@ -72,7 +73,7 @@ class Harness(Assertions):
         self.catalog = self.injector.catalog
         self.event_log = EventLog(self.bus.subscribe(admin=True))
         self._limits = limits
-        self._test = Stage(self.bus, self.injector._plan)
+        self._test = TestScope(self.bus, self.injector._plan)
         self._watches = Watches(self._test)
         self._async_runs: list[Coroutine[Any, Any, RunResult]] = []
         self._is_open = False
@@ -206,19 +207,19 @@ class Harness(Assertions):
         outer, outer_log = self._test.current, self.event_log
         tools = self.catalog._tools
         registered, watched = set(tools), len(self._watches.all)
-        stage = Stage(open_bus(self.bus._redactor, self.bus._types), FaultPlan(), self._test)
-        stage.skipped_seconds, self._test.is_used = outer.skipped_seconds, True
-        subscription = stage.bus.subscribe(admin=True)
-        self._move_to(stage, EventLog(subscription))
+        scope = TestScope(open_bus(self.bus._redactor, self.bus._types), FaultPlan(), self._test)
+        scope.skipped_seconds, self._test.is_used = outer.skipped_seconds, True
+        subscription = scope.bus.subscribe(admin=True)
+        self._move_to(scope, EventLog(subscription))
         try:
             with subscription._also_from(outer.bus):  # An agent may hold on to the test's own bus.
-                yield stage, self.catalog, self.event_log, self._limits
+                yield scope, self.catalog, self.event_log, self._limits
         finally:
-            stage.bus.close()
+            scope.bus.close()
             self._move_to(outer, outer_log)
             self._watches.undo(watched)
             for name in tools.keys() - registered:
                 del tools[name]
 
-    def _move_to(self, stage: Stage, log: EventLog) -> None:
-        self._test.current, self.bus, self.injector._plan, self.event_log = stage, stage.bus, stage.plan, log
+    def _move_to(self, scope: TestScope, log: EventLog) -> None:
+        self._test.current, self.bus, self.injector._plan, self.event_log = scope, scope.bus, scope.plan, log

@@ -1,6 +1,7 @@
 """Markers that stand for one caller's private data, and how to tell whose one is."""
 
 import functools
+import hashlib
 import threading
 from collections.abc import Iterable
 
@@ -42,8 +43,6 @@ def canary(identity: IdentityLike, scope: str = "session") -> str:
 
 
 def _hash(text: str, length: int) -> str:
-    import hashlib  # It loads OpenSSL, and every test pays for imports.
-
     return hashlib.blake2s(text.encode(), digest_size=length).digest().translate(_TO_ALPHABET).decode()
 
 

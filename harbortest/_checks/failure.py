@@ -2,12 +2,25 @@
 
 import inspect
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, Protocol, TypeAlias, runtime_checkable
 
 from .._events.event import Event
-from .._run.result import RunResult
 
-Log: TypeAlias = Iterable[Event] | RunResult
+
+@runtime_checkable
+class RunRecord(Protocol):
+    """What a check reads of a :class:`RunResult`."""
+
+    @property
+    def log(self) -> Sequence[Event]:
+        """All that the bus carried during the run."""
+
+    @property
+    def run_id(self) -> str:
+        """The run's id."""
+
+
+Log: TypeAlias = Iterable[Event] | RunRecord
 
 
 class Failure(NamedTuple):
@@ -20,8 +33,8 @@ class Failure(NamedTuple):
 
 def all_events(log: object) -> list[Event]:
     """Return the events of a log, of any iterable, or of a run's whole log."""
-    if isinstance(log, RunResult):
-        return log.log.all()
+    if isinstance(log, RunRecord):
+        return list(log.log)
     if inspect.iscoroutine(log):
         log.close()
         raise TypeError("The log is a coroutine: an await is missing, as in `await self.runOnceAsync(...)`.")
@@ -37,7 +50,9 @@ def all_events(log: object) -> list[Event]:
 
 def own_events(log: object) -> list[Event]:
     """Do as :func:`all_events` does, but keep only a run's own events."""
-    return log.log.recorded_events(log.run_id) if isinstance(log, RunResult) else all_events(log)
+    if isinstance(log, RunRecord):
+        return [event for event in log.log if event._run_id == log.run_id]
+    return all_events(log)
 
 
 def tools_in(events: list[Event]) -> set[str]:

@@ -10,12 +10,29 @@ from .._events.patterns import PatternLike, as_pattern
 from .._identity import Identity, are_apart, ids_guarded_by
 from .canaries import PREFIX, Owners, canary_of, guarded_part
 from .contents import KEYS, Contents, Path, format_path, steps_of
+from .failure import Log, all_events
 from .leaks import CONTENT, FORGED, PAYLOAD, RUN_ID, Leak
 from .scanning import Hit, PrivateStrings, lower, may_hold_encoded_canary, search
 
 Speakers: TypeAlias = Mapping[object, Contents]
 """By a run's id and its receiver's ids; by the event, for one that belongs to nobody."""
 _INPUTS = object()  # The speaker of what runs were given, whose text is no leak.
+
+
+def find_leaks(
+    log: Log,
+    *,
+    scope: str = "session",
+    private: Mapping[Any, Iterable[object]] | None = None,
+    ignore: Iterable[PatternLike] | PatternLike = (),
+) -> list[Leak]:
+    """Return every :class:`Leak` in ``log``, in order.
+
+    :param scope: The boundary. ``"user"`` lets one user's sessions share, ``"tenant"`` one tenant's users.
+    :param private: For each identity, strings that no other caller may receive. Canaries need no listing.
+    :param ignore: Patterns of events that are shared by design.
+    """
+    return LeakSearch(all_events(log), scope=scope, private=private, ignore=ignore).leaks()
 
 
 class _Sighting(NamedTuple):
@@ -72,17 +89,17 @@ class LeakSearch:
 
     def _in_tags(self) -> Iterator[Leak]:
         owners: dict[str | None, Identity] = {}
-        for started in filter(None, dict.fromkeys(event._strand.run for event in self._events)):
+        for started in filter(None, dict.fromkeys(event._origin.run for event in self._events)):
             owners.setdefault(started.run_id, started.identity)
         unowned = [event for event in self._events if event._run_id not in owners]
         for event in sorted(unowned, key=lambda event: event._type != "run.started"):
             if event._identity is not None:
                 owners.setdefault(event._run_id, event._identity)
         for event in self._judged:
-            tag, run = event._identity, event._strand.run
+            tag, run = event._identity, event._origin.run
             if tag is None or (run is not None and tag is run.identity is owners[event._run_id]):
                 continue
-            is_shared = run is not None and event._strand.is_shared()
+            is_shared = run is not None and event._origin.is_shared()
             has_default_id = is_shared and run is not None and event._run_id == run.run_id
             if (
                 event._run_id is not None
@@ -163,6 +180,6 @@ class LeakSearch:
 
 def _receiver_of(event: Event) -> Identity | None:
     """Return whom an event's data reaches. A shared worker's tag only says who started the worker."""
-    run = event._strand.run
+    run = event._origin.run
     is_default_tag = run is not None and event._identity is run.identity
-    return None if is_default_tag and event._strand.is_shared() else event._identity
+    return None if is_default_tag and event._origin.is_shared() else event._identity

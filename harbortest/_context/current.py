@@ -1,13 +1,14 @@
-"""Which strand, run and test the calling code belongs to."""
+"""Which origin, run and test the calling code belongs to."""
 
 import threading
 from asyncio import _get_running_loop
 from contextvars import ContextVar
 
 from .._errors import NoActiveRunError
-from .run import Run, Stage, Strand
+from .hooks import Hooks
+from .run import Origin, RunState, TestScope
 
-NOBODY = Strand(None, None)
+NOBODY = Origin(None, None)
 
 
 class _ThisThread(threading.local):
@@ -18,43 +19,43 @@ class _ThisThread(threading.local):
 
 
 this_thread = _ThisThread()
-in_context: ContextVar[Strand] = ContextVar("harbortest_strand", default=NOBODY)
-open_tests: list[Stage] = []
+in_context: ContextVar[Origin] = ContextVar("harbortest_origin", default=NOBODY)
+open_tests: list[TestScope] = []
 
 
-def current_strand() -> Strand:
-    """Return the strand that the calling code works for."""
-    strand = in_context.get()
-    if strand.run is not None and not strand.run._is_finished:
-        return strand
+def current_origin() -> Origin:
+    """Return the origin that the calling code works for."""
+    origin = in_context.get()
+    if origin.run is not None and not origin.run.is_finished:
+        return origin
     job = this_thread.job
-    if strand is NOBODY:
+    if origin is NOBODY:
         return this_thread.starter if job is NOBODY else job
     # A context kept from a finished run doesn't make a live run's job its own. On an event loop,
     # though, it is that run's callback.
-    if job.run is not None and not job.run._is_finished and _get_running_loop() is None:
+    if job.run is not None and not job.run.is_finished and _get_running_loop() is None:
         return job
-    return strand
+    return origin
 
 
-def stage_of(strand: Strand) -> Stage | None:
-    """Return the open test or trial in which a strand's work takes place."""
-    if strand.stage is not None and not strand.stage.test.is_closed:
-        return strand.stage.test.current
+def scope_of(origin: Origin) -> TestScope | None:
+    """Return the open test or trial in which an origin's work takes place."""
+    if origin.scope is not None and not origin.scope.test.is_closed:
+        return origin.scope.test.current
     for test in open_tests[-1:]:  # A slice, since another thread may be closing it.
         return test.current
     return None
 
 
-def current_run() -> Run:
-    """Return the run that the calling code works for.
+def hooks_of(origin: Origin) -> Hooks | None:
+    """Return the hooks of the trial in which a line of work takes place."""
+    if origin.run is not None and not origin.run.bus._is_closed:
+        return origin.run.hooks
+    scope = None if origin.is_left_over() else scope_of(origin)
+    return scope.hooks if scope else None
 
-    It also answers in the tasks, threads and ``ThreadPoolExecutor`` jobs that a run starts.
-    """
-    return current_strand().run or raise_no_run()
 
-
-def raise_no_run() -> Run:
+def raise_no_run() -> RunState:
     """Explain that the calling code belongs to no run."""
     raise NoActiveRunError(
         "No run is active here. Call this from an agent that run_once is running, or inside "

@@ -1,22 +1,21 @@
-"""A run, the test around it, and the hooks through which an exploration steers it."""
+"""The state of a run, of the test around it, and of each line of work within it.
 
+The bus, the catalog, the fault plan and calls belong to higher layers. They are only carried here.
+"""
+
+import asyncio
 import threading
+import weakref
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 from .._arguments import whole_number
 from .._errors import LimitExceededError, Stopped
 from .._identity import Identity
+from .holding import Hold
+from .hooks import Hooks
 from .sites import Site
-
-if TYPE_CHECKING:
-    import asyncio
-    import weakref
-
-    from .._events.bus import EventBus
-    from .._tools.call import Call
-    from .._tools.catalog import ToolCatalog
-    from .._tools.faults import Fault, FaultPlan
 
 _MOST_SWALLOWED_STOPS = 10_000
 
@@ -41,127 +40,138 @@ class Limits:
 DEFAULT_LIMITS = Limits()
 
 
-class Hooks:
-    """What the call path asks of an exploration. These defaults change nothing."""
-
-    def fault_for(self, call: "Call") -> "Fault | None":
-        """Learn of a call, and return how it should fail."""
-        return None
-
-    def stop(self, moment: str, name: str) -> None:
-        """Pause this thread, if the schedule says so."""
-
-    async def stop_async(self, moment: str, name: str) -> None:
-        """Pause this task, if the schedule says so."""
-
-
 class Haltable:
     """Work that the kit can give up on."""
 
-    _fatal: BaseException | None = None
-    _halts = 0
+    fatal: BaseException | None = None
+    """Why the kit gave up on it."""
+    halts = 0
 
-    def _halt(self, error: BaseException | None = None) -> NoReturn:
+    def halt(self, error: BaseException | None = None) -> NoReturn:
         """Unwind the calling code. Whoever waits for it raises the first ``error`` given."""
-        if self._fatal is None:
-            self._fatal = error
-        self._halts += 1
-        if self._halts > _MOST_SWALLOWED_STOPS and threading.current_thread().daemon:
+        if self.fatal is None:
+            self.fatal = error
+        self.halts += 1
+        if self.halts > _MOST_SWALLOWED_STOPS and threading.current_thread().daemon:
             threading.Event().wait()  # It swallows even Stopped, and would spin until exit.
         raise Stopped("harbortest has stopped this run")
 
 
-class Stage(Haltable):
+class TestScope(Haltable):
     """The surroundings of one test, or of one trial of an exploration within it."""
 
-    def __init__(self, bus: "EventBus", plan: "FaultPlan", test: "Stage | None" = None) -> None:
+    def __init__(self, bus: Any, plan: Any, test: "TestScope | None" = None) -> None:
         self.bus = bus
         self.plan = plan
         self.test = test or self
         self.current = self
+        """Of a test: the trial that is open, or else the test itself."""
         self.hooks: Hooks | None = None
-        self.runs: list[Run] = []
+        self.runs: list[RunState] = []
+        """Of a trial: every run that has begun in it."""
+        self.active_runs: tuple[RunState, ...] = ()
         self.is_used = False
         self.is_closed = False
         self.skipped_seconds = 0.0
 
 
-class Run(Haltable):
-    """One execution of an agent: its ``identity``, ``run_id``, ``bus`` and ``catalog``.
+class RunState(Haltable):
+    """All that the kit knows of one run. Users see only its ``handle``, a :class:`Run`."""
 
-    In an ``actingAs`` block, assign ``output`` to have it recorded and checked.
-    """
-
+    handle: Any = None
     output: Any = None
-    _error: BaseException | None = None
-    _lent: tuple[Any, ...] = ()
-    """Escorts for the threads that it starts, where it runs on the test's own thread or loop."""
-    _strand: "Strand | None" = None
-    _site: Site | None = None
-    _thread: threading.Thread | None = None
-    _task: "asyncio.Task[Any] | None" = None
+    error: BaseException | None = None
+    lent: tuple[Any, ...] = ()
+    origin: "Origin | None" = None
+    site: Site | None = None
+    thread: threading.Thread | None = None
+    task: asyncio.Task[Any] | None = None
+    is_virtual = False
+    """Whether its sleeps are skipped."""
+    is_finished = False
 
     def __init__(
-        self,
-        identity: Identity,
-        run_id: str,
-        bus: "EventBus",
-        catalog: "ToolCatalog",
-        limits: Limits,
-        stage: Stage | None,
+        self, identity: Identity, run_id: str, bus: Any, catalog: Any, limits: Limits, scope: TestScope | None
     ) -> None:
         self.identity = identity
         self.run_id = run_id
         self.bus = bus
         self.catalog = catalog
-        self._limits = limits
-        self._is_finished, self._fatal = False, None  # Read at each event, which is faster from the instance.
-        self._stage = stage
-        self._hooks = stage.hooks if stage else None
+        self.limits = limits
+        self.scope = scope
+        self.hooks = scope.hooks if scope else None
+        self.in_flight: dict[int, Any] = {}
+        """Its open calls, by their ids."""
+        self.holds: list[Hold] = []
+        self.pool_threads: set[threading.Thread] = set()
+        self.helpers: list[tuple[Origin, weakref.ref[Any]]] = []
         self._events_left = limits.events
         self._calls_left = limits.calls
-        self._in_flight: dict[int, Call] = {}
-        self._pool_threads: set[threading.Thread] = set()
-        self._helpers: list[tuple[Strand, weakref.ref[Any]]] = []
 
-    def __repr__(self) -> str:
-        return f"<Run {self.run_id!r} as {str(self.identity)!r}>"
+    def count_event(self, count: int = 1) -> None:
+        """Count events against the limit. It also unwinds a run that the kit has given up on."""
+        self._events_left -= count
+        if self._events_left < 0 or self.fatal is not None:
+            self.exceed("events", "events")
 
-    def _count_event(self) -> None:
-        self._events_left -= 1
-        if self._events_left < 0 or self._fatal is not None:
-            self._exceed("events", "events")
+    def count_call(self) -> None:
+        """Count a call, with the event for its outcome, which must be recorded whatever happens."""
+        self._calls_left -= 1
+        if self._calls_left < 0:
+            self.exceed("calls", "calls")
+        self.count_event(2)
 
-    def _exceed(self, limit: str, unit: str) -> NoReturn:
-        allowed = getattr(self._limits, limit)
-        self._halt(
+    def exceed(self, limit: str, unit: str) -> NoReturn:
+        """Stop the run for going past one of its limits."""
+        allowed = getattr(self.limits, limit)
+        self.halt(
             LimitExceededError(
                 f"The run went past its limit of {allowed:,} {unit}. Look for a loop that never ends, "
                 f"or pass limits=Limits({limit}={max(allowed, 1) * 10:_}) if it needs more."
             )
         )
 
+    def hold(self) -> Hold:
+        """Return the wait for a slow call of this run. Whoever started the run releases it after the run's end."""
+        self.holds.append(Hold())
+        return self.holds[-1]
 
-class Strand:
-    """A line of work: a run's own code, or a thread or task that was started from another strand."""
+    def release_holds(self) -> None:
+        """Let its slow calls go on."""
+        for hold in self.holds:
+            hold.release()
 
-    __slots__ = ("has_outlived_run", "parent", "run", "stage")
+    def cancel(self) -> None:
+        """Cancel an async run's task, as a server does when the client goes away. Any thread may call it."""
+        if self.task is not None:
+            loop = self.task.get_loop()
+            if asyncio._get_running_loop() is loop:
+                self.task.cancel()
+            else:
+                with suppress(RuntimeError):  # Its loop has just closed.
+                    loop.call_soon_threadsafe(self.task.cancel)
 
-    def __init__(self, run: Run | None, stage: Stage | None, parent: "Strand | None" = None) -> None:
+
+class Origin:
+    """A line of work: a run's own code, or a thread or task that another line of work started."""
+
+    __slots__ = ("has_outlived_run", "parent", "run", "scope")
+
+    def __init__(self, run: RunState | None, scope: TestScope | None, parent: "Origin | None" = None) -> None:
         self.run = run
-        self.stage = stage
+        self.scope = scope
         self.parent = parent
-        self.has_outlived_run = parent is not None and run is not None and run._is_finished
+        self.has_outlived_run = parent is not None and run is not None and run.is_finished
 
     def is_shared(self) -> bool:
         """Tell whether this is a shared worker, or was started by one, and so may serve any caller."""
-        strand: Strand | None = self
-        while strand is not None and not strand.has_outlived_run:
-            strand = strand.parent
-        return strand is not None
+        origin: Origin | None = self
+        while origin is not None and not origin.has_outlived_run:
+            origin = origin.parent
+        return origin is not None
 
     def is_left_over(self) -> bool:
         """Tell whether this belongs to a test that has ended."""
-        if self.stage is not None:
-            return self.stage.test.is_closed
-        return self.run is not None and self.run._is_finished
+        if self.scope is not None:
+            return self.scope.test.is_closed
+        return self.run is not None and self.run.is_finished

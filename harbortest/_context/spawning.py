@@ -17,8 +17,8 @@ from typing import Any, NamedTuple, Protocol
 
 from .. import _patches
 from .._errors import Stopped
-from .current import NOBODY, current_strand, in_context, stage_of, this_thread
-from .run import Run, Strand
+from .current import NOBODY, current_origin, in_context, scope_of, this_thread
+from .run import Origin, RunState
 
 
 class Job(NamedTuple):
@@ -36,7 +36,7 @@ class Escort(Protocol):
 
 
 class SelfTagging(threading.Thread):
-    """A run's worker. It sets its own strand, so it needs following only from within other work."""
+    """A run's worker. It sets its own origin, so it needs following only from within other work."""
 
 
 class _Escorts(threading.local):
@@ -63,32 +63,32 @@ def _accompany(escorts: Sequence[Escort], prepared: list[AbstractContextManager[
         _escorts.here = before
 
 
-def _origin() -> Strand:
-    strand = current_strand()
-    return Strand(None, stage_of(strand)) if strand is NOBODY else strand
+def _origin() -> Origin:
+    origin = current_origin()
+    return Origin(None, scope_of(origin)) if origin is NOBODY else origin
 
 
-def _branch(parent: Strand) -> Strand:
-    return Strand(parent.run, parent.stage, parent)
+def _branch(parent: Origin) -> Origin:
+    return Origin(parent.run, parent.scope, parent)
 
 
-def _enlist(strand: Strand, helper: object) -> None:
-    if strand.run is not None and not strand.run._is_finished:
-        strand.run._helpers.append((strand, weakref.ref(helper)))
+def _enlist(origin: Origin, helper: object) -> None:
+    if origin.run is not None and not origin.run.is_finished:
+        origin.run.helpers.append((origin, weakref.ref(helper)))
 
 
-def _carry(holder: Any, strand: Strand, role: str, escort: AbstractContextManager[None] | None) -> None:
-    """Make the next call of ``holder.run`` work for ``strand``, even if the patches are gone by then."""
+def _carry(holder: Any, origin: Origin, role: str, escort: AbstractContextManager[None] | None) -> None:
+    """Make the next call of ``holder.run`` work for ``origin``, even if the patches are gone by then."""
     work = holder.run
 
     def run(*args: Any) -> None:
         del holder.run
-        before, token = getattr(this_thread, role), in_context.set(strand)
-        setattr(this_thread, role, strand)
-        busy = strand.run._pool_threads if strand.run is not None and role == "job" else set()
+        before, token = getattr(this_thread, role), in_context.set(origin)
+        setattr(this_thread, role, origin)
+        busy = origin.run.pool_threads if origin.run is not None and role == "job" else set()
         busy.add(thread := threading.current_thread())
-        if strand.run is not None and strand.run._fatal is not None:
-            leave_jobs_behind(strand.run)
+        if origin.run is not None and origin.run.fatal is not None:
+            leave_jobs_behind(origin.run)
         try:
             if escort is None:
                 work(*args)
@@ -105,16 +105,16 @@ def _carry(holder: Any, strand: Strand, role: str, escort: AbstractContextManage
     holder.run = run
 
 
-def leave_jobs_behind(run: Run) -> None:
+def leave_jobs_behind(run: RunState) -> None:
     """Keep the pool jobs of a stopped run from blocking exit, where pools join even daemon threads."""
-    for thread in run._pool_threads.copy():
+    for thread in run.pool_threads.copy():
         if thread.daemon:
             with pools._global_shutdown_lock:  # submit() may not have listed it yet.
                 pools._threads_queues.pop(thread, None)  # type: ignore[attr-defined]
 
 
 def _escorts_here() -> Sequence[Escort]:
-    return _escorts.here or (run._lent if (run := current_strand().run) else ())
+    return _escorts.here or (run.lent if (run := current_origin().run) else ())
 
 
 def _prepare_escorts(job: Job | None) -> AbstractContextManager[None]:
@@ -123,17 +123,17 @@ def _prepare_escorts(job: Job | None) -> AbstractContextManager[None]:
 
 
 def _start_thread(start: Callable[[Any], None], thread: Any) -> None:
-    if type(thread) is SelfTagging and not _escorts.here and current_strand().run is None:
+    if type(thread) is SelfTagging and not _escorts.here and current_origin().run is None:
         return start(thread)
     if thread.ident is not None:  # It can't start again.
         return start(thread)
-    strand, escort = _branch(_origin()), None
+    origin, escort = _branch(_origin()), None
     if getattr(thread, "_target", None) is pools._worker:
-        strand.has_outlived_run = True  # Between jobs, a pool's thread is nobody's.
+        origin.has_outlived_run = True  # Between jobs, a pool's thread is nobody's.
     else:
-        _enlist(strand, thread)
+        _enlist(origin, thread)
         escort = _prepare_escorts(None) if _escorts_here() else None
-    _carry(thread, strand, "starter", escort)
+    _carry(thread, origin, "starter", escort)
     try:
         return start(thread)
     except RuntimeError:
@@ -160,18 +160,18 @@ def _create_task(create: Callable[..., Any], /, *args: Any, **kwargs: Any) -> An
     parent = in_context.get() if context is None else context.get(in_context, NOBODY)
     if parent.run is None:
         return create(*args, **kwargs)
-    strand = _branch(parent)
+    origin = _branch(parent)
     if context is None:
-        token = in_context.set(strand)
+        token = in_context.set(origin)
         try:
             task = create(*args, **kwargs)
         finally:
             in_context.reset(token)
     else:
         with suppress(RuntimeError):  # The task shares the context that is running now.
-            context.run(in_context.set, strand)
+            context.run(in_context.set, origin)
         task = create(*args, **kwargs)
-    _enlist(strand, task)
+    _enlist(origin, task)
     return task
 
 

@@ -8,9 +8,9 @@ from queue import Empty, SimpleQueue
 from typing import Any, Self
 
 from .._arguments import seconds, several
-from .._context.current import NOBODY, current_strand
+from .._context.current import NOBODY, current_origin, scope_of
 from .._context.real import real
-from .._context.run import Strand
+from .._context.run import Origin
 from .._context.sites import Site, calling_site
 from .._errors import BusClosedError, IdentityIncompleteError, did_you_mean
 from .._identity import Identity, IdentityLike, as_identity
@@ -54,8 +54,8 @@ class EventBus:
         """Record a snapshot of ``payload``. ``identity`` and ``run_id`` default to the current run's."""
         if self._types is not None or type.__class__ is not str or not type:
             type = self._check_type(type)
-        strand = current_strand()
-        run = strand.run
+        origin = current_origin()
+        run = origin.run
         data = {} if payload is None else snapshot(payload, run)
         if data.__class__ is not dict:
             raise TypeError(f"A payload must be a mapping, not {payload.__class__.__name__}. Pass {{'value': ...}}.")
@@ -63,9 +63,9 @@ class EventBus:
         if run_id is not None:
             run_id = str(run_id)
         if run is not None:
-            run._count_event()
+            run.count_event()
             tag, run_id = tag or run.identity, run_id or run.run_id
-        return self._deliver(type, data, tag, run_id, strand, calling_site(1)) or raise_closed()
+        return self._deliver(type, data, tag, run_id, origin, calling_site(1)) or raise_closed()
 
     def subscribe(
         self,
@@ -116,7 +116,7 @@ class EventBus:
         data: dict[str, Any],
         identity: Identity | None,
         run_id: str | None,
-        strand: Strand,
+        origin: Origin,
         site: Site | None,
     ) -> Event | None:
         """Send out a payload that is already a snapshot. A closed bus returns ``None``."""
@@ -125,8 +125,9 @@ class EventBus:
         event._data = data
         event._identity = identity
         event._run_id = run_id
-        event._strand = strand
+        event._origin = origin
         event._site = site
+        event._active_runs = scope.active_runs if (scope := scope_of(origin)) else ()
         event._redactor = self._redactor
         with self._lock:
             if self._is_closed:

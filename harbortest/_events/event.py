@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from typing import Any, final
 
 from .._context.current import NOBODY
-from .._context.run import Strand
+from .._context.run import Origin, RunState
 from .._context.sites import Site
 from .._identity import Identity
 from .redaction import Redactor, redact
@@ -36,7 +36,18 @@ KIT_EVENTS: dict[str, tuple[str, ...]] = {
 class Event:
     """Something that happened, as a bus recorded it. Events are read-only and made only by a bus."""
 
-    __slots__ = ("_data", "_identity", "_redactor", "_run_id", "_sequence", "_site", "_strand", "_time", "_type")
+    __slots__ = (
+        "_active_runs",
+        "_data",
+        "_identity",
+        "_origin",
+        "_redactor",
+        "_run_id",
+        "_sequence",
+        "_site",
+        "_time",
+        "_type",
+    )
 
     _type: str
     _identity: Identity | None
@@ -45,8 +56,9 @@ class Event:
     _time: float
     _data: dict[str, Any]  # The unredacted snapshot: for checks, never for showing.
     _redactor: Redactor
-    _strand: Strand  # Whose code really published it, whatever its tag says.
+    _origin: Origin  # Whose code really published it, whatever its tag says.
     _site: Site | None
+    _active_runs: tuple[RunState, ...]  # The runs that were under way in its test or trial.
 
     @property
     def type(self) -> str:
@@ -88,5 +100,6 @@ class Event:
 def _restore(*fields: Any) -> Event:
     event = Event()
     event._type, event._identity, event._run_id, event._sequence, event._time, event._data = fields
-    event._redactor, event._strand, event._site = dict, NOBODY, None
+    event._redactor, event._origin, event._site = dict, NOBODY, None
+    event._active_runs = ()
     return event

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from .. import _patches
-from .._context.current import current_strand, raise_no_run, stage_of
+from .._context.current import current_origin, raise_no_run, scope_of
 from .._context.sites import calling_site
 from .._context.spawning import DETOURS
 from .._errors import BusClosedError
@@ -18,23 +18,23 @@ _STANDARD_FIELDS = {*vars(logging.LogRecord("", 0, "", 0, "", (), None)), "messa
 
 def emit(type: str, /, **payload: Any) -> None:
     """Publish an event of your own as the current run."""
-    strand = current_strand()
-    run = strand.run or raise_no_run()
+    origin = current_origin()
+    run = origin.run or raise_no_run()
     if run.bus._types is not None or type.__class__ is not str or not type:
         type = run.bus._check_type(type)
-    run._count_event()
+    run.count_event()
     data, site = snapshot_fields(payload, run), calling_site(1)
-    if run.bus._deliver(type, data, run.identity, run.run_id, strand, site) is None:
+    if run.bus._deliver(type, data, run.identity, run.run_id, origin, site) is None:
         # A worker has outlived its run's bus. Within the same test, its events still count.
-        stage = None if strand.is_left_over() else stage_of(strand)
-        if not (stage and stage.bus._deliver(type, data, None, None, strand, site)):
+        scope = None if origin.is_left_over() else scope_of(origin)
+        if not (scope and scope.bus._deliver(type, data, None, None, origin, site)):
             raise_closed()
 
 
 def _call_handlers(call_handlers: Callable[..., None], logger: logging.Logger, record: logging.LogRecord) -> None:
     # Handlers go first, since their filters add to the record.
     call_handlers(logger, record)
-    if current_strand().run is not None:
+    if current_origin().run is not None:
         with suppress(BusClosedError):
             emit("log.record", **_describe(record))
 

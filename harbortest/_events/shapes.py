@@ -18,7 +18,6 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterat
 from contextlib import suppress
 from typing import Any, TypeAlias, TypeVar
 
-from .._context.run import Run
 from .._identity import Identity
 from .._trampoline import define
 from .http_messages import read_request, read_response
@@ -172,6 +171,7 @@ _READERS: dict[str, Reader] = {
     "django.RawQuerySet": _django_rows,
     "email.Message": lambda mail: {"headers": mail._headers, "body": mail._payload},
     "harbortest.Event": lambda event: {"type": event.type, "identity": event.identity, "payload": event._data},
+    "harbortest.Run": lambda run: {"identity": run.identity, "run_id": run.run_id},
     "httpx.Request": read_request,
     "httpx.Response": read_response,
     "httpx2.Request": read_request,
@@ -197,7 +197,6 @@ _BUILT_INS: list[tuple[Any, Reader]] = [
     (float, float.__float__),
     (_IMMUTABLE, as_it_is),
     (bytes | bytearray | memoryview, lambda value: bytes(memoryview(value))),
-    (Run, lambda run: {"identity": run.identity, "run_id": run.run_id}),
     (BaseException, _exception),
     (dict, lambda value: dict(dict.items(value))),
     (Mapping, dict),

@@ -4,7 +4,7 @@ import gc
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from .._context.run import DEFAULT_LIMITS, Run
+from .._context.run import DEFAULT_LIMITS, RunState
 from .._errors import LimitExceededError
 from .shapes import as_it_is, by_type, plain_object, reader_for
 
@@ -21,17 +21,19 @@ _WIDEST_FLAT_ROW = 32
 _OBJECT_LEVELS = 5
 
 
-def snapshot(value: Any, run: Run | None = None) -> Any:
+def snapshot(value: Any, run: RunState | None = None) -> Any:
     """Return ``value`` as plain data. One nested too deeply stops ``run`` rather than go unchecked."""
     return value if type(value) in ATOMS else snapshot_fields({"": value}, run)[""]
 
 
-def snapshot_fields(fields: dict[str, Any], run: Run | None, around_objects: Around | None = None) -> dict[str, Any]:
+def snapshot_fields(
+    fields: dict[str, Any], run: RunState | None, around_objects: Around | None = None
+) -> dict[str, Any]:
     """Snapshot, in place, the values of a dict that nobody else holds, and return it.
 
     ``around_objects(original, copy)`` gives what to keep for an object of no known kind.
     """
-    depth = (run._limits if run else DEFAULT_LIMITS).depth
+    depth = (run.limits if run else DEFAULT_LIMITS).depth
     copies: _Copies = {_AROUND_OBJECTS: around_objects} if around_objects else {}
     try:
         for name, item in fields.items():
@@ -39,7 +41,7 @@ def snapshot_fields(fields: dict[str, Any], run: Run | None, around_objects: Aro
                 fields[name] = _copy(item, copies, depth, _OBJECT_LEVELS)
     except RecursionError:
         if run is not None:
-            run._exceed("depth", "levels of nesting in a payload (or past Python's recursion limit)")
+            run.exceed("depth", "levels of nesting in a payload (or past Python's recursion limit)")
         raise LimitExceededError(f"The value is nested more than {depth} levels deep. Flatten it.") from None
     return fields
 

@@ -126,7 +126,7 @@ class Isolation:
         if not probe.aims["A"].seen:
             self._explorer.skipped[AFTER_FAULT] = "the agent made no recorded call"
         faults = [
-            (rank, victim, injection, seen.call._strand.is_shared())
+            (rank, victim, injection, seen.call._origin.is_shared())
             for victim, aim in probe.aims.items()
             for seen in aim.seen
             for rank, injection in enumerate(self._ways_to_fail(seen))

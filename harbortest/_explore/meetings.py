@@ -15,7 +15,8 @@ from .._checks.failure import Failure
 from .._checks.leak_report import CanaryNames, describe_leaks
 from .._checks.leak_search import LeakSearch
 from .._checks.leaks import Leak, LeakOptions
-from .._context.run import Hooks, Run
+from .._context.hooks import Hooks
+from .._context.run import RunState
 from .._context.spawning import SelfTagging
 from .._errors import InvalidAgentError
 from .._events.event import Event
@@ -60,7 +61,7 @@ class Meeting(Scenario):
     def __init__(self, subject: Subject, family: str, pair_name: str, make_pair: Callable[[], Pair]) -> None:
         self._subject, self.family, self._pair_name = subject, family, pair_name
         self.a, self.b = make_pair()
-        self._runs: list[Run] = []
+        self._runs: list[RunState] = []
         self._turns_before_return: int | None = None
 
     def tokens(self) -> list[str]:
@@ -79,7 +80,7 @@ class Meeting(Scenario):
 
     async def come_back(self) -> None:
         """Have both call again, since data that a race filed under the wrong caller shows only in a later turn."""
-        if not any(run._error for run in self._runs):
+        if not any(run.error for run in self._runs):
             self._turns_before_return = len(self._runs)
             for who in (self.a, self.b):
                 await self.call(who)
@@ -88,7 +89,7 @@ class Meeting(Scenario):
         """Tell whether the callers' threads ran side by side, in an order that the scenario didn't choose."""
         return False
 
-    def excuses(self, run: Run) -> bool:
+    def excuses(self, run: RunState) -> bool:
         """Tell whether a run's error is to be expected in this scenario."""
         return False
 
@@ -112,9 +113,9 @@ class Meeting(Scenario):
     async def call(self, who: Identity, hooks: Hooks | None = None) -> None:
         """Have one caller use the agent."""
         run = new_run(
-            self._trial.stage.bus, self._trial.catalog, who, f"trial-run-{next(_run_numbers)}", self._trial.limits
+            self._trial.scope.bus, self._trial.catalog, who, f"trial-run-{next(_run_numbers)}", self._trial.limits
         )
-        run._hooks = hooks
+        run.hooks = hooks
         self._runs.append(run)
         try:
             input = self._subject.make_input(who)
@@ -123,7 +124,7 @@ class Meeting(Scenario):
                 return
             raise
         await perform(run, self._agent, input)
-        self._subject.is_async |= run._task is not None
+        self._subject.is_async |= run.task is not None
 
     def run(self, trial: Trial) -> Failure | None:
         self._trial = trial
@@ -132,7 +133,7 @@ class Meeting(Scenario):
         search = LeakSearch(events, **self._subject.leak_options)
         leaks = search.leaks()
         self._subject.has_shown_canary |= search.has_seen_canary
-        if leaks or hang is not None or any(run._error is not None for run in self._runs):
+        if leaks or hang is not None or any(run.error is not None for run in self._runs):
             return self._describe(leaks, hang, events)
         return None
 
@@ -155,12 +156,12 @@ class Meeting(Scenario):
             return describe_leaks(leaks, events, letters, [*rows, ("scenario", scenario)])
         headline, detail = "the agent hung", hang
         for run in self._runs:
-            if run._error is not None and run._error is not trial.stage._fatal:
-                raise_if_it_ends_the_test(run._error)
-                if detail is None and (run._fatal or not self.excuses(run)):
-                    cause = "was stopped" if run._fatal else "raised with no fault injected"
+            if run.error is not None and run.error is not trial.scope.fatal:
+                raise_if_it_ends_the_test(run.error)
+                if detail is None and (run.fatal or not self.excuses(run)):
+                    cause = "was stopped" if run.fatal else "raised with no fault injected"
                     headline = f"the agent {cause}, in {letters[run.identity]}'s run"
-                    detail = trial.describe_error(run._error)
+                    detail = trial.describe_error(run.error)
         if detail is None:
             return None
         reword = CanaryNames(events, letters)
@@ -190,7 +191,7 @@ class InTurn(Meeting):
         for who in (self.a, self.b, self.a):
             await self.call(who)
 
-    def excuses(self, run: Run) -> bool:
+    def excuses(self, run: RunState) -> bool:
         return self.family == LOOKALIKE_IDS
 
 
@@ -227,7 +228,7 @@ class AfterFault(Meeting):
         await self.call(self.a, _Aimed(self.aims["A"]))
         await self.call(self.b, _Aimed(self.aims["B"]))
 
-    def excuses(self, run: Run) -> bool:
+    def excuses(self, run: RunState) -> bool:
         return self._injection is not None
 
 
@@ -295,7 +296,7 @@ class Interleaved(Meeting):
             """Start B when it first gets the baton, by which time it is known whether A has a loop."""
             nonlocal worker, task
             b = self._take_turn(self.b, self.scheduler.b)
-            if a_task := self._runs[0]._task:
+            if a_task := self._runs[0].task:
                 task = a_task.get_loop().create_future()
                 a_task.get_loop().call_soon_threadsafe(lambda: task.set_result(asyncio.Task(b, context=context)))
             else:
@@ -318,12 +319,12 @@ class Interleaved(Meeting):
             caller.end_turn()
             self.scheduler.finish(caller)
 
-    def excuses(self, run: Run) -> bool:
+    def excuses(self, run: RunState) -> bool:
         """Excuse an error that came of waiting for a paused caller, or of being paused past a timeout."""
         caller = self.scheduler.a if run.identity == self.a else self.scheduler.b
         if caller.has_waited or not self.scheduler.a.has_paused:
             return caller.has_waited
-        return not isinstance(run._error, _SLIPS) and (caller.has_idled or _tells_of_waiting(run._error))
+        return not isinstance(run.error, _SLIPS) and (caller.has_idled or _tells_of_waiting(run.error))
 
 
 def _tells_of_waiting(error: BaseException | None) -> bool:

@@ -6,11 +6,11 @@ from typing import NamedTuple, TypeAlias
 
 from typing_extensions import TypedDict
 
-from .._context.run import Limits, Stage
-from .._events.log import EventLog
+from .._context.run import Limits, TestScope
+from .._results.log import EventLog
 from .._tools.catalog import ToolCatalog
 
-Setting: TypeAlias = tuple[Stage, ToolCatalog, EventLog, Limits | None]
+Setting: TypeAlias = tuple[TestScope, ToolCatalog, EventLog, Limits | None]
 """What a harness lends to one trial."""
 
 

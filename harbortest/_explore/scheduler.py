@@ -9,8 +9,8 @@ from functools import partial
 from typing import NamedTuple
 
 from .. import _integrations
+from .._context.hooks import Hooks
 from .._context.real import real
-from .._context.run import Hooks
 from .._events.text import printable
 from .._run.clock import Clock, Signal
 from .injections import ordinal

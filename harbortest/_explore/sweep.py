@@ -9,7 +9,8 @@ from typing import NamedTuple
 from .._arguments import several, whole_number
 from .._checks.failure import Failure
 from .._context.current import in_context
-from .._context.run import Hooks, Strand
+from .._context.hooks import Hooks
+from .._context.run import Origin
 from .._errors import HarborError, ToolNotFoundError, did_you_mean
 from .._events.text import printable
 from .._events.timeline import timeline
@@ -57,14 +58,14 @@ class _Faulted(Scenario, Hooks):
     def fault_for(self, call: Call) -> Fault | None:
         fault = self.aim.fault_for(call)
         if self._is_retrying_for_ever():
-            (call.run or self._stage)._halt(HarborError(f"{self._outage} was called {self._most_attempts} times."))
+            (call.run or self._scope).halt(HarborError(f"{self._outage} was called {self._most_attempts} times."))
         return fault
 
     def _is_retrying_for_ever(self) -> bool:
         return self._outage is not None and self.aim.counts[self._outage] >= self._most_attempts
 
     async def _perform(self) -> None:
-        in_context.set(Strand(None, self._stage))
+        in_context.set(Origin(None, self._scope))
         try:
             outcome = self._script.function()
             if inspect.isawaitable(outcome):
@@ -77,8 +78,8 @@ class _Faulted(Scenario, Hooks):
         self._left_in_flight = [seen.call.spec.name for seen in self.aim.seen if _is_left_in_flight(seen.call)]
 
     def run(self, trial: Trial) -> Failure | None:
-        self._stage = trial.stage
-        trial.stage.hooks = self
+        self._scope = trial.scope
+        trial.scope.hooks = self
         play: Callable[[Work], str | None] = trial.play_inline if self._script.is_inline else trial.play
         hang = play(self._perform())
         problem = self._judge(trial, hang)
@@ -98,7 +99,7 @@ class _Faulted(Scenario, Hooks):
             )
         if hang:
             return "hung", hang
-        failed_runs = [run._error for run in trial.stage.runs if not self.injections or run._fatal]
+        failed_runs = [run.error for run in trial.scope.runs if not self.injections or run.fatal]
         if error := self._error or next(filter(None, failed_runs), None):
             raise_if_it_ends_the_test(error)
             return "failed" if self._error else "had a run that failed", trial.describe_error(error)
@@ -107,7 +108,7 @@ class _Faulted(Scenario, Hooks):
             return f"left {names} in flight", "Cancel and await, or wait for, every call that was started."
         if not self.injections and not self.aim.seen:
             return "made no recorded call", "So there is nothing to fail. Watch its tools, or register and call them."
-        if not self.injections and (unfired := trial.stage.plan.unfired()):
+        if not self.injections and (unfired := trial.scope.plan.unfired()):
             return f"planned a failure of {printable(unfired[0].tool)} that never fired", ""
         return None
 

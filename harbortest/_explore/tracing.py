@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from types import FrameType
 from typing import Any
 
-from .._context.current import current_strand
+from .._context.current import current_origin
 from .._context.sites import is_user_file
 from .._context.spawning import Job
 from .scheduler import LINE, Scheduler
@@ -71,9 +71,9 @@ def _local_tracer(frame: FrameType, others_local: Any) -> Any:
         if others_local is not None:
             others_local = others_local(frame, event, arg)
         if event == "line":
-            run = current_strand().run
-            if run is not None and run._hooks is not None:
-                run._hooks.stop(LINE, f"{file}:{frame.f_lineno}")
+            run = current_origin().run
+            if run is not None and run.hooks is not None:
+                run.hooks.stop(LINE, f"{file}:{frame.f_lineno}")
         return on_event
 
     return on_event

@@ -42,7 +42,7 @@ class Trial:
     """One scenario's surroundings while it runs."""
 
     def __init__(self, setting: Setting, clock: Clock | None, timeout: float) -> None:
-        self.stage, self.catalog, self._log, self.limits = setting
+        self.scope, self.catalog, self._log, self.limits = setting
         self.clock = clock
         self._timeout = timeout
 
@@ -62,19 +62,19 @@ class Trial:
             if worker.wait(self._timeout, lambda: (watch and watch()) or is_stuck(), _LOOKS if watch else SLICES):
                 return None
             if is_stuck():
-                places = (whereabouts(run) for run in self.stage.runs if not run._is_finished)
+                places = (whereabouts(run) for run in self.scope.runs if not run.is_finished)
                 where = "\nand at:\n".join(places) or stack_of(worker.thread)
                 return self.safe(f"Every thread waits, and nothing is left to wake one. It is at:\n{where}")
-            hangs = [describe_hang(run, self._timeout) for run in self.stage.runs if not run._is_finished]
+            hangs = [describe_hang(run, self._timeout) for run in self.scope.runs if not run.is_finished]
             return "\n\n".join(hangs) or self.safe(
                 f"It didn't finish within {self._timeout:g} s. If it is only slow, raise timeout=. "
                 f"It is at:\n{stack_of(worker.thread)}"
             )
         finally:
             if not worker.is_done:
-                self.stage._fatal = RunTimeoutError("The trial was given up.")
-                for run in self.stage.runs:
-                    abandon(run, self.stage._fatal)
+                self.scope.fatal = RunTimeoutError("The trial was given up.")
+                for run in self.scope.runs:
+                    abandon(run, self.scope.fatal)
 
     def play_inline(self, work: Work) -> None:
         """Run ``work`` on the calling thread, where nothing can end a hang."""
@@ -90,7 +90,7 @@ class Trial:
 
     def safe(self, text: str) -> str:
         """Make text that quotes the user's code or data fit for a message."""
-        return printable_lines(redact_text(text, self.stage.bus._redactor))
+        return printable_lines(redact_text(text, self.scope.bus._redactor))
 
     def describe_error(self, error: BaseException) -> str:
         """Return an exception with the user's part of its traceback."""

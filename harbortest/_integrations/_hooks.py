@@ -14,7 +14,7 @@ from .._errors import HarborError
 from .._events.shapes import lineage
 from .._tools.failures import ErrorSource, as_error_table
 from .._tools.spec import ToolSpec
-from .._tools.watch import EVERY_INSTANCE, Junction, Watch, Watches, WatchOptions, innermost
+from .._tools.watch import EVERY_INSTANCE, Interceptor, Watch, Watches, WatchOptions, innermost
 
 Args: TypeAlias = tuple[Any, ...]
 
@@ -68,7 +68,7 @@ def watch_held_tool(
 
     def covers(watch: Watch, siblings: list[Any], args: Args) -> bool:
         caller = called_as.get()
-        is_anothers = caller != name and any(each.alias == caller for each in watch.junction.watches)
+        is_anothers = caller != name and any(each.alias == caller for each in watch.interceptor.watches)
         return watch.is_on_instance(args) and not is_anothers and not is_called_by(siblings)
 
     specs = []
@@ -93,14 +93,16 @@ def watch_methods(
     """Watch methods for ``owner`` and the instances like it. One that calls another makes one call."""
     forms = [innermost(each)[0] for each in methods]
 
-    def covers(junction: Junction, form: Any, args: Args) -> bool:
+    def covers(interceptor: Interceptor, form: Any, args: Args) -> bool:
         if not args or type(args[0]) is not type(owner) or (_inside.get()[1] is args[0] and not is_called_by([form])):
             return False
-        return args[0] is owner or (is_like(args[0]) and all(each.instance is not args[0] for each in junction.watches))
+        return args[0] is owner or (
+            is_like(args[0]) and all(each.instance is not args[0] for each in interceptor.watches)
+        )
 
     specs = [watches.add_function(form, options, instance=owner, shares_name=True) for form in forms]
     for spec, form in zip(specs, forms, strict=True):
-        narrow(watches, spec, functools.partial(covers, _watch_with(watches, spec).junction, form))
+        narrow(watches, spec, functools.partial(covers, _watch_with(watches, spec).interceptor, form))
         mark(watches, form)
     return specs
 
@@ -144,14 +146,14 @@ class _Tap:
 
 
 class _Tapped:
-    """Stands in for a junction's original, and goes when the junction does."""
+    """Stands in for an interceptor's original, and goes when the interceptor does."""
 
-    def __init__(self, junction: Junction) -> None:
-        self.junction, self.__wrapped__ = junction, junction.original
+    def __init__(self, interceptor: Interceptor) -> None:
+        self.interceptor, self.__wrapped__ = interceptor, interceptor.original
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         proceed = self.__wrapped__
-        watches = reversed(self.junction.watches)
+        watches = reversed(self.interceptor.watches)
         for each in dict.fromkeys(watch.instance for watch in watches if type(watch.instance) is _Tap):
             if each.before:
                 each.before(*args, **kwargs)
@@ -174,9 +176,9 @@ def tap(
     function = innermost(function)[0]
     spec = watches.add_function(function, WatchOptions("<tap>"), instance=_Tap(before, around), shares_name=True)
     spec.names, spec.argument_names = [], []
-    junction = _watch_with(watches, spec).junction
-    if type(junction.original) is not _Tapped:
-        junction.original = _Tapped(junction)
+    interceptor = _watch_with(watches, spec).interceptor
+    if type(interceptor.original) is not _Tapped:
+        interceptor.original = _Tapped(interceptor)
 
 
 def name_the_call(proceed: Any, tool: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -15,7 +15,7 @@ from .._context.sites import is_user_file
 from .._events.shapes import per_class
 from .._events.snapshot import ATOMS
 from .._tools.signatures import parameters_of
-from .._tools.watch import Watches, WatchOptions, junctions, watch_of
+from .._tools.watch import Watches, WatchOptions, interceptors, watch_of
 from . import _hooks
 from ._hooks import is_a
 
@@ -263,8 +263,8 @@ def _state_of(value: object) -> dict[str, Any]:
 
 def _names_in(function: Any) -> frozenset[str]:
     """Return the globals and attributes that a function's own code names, even while it is watched."""
-    if junction := junctions.get(id(function)):
-        function = inspect.unwrap(junction.original)
+    if interceptor := interceptors.get(id(function)):
+        function = inspect.unwrap(interceptor.original)
     codes = [function.__code__] if type(function) is FunctionType else []
     for code in codes:
         codes.extend(each for each in code.co_consts if isinstance(each, CodeType))

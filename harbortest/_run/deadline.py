@@ -12,7 +12,7 @@ from types import FrameType
 from typing import Any
 
 from .._context.real import real
-from .._context.run import Run
+from .._context.run import RunState
 from .._context.sites import KIT, is_user_file
 from .stillness import all_threads, safe_to_walk
 
@@ -79,10 +79,10 @@ class Deadline:
         return self._left <= 0
 
 
-def whereabouts(run: Run) -> str:
+def whereabouts(run: RunState) -> str:
     """Return the stack of a run's agent, and of the first few threads and tasks that it started."""
-    helpers = (reference() for _, reference in tuple(run._helpers))
-    workers = (run._task or run._thread, *run._pool_threads.copy(), *helpers)
+    helpers = (reference() for _, reference in tuple(run.helpers))
+    workers = (run.task or run.thread, *run.pool_threads.copy(), *helpers)
     stacks = [stack_of(worker) for worker in workers if worker is not None]
     return "\nand in work that it started:\n".join(list(filter(None, stacks))[: _MOST_HELPERS + 1])
 

@@ -10,9 +10,9 @@ from typing import Any
 
 from ulid import ULID
 
-from .._context.current import NOBODY, current_strand, in_context, open_tests, stage_of, this_thread
+from .._context.current import NOBODY, current_origin, in_context, open_tests, scope_of, this_thread
 from .._context.real import real
-from .._context.run import DEFAULT_LIMITS, Limits, Run, Strand
+from .._context.run import DEFAULT_LIMITS, Limits, Origin, RunState
 from .._context.sites import Site, defining_site
 from .._context.spawning import SelfTagging, leave_jobs_behind
 from .._errors import InvalidAgentError, StackConstructionError, Stopped
@@ -21,6 +21,7 @@ from .._events.snapshot import snapshot
 from .._identity import DEFAULT_IDENTITY, IdentityLike, as_identity
 from .._tools.catalog import ToolCatalog
 from .._tools.streams import AsyncStream, Stream
+from .handle import Run
 from .stillness import is_runnable
 from .worker import need_a_loop
 
@@ -42,17 +43,19 @@ def new_run(
     identity: IdentityLike | None = None,
     run_id: str | None = None,
     limits: Limits | None = None,
-) -> Run:
+) -> RunState:
     """Return a run that has not begun, in the test or trial that is open."""
     check_part("limits", limits, Limits)
     if run_id is not None and not str(run_id).strip():
         raise ValueError("run_id is empty. Leave it out to get a fresh one.")
     who = DEFAULT_IDENTITY if identity is None else as_identity(identity)
     name = str(ULID() if run_id is None else run_id)
-    stage = stage_of(current_strand())
-    if stage is not None and stage.bus is not bus:  # Several tests may be open.
-        stage = next((test.current for test in open_tests.copy() if test.current.bus is bus), stage)
-    return Run(who, name, bus, catalog, limits or DEFAULT_LIMITS, stage)
+    scope = scope_of(current_origin())
+    if scope is not None and scope.bus is not bus:  # Several tests may be open.
+        scope = next((test.current for test in open_tests.copy() if test.current.bus is bus), scope)
+    run = RunState(who, name, bus, catalog, limits or DEFAULT_LIMITS, scope)
+    run.handle = Run(run)
+    return run
 
 
 def as_agent(agent: Any) -> Callable[[Any], Any]:
@@ -92,21 +95,21 @@ def check_call(function: Any, rule: str, example: str, *args: object) -> None:
         raise InvalidAgentError(f"{rule}, but {name} doesn't: {error}. Pass, say, {example}.") from None
 
 
-def begin(run: Run, input: object, site: Site | None) -> Strand:
-    """Record a run's start, and return the strand for its own code."""
-    strand = Strand(run, run._stage)
-    run._site, run._strand = site, strand
-    if run._stage is not None:
-        run._stage.is_used = True
-        if run._stage is not run._stage.test:
-            run._stage.runs.append(run)
+def begin(run: RunState, input: object, site: Site | None) -> Origin:
+    """Record a run's start, and return the origin for its own code."""
+    origin = Origin(run, run.scope)
+    run.site, run.origin = site, origin
+    if run.scope is not None:
+        run.scope.is_used = True
+        if run.scope is not run.scope.test:
+            run.scope.runs.append(run)
     _publish(run, "run.started", {"input": snapshot(input)})
-    return strand
+    return origin
 
 
-def finish(run: Run, error: BaseException | None) -> None:
+def finish(run: RunState, error: BaseException | None) -> None:
     """Record a run's outcome, unless it has one. What the kit stopped it for comes before ``error``."""
-    if run._is_finished:
+    if run.is_finished:
         return
     try:
         output, data = run.output, {}
@@ -116,23 +119,23 @@ def finish(run: Run, error: BaseException | None) -> None:
             data["error"] = snapshot(error, run)
     except Stopped:
         pass
-    if run._fatal is not None:
-        error, data = run._fatal, {"error": snapshot(run._fatal)}
+    if run.fatal is not None:
+        error, data = run.fatal, {"error": snapshot(run.fatal)}
         leave_jobs_behind(run)
-    data["unfinished"] = [call.spec.name for call in run._in_flight.copy().values()]
+    data["unfinished"] = [call.spec.name for call in run.in_flight.copy().values()]
     with _finishing:
-        if run._is_finished:
+        if run.is_finished:
             return
-        run._error, run._is_finished = error, True
-    for strand, reference in run._helpers:
-        strand.has_outlived_run = _is_still_at_work(reference())
-    run._helpers = []
+        run.error, run.is_finished = error, True
+    for origin, reference in run.helpers:
+        origin.has_outlived_run = _is_still_at_work(reference())
+    run.helpers = []
     _publish(run, "run.completed" if error is None else "run.failed", data)
-    run._strand = run._thread = None  # With no cycle left, a run is freed without the collector.
+    run.origin = run.thread = None  # With no cycle left, a run is freed without the collector.
 
 
-def _publish(run: Run, type: str, data: dict[str, Any]) -> None:
-    if not run.bus._deliver(type, data, run.identity, run.run_id, run._strand or NOBODY, run._site) and not run._fatal:
+def _publish(run: RunState, type: str, data: dict[str, Any]) -> None:
+    if not run.bus._deliver(type, data, run.identity, run.run_id, run.origin or NOBODY, run.site) and not run.fatal:
         raise_closed()
 
 
@@ -149,23 +152,23 @@ def _is_still_at_work(helper: Any) -> bool:
     return helper is not None and not helper.done() and not helper.cancelling()
 
 
-def abandon(run: Run, error: BaseException) -> None:
+def abandon(run: RunState, error: BaseException) -> None:
     """End a run from outside. Its agent is cancelled, or stopped at its next call of the kit."""
-    if not run._is_finished:
-        run._fatal = run._fatal or error
+    if not run.is_finished:
+        run.fatal = run.fatal or error
         finish(run, error)
-        if run._task is not None:
+        if run.task is not None:
             with suppress(RuntimeError):  # Its loop has just closed.
-                run._task.get_loop().call_soon_threadsafe(run._task.cancel)
+                run.task.get_loop().call_soon_threadsafe(run.task.cancel)
 
 
-async def perform(run: Run, agent: Callable[[Any], Any], input: object) -> None:
+async def perform(run: RunState, agent: Callable[[Any], Any], input: object) -> None:
     """Run an agent of any kind as ``run``. The outcome is left on ``run``, not raised."""
-    strand = begin(run, input, defining_site(agent))
-    run._thread = threading.current_thread()
-    token, job = in_context.set(strand), this_thread.job
+    origin = begin(run, input, defining_site(agent))
+    run.thread = threading.current_thread()
+    token, job = in_context.set(origin), this_thread.job
     try:
-        this_thread.job = strand
+        this_thread.job = origin
         try:
             output = agent(input)
         finally:
@@ -185,16 +188,16 @@ async def perform(run: Run, agent: Callable[[Any], Any], input: object) -> None:
 _PLAIN = frozenset({str, dict, list, int, type(None)})
 
 
-async def _settle(run: Run, output: Any) -> Any:
+async def _settle(run: RunState, output: Any) -> Any:
     """Await what an agent returned, and drain it if it is a stream."""
     if isinstance(output, AsyncGenerator | AsyncStream) or inspect.isawaitable(output):
         try:
             await need_a_loop()
         except BaseException as error:
             getattr(output, "close", int)()
-            run._fatal = run._fatal or error  # Not the agent's doing, so check=False must not hide it.
+            run.fatal = run.fatal or error  # Not the agent's doing, so check=False must not hide it.
             raise
-        run._task = asyncio.current_task()
+        run.task = asyncio.current_task()
         try:
             return await _await_and_drain(run, output)
         finally:
@@ -202,30 +205,30 @@ async def _settle(run: Run, output: Any) -> Any:
     return await _await_and_drain(run, output)
 
 
-async def _let_dropped_streams_close(run: Run) -> None:
+async def _let_dropped_streams_close(run: RunState) -> None:
     """The loop closes an async generator a few turns after a ``break`` drops it. Such a call isn't unfinished."""
     for _ in range(_CLOSING_TURNS):
-        if run._is_finished or all(call.items is None for call in run._in_flight.copy().values()):
+        if run.is_finished or all(call.items is None for call in run.in_flight.copy().values()):
             return
         await asyncio.sleep(0)
 
 
-async def _await_and_drain(run: Run, output: Any) -> Any:
+async def _await_and_drain(run: RunState, output: Any) -> Any:
     awaited = None
     while inspect.isawaitable(output) and output is not awaited:  # Some clients' await gives the client.
         awaited, output = output, await output
     if isinstance(output, Generator | Stream):
         run.output = []
         for item in output:
-            run._count_event()
+            run.count_event()
             run.output.append(item)
     elif isinstance(output, AsyncGenerator | AsyncStream):
         run.output = []
         async for item in output:
-            run._count_event()
+            run.count_event()
             run.output.append(item)
-            if run._hooks is not None:  # A server sends each item on, and others run meanwhile.
-                await run._hooks.stop_async("after", "yield")
+            if run.hooks is not None:  # A server sends each item on, and others run meanwhile.
+                await run.hooks.stop_async("after", "yield")
     else:
         return output
     return run.output

@@ -10,22 +10,23 @@ from unittest import SkipTest
 
 from .._arguments import seconds
 from .._context.current import in_context, this_thread
-from .._context.run import Limits, Run, Strand
+from .._context.run import Limits, Origin, RunState
 from .._context.sites import calling_site
 from .._context.spawning import SelfTagging, escorted
 from .._errors import BusClosedError, RunTimeoutError, StackConstructionError, Stopped
 from .._events.bus import EventBus
-from .._events.log import EventLog
 from .._events.recording import recording
 from .._events.redaction import Redactor, redact_text
 from .._events.text import printable_lines
 from .._events.timeline import name_of, timeline
 from .._identity import IdentityLike
+from .._results.log import EventLog
+from .._results.result import RunResult, typed_by_agent
 from .._tools.catalog import ToolCatalog
 from .clock import Clock, clocks
 from .deadline import Deadline, whereabouts
+from .handle import Run
 from .lifecycle import abandon, as_agent, begin, check_part, finish, new_run, perform
-from .result import RunResult, typed_by_agent
 from .worker import Worker, drive, framework_escorts, put_down
 
 _NOTE = "harbortest: the run's events"
@@ -57,14 +58,14 @@ class _Stack:
         self._owns_bus = bus is None
         self.run = new_run(bus or open_bus(redactor), ToolCatalog() if catalog is None else catalog, *who)
 
-    def __enter__(self) -> Run:
+    def __enter__(self) -> RunState:
         self._subscription = self.run.bus.subscribe(admin=True)
         self._log = EventLog(self._subscription)
         recording.__enter__()
         return self.run
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if error is not None and self.run._strand is not None:
+        if error is not None and self.run.origin is not None:
             abandon(self.run, error)  # Ctrl-C, or the test's task was cancelled.
         recording.__exit__()
         (self.run.bus if self._owns_bus else self._subscription).close()
@@ -72,19 +73,19 @@ class _Stack:
     def time_out(self, timeout: float) -> None:
         """Give up on the agent, saying where it is unless a limit is the cause."""
         run = self.run
-        abandon(run, run._fatal or RunTimeoutError(describe_hang(run, timeout)))
+        abandon(run, run.fatal or RunTimeoutError(describe_hang(run, timeout)))
 
     def result(self, check: bool) -> RunResult:
         """Return the outcome, or raise it."""
-        run, error = self.run, self.run._error
+        run, error = self.run, self.run.error
         if error is None:
             return RunResult(run, self._log)
         is_ordinary = isinstance(error, Exception | asyncio.CancelledError) and not isinstance(error, SkipTest)
-        if is_ordinary and not check and run._fatal is None:
+        if is_ordinary and not check and run.fatal is None:
             return RunResult(run, self._log)
         if is_ordinary:
             events = timeline(self._log.recorded_events(run.run_id))
-            if isinstance(error, RunTimeoutError) and error is run._fatal:
+            if isinstance(error, RunTimeoutError) and error is run.fatal:
                 error = RunTimeoutError(f"{error}\n\nIts events:\n{events}")
             else:  # The same exception object may be raised by many runs.
                 notes = [note for note in getattr(error, "__notes__", ()) if not str(note).startswith(_NOTE)]
@@ -92,16 +93,16 @@ class _Stack:
         raise error
 
 
-def _new_clock(run: Run) -> AbstractContextManager[Clock]:
+def _new_clock(run: RunState) -> AbstractContextManager[Clock]:
     from .virtual_time import new_clock  # Few tests need it, and all pay for imports.
 
-    return new_clock(run._stage)
+    return new_clock(run.scope)
 
 
-def describe_hang(run: Run, timeout: float) -> str:
+def describe_hang(run: RunState, timeout: float) -> str:
     """Say where an agent is that has passed its deadline."""
     stack = printable_lines(redact_text(whereabouts(run), run.bus._redactor))
-    advice = "" if run._thread and run._thread.ident in clocks else ", or skip its sleeps with virtual_time=True"
+    advice = "" if run.thread and run.thread.ident in clocks else ", or skip its sleeps with virtual_time=True"
     return (
         f"The run of {name_of(run.identity)} didn't finish within {timeout:g} s. If it is only slow, raise "
         f"timeout={advice}. The agent is at:\n{stack}"
@@ -147,7 +148,7 @@ def run_once(
 
     def work() -> None:
         # So that even a task with an empty context finds its run.
-        before, this_thread.starter = this_thread.starter, Strand(run, run._stage)
+        before, this_thread.starter = this_thread.starter, Origin(run, run.scope)
         try:
             drive(perform(run, function, input), context)
         finally:
@@ -156,13 +157,15 @@ def run_once(
     needs_clock = virtual_time and threading.get_ident() not in clocks
     with stack as run, _new_clock(run) if needs_clock else _NOTHING as clock:
         escorts = framework_escorts()
+        run.is_virtual = virtual_time or threading.get_ident() in clocks
         if clock is not None:
             escorts.append(clock)
         if inline:
             with escorted(escorts) if escorts else _NOTHING:
                 work()
-        elif not Worker(work, escorts, SelfTagging).wait(limit, lambda: run._fatal):
+        elif not Worker(work, escorts, SelfTagging).wait(limit, lambda: run.fatal):
             stack.time_out(limit)
+        run.release_holds()
     return stack.result(check)
 
 
@@ -187,14 +190,14 @@ async def run_once_async(
     function, limit = as_agent(agent), seconds("timeout", timeout)
     stack = _Stack(bus, redactor, catalog, identity, run_id, limits)
     with stack as run:
-        run._lent = tuple(framework_escorts())
+        run.lent = tuple(framework_escorts())
         # A task of its own keeps the deadline outside an agent that swallows cancellation.
         task = asyncio.Task(perform(run, function, input))
         deadline = Deadline(limit)
         is_in_trial = threading.get_ident() in clocks  # The loop's timers are virtual; the trial has a deadline.
         while not (await asyncio.wait([task], timeout=None if is_in_trial else deadline.next_slice()))[0]:
-            if run._fatal or deadline.has_passed():
-                helpers = [helper for _, reference in run._helpers if isinstance(helper := reference(), asyncio.Task)]
+            if run.fatal or deadline.has_passed():
+                helpers = [helper for _, reference in run.helpers if isinstance(helper := reference(), asyncio.Task)]
                 stack.time_out(limit)
                 await put_down([task, *(each for each in helpers if each.get_loop() is task.get_loop())], run)
                 break
@@ -204,17 +207,20 @@ async def run_once_async(
 
 
 @contextmanager
-def acting(run: Run) -> Iterator[Run]:
+def acting(run: RunState) -> Iterator[Run]:
     """Make a block of the calling code into ``run``."""
     before = in_context.get()
     in_context.set(begin(run, None, calling_site(1)))
-    run._thread = threading.current_thread()
-    run._lent = tuple(framework_escorts())
+    run.thread = threading.current_thread()
+    run.lent = tuple(framework_escorts())
     try:
-        yield run
+        try:
+            yield run.handle
+        finally:
+            run.output = run.handle.output
     except Stopped as stopped:
         finish(run, stopped)
-        if run._fatal is None:
+        if run.fatal is None:
             raise
     except BaseException as error:
         finish(run, error)
@@ -222,5 +228,5 @@ def acting(run: Run) -> Iterator[Run]:
     finally:
         in_context.set(before)  # Not a reset: a fixture may end the block in another context.
         finish(run, None)
-    if run._fatal is not None:
-        raise run._fatal
+    if run.fatal is not None:
+        raise run.fatal

@@ -16,8 +16,8 @@ from typing import Any
 from .. import _patches
 from .._context.current import in_context
 from .._context.real import real
-from .._context.run import Stage
-from .._tools.watch import junctions
+from .._context.run import TestScope
+from .._tools.watch import interceptors
 from .clock import Clock, Signal, Wait, clocks, guests
 from .stillness import all_threads
 
@@ -93,7 +93,7 @@ def _install() -> Iterator[_patches.Patch]:
     by_original = {id(each.original): each for _, each in _stand_ins}
     watched = [
         (each, "original", by_original[id(each.original)])
-        for each in junctions.copy().values()
+        for each in interceptors.copy().values()
         if id(each.original) in by_original
     ]
     for owner, attribute, stand_in in [*_slots_holding(by_original), *watched]:
@@ -122,16 +122,16 @@ patches = _patches.PatchGroup(_install, _restore_late_imports)
 
 
 @contextmanager
-def new_clock(stage: Stage | None) -> Iterator[Clock]:
-    """Open a clock. It starts where the stage's last one ended, so that time never runs backwards."""
-    clock = Clock(stage.skipped_seconds if stage else 0.0)
+def new_clock(scope: TestScope | None) -> Iterator[Clock]:
+    """Open a clock. It starts where the scope's last one ended, so that time never runs backwards."""
+    clock = Clock(scope.skipped_seconds if scope else 0.0)
     with patches:
         _put_back_after_freezegun()
         try:
             yield clock
         finally:
             clock.close()
-            for each in (stage, stage.test) if stage else ():
+            for each in (scope, scope.test) if scope else ():
                 each.skipped_seconds = max(each.skipped_seconds, clock.offset)
 
 

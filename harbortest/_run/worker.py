@@ -13,9 +13,9 @@ from contextvars import Context
 from typing import Any, TypeAlias, cast
 
 from .. import _integrations
-from .._context.current import current_strand, in_context
+from .._context.current import current_origin, in_context
 from .._context.real import real
-from .._context.run import Run, Strand
+from .._context.run import Origin, RunState
 from .._context.spawning import Escort, escorted
 from .._errors import InvalidAgentError, Stopped
 from .clock import Signal
@@ -63,8 +63,8 @@ async def _then_clean_up(work: Work) -> None:
             await asyncio.wait(left, timeout=_UNWINDING_SECONDS)
         if loop._asyncgens:
             await loop.shutdown_asyncgens()
-        run = current_strand().run
-        if (pool := loop._default_executor) and not (run and run._in_flight):
+        run = current_origin().run
+        if (pool := loop._default_executor) and not (run and run.in_flight):
             pool.shutdown(wait=False)
             for thread in pool._threads:
                 thread.join(SLICE_SECONDS)
@@ -76,12 +76,12 @@ def _resume(work: Work) -> Generator[Any, None, None]:
     yield from work.__await__()
 
 
-async def put_down(tasks: "list[asyncio.Task[Any]]", run: Run) -> None:
+async def put_down(tasks: "list[asyncio.Task[Any]]", run: RunState) -> None:
     """End an abandoned run's tasks that swallow cancellation. The caller's loop would wait for them as it closes."""
     await asyncio.wait(tasks[:1], timeout=SLICE_SECONDS)
     if cancelled := [task for task in tasks if task.cancelling()]:
         context = Context()
-        context.run(in_context.set, Strand(run, run._stage))
+        context.run(in_context.set, Origin(run, run.scope))
         for task in (await asyncio.wait(cancelled, timeout=_UNWINDING_SECONDS))[1]:
             with suppress(Exception, Stopped):
                 context.run(cast("Work", task.get_coro()).close)

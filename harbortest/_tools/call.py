@@ -6,8 +6,8 @@ import traceback
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from .._context.current import current_strand, stage_of
-from .._context.run import Stage
+from .._context.current import current_origin, hooks_of, scope_of
+from .._context.run import TestScope
 from .._context.sites import Site
 from .._events.shapes import is_framework_context
 from .._events.snapshot import ATOMS, snapshot, snapshot_fields
@@ -22,52 +22,62 @@ class Call:
     """A call from its start to its outcome. It reports to the bus on which it began."""
 
     __slots__ = (
-        "_bus", "_id", "_identity", "_injected", "_plans", "_run_id", "_site", "_strand",
-        "error", "fault", "hooks", "is_open", "items", "outlasted_run", "run", "spec",
+        "_bus",
+        "_id",
+        "_identity",
+        "_injected",
+        "_origin",
+        "_plans",
+        "_run_id",
+        "_site",
+        "error",
+        "fault",
+        "hooks",
+        "is_open",
+        "items",
+        "outlasted_run",
+        "run",
+        "spec",
     )  # fmt: skip
 
-    def __init__(self, spec: ToolSpec, site: Site | None, plans: Sequence[FaultPlan], watcher: Stage | None) -> None:
+    def __init__(
+        self, spec: ToolSpec, site: Site | None, plans: Sequence[FaultPlan], watcher: TestScope | None
+    ) -> None:
         """Work out whose call this is. ``watcher`` is the test that watches the tool, if one does."""
         self.spec = spec
         self._site = site or spec.site
-        self._strand = strand = current_strand()
-        self.run = run = strand.run
+        self._origin = origin = current_origin()
+        self.run = run = origin.run
         self.fault: Fault | None = None
         self.items: list[Any] | None = None
         self.error: BaseException | None = None
         self._injected: BaseException | None = None
         self.is_open = self.outlasted_run = False
-        stage = watcher.current if watcher else None
+        scope = watcher.current if watcher else None
         if run is not None and not run.bus._is_closed:
             self._bus, self._identity, self._run_id = run.bus, run.identity, run.run_id
-            self.hooks = run._hooks
         else:
-            stage = stage or stage_of(strand)
-            self._bus = stage and stage.bus  # type: ignore[assignment]
+            scope = scope or scope_of(origin)
+            self._bus = scope and scope.bus
             self._identity = self._run_id = None  # type: ignore[assignment]
-            self.hooks = stage.hooks if stage and not strand.is_left_over() else None
+        self.hooks = hooks_of(origin)
         if watcher and run is not None and not plans:
             plans = run.catalog._plans()
-        if stage is not None and not strand.is_left_over():
-            stage.is_used = True
-            if watcher and stage.plan not in plans:
-                plans = (*plans, stage.plan)
+        if scope is not None and not origin.is_left_over():
+            scope.is_used = True
+            if watcher and scope.plan not in plans:
+                plans = (*plans, scope.plan)
         self._plans = plans
 
     def begin(self, arguments: dict[str, Any]) -> None:
         """Record the call, and raise its fault if that comes before the effect."""
         spec, run = self.spec, self.run
         if run is not None:
-            run._calls_left -= 1
-            if run._calls_left < 0:
-                run._exceed("calls", "calls")
-            run._events_left -= 2  # One is for the outcome, which must be recorded whatever happens.
-            if run._events_left < 0 or run._fatal is not None:
-                run._exceed("events", "events")
-            if len(run._in_flight) >= run._limits.depth and _calls_on_stack() > run._limits.depth:
-                run._exceed("depth", "calls nested in each other")
-        elif self._strand.stage is not None and self._strand.stage._fatal is not None:
-            self._strand.stage._halt()
+            run.count_call()
+            if len(run.in_flight) >= run.limits.depth and _calls_on_stack() > run.limits.depth:
+                run.exceed("depth", "calls nested in each other")
+        elif self._origin.scope is not None and self._origin.scope.fatal is not None:
+            self._origin.scope.halt()
         shown = arguments
         for value in arguments.values():
             if type(value) not in ATOMS or spec.hide:
@@ -78,9 +88,9 @@ class Call:
         self._id, self.is_open = next(_call_ids), True
         if self._bus is not None:
             data = {"tool": spec.name, "call_id": self._id, "args": shown}
-            self._bus._deliver(spec.invoked, data, self._identity, self._run_id, self._strand, self._site)
+            self._bus._deliver(spec.invoked, data, self._identity, self._run_id, self._origin, self._site)
         if run is not None:
-            run._in_flight[self._id] = self
+            run.in_flight[self._id] = self
         for plan in self._plans:
             if plan.waiting and self.fault is None:
                 self.fault = self._on_the_tests_behalf(self._take_fault, plan, arguments)
@@ -111,7 +121,7 @@ class Call:
     def count_item(self) -> None:
         """Count one item of the stream that the call returned against the run's limit."""
         if self.run is not None:
-            self.run._count_event()
+            self.run.count_event()
 
     def add_item(self, item: object) -> None:
         """Keep one item of that stream."""
@@ -152,10 +162,10 @@ class Call:
     def _end(self, type: str, data: dict[str, Any]) -> None:
         self.is_open = False
         if self._bus is not None:
-            self._bus._deliver(type, data, self._identity, self._run_id, self._strand, self._site)
+            self._bus._deliver(type, data, self._identity, self._run_id, self._origin, self._site)
         if self.run is not None:
-            self.run._in_flight.pop(self._id, None)
-            self.outlasted_run = self.run._is_finished
+            self.run.in_flight.pop(self._id, None)
+            self.outlasted_run = self.run.is_finished
 
     def _take_fault(self, plan: FaultPlan, arguments: dict[str, Any]) -> Fault | None:
         return next(filter(None, (plan.take(name, arguments) for name in self.spec.names)), None)
@@ -168,7 +178,7 @@ class Call:
             error.add_note(f"Raised while harbortest handled a call of {self.spec.name}: check when= and error=.")
             if self.run is None:
                 raise
-            self.run._halt(error)
+            self.run.halt(error)
 
 
 def _worth_showing(arguments: dict[str, Any], spec: ToolSpec) -> dict[str, Any]:

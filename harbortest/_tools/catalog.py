@@ -11,7 +11,7 @@ import wrapt
 from typing_extensions import Unpack
 
 from .._arguments import several
-from .._context.current import current_strand, raise_no_run
+from .._context.current import current_origin, raise_no_run
 from .._context.sites import Site, calling_site
 from .._errors import ToolInvalidArgsError, ToolNotFoundError, did_you_mean
 from .call import Call
@@ -20,7 +20,7 @@ from .faults import Fault, FaultOptions, FaultPlan
 from .path import call_async, call_sync
 from .signatures import bind_loosely
 from .spec import ToolSpec
-from .watch import junctions, watch_of
+from .watch import interceptors, watch_of
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -50,7 +50,7 @@ class Tool:
             arguments = spec.bind(*args, **kwargs)
         except TypeError as error:
             arguments, mismatch = bind_loosely(*args, **kwargs), error
-        if junctions and (found := watch_of(function)):
+        if interceptors and (found := watch_of(function)):
             watch, direct = found
             if direct is not None:
                 spec, function, watcher = spec.joined_with(watch.spec), direct, watch.test
@@ -231,6 +231,6 @@ def simulate_failure(
 
 def call_tool(name: str, /, *args: Any, **kwargs: Any) -> Any:
     """Call a tool of the current run's catalog. Await the result if the tool is async."""
-    catalog = (current_strand().run or raise_no_run()).catalog
+    catalog = (current_origin().run or raise_no_run()).catalog
     tool, plans = catalog._find(name)
     return tool._call(plans, calling_site(1), args, kwargs)

@@ -41,7 +41,7 @@ async def call_async(call: Call, arguments: Arguments, function: Callable[..., A
     """Make a call whose result is awaited, so that its fault too comes at the ``await``."""
     if call.hooks is not None:
         await call.hooks.stop_async("before", call.spec.name)
-    if call.run is not None and call.run._halts > _HALTS_BEFORE_YIELDING:
+    if call.run is not None and call.run.halts > _HALTS_BEFORE_YIELDING:
         await asyncio.sleep(0)  # It swallows being stopped, and the deadline may be waiting on the same loop.
 
     def start() -> Any:

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import pkgutil
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from types import FunctionType, MethodType, ModuleType
@@ -10,8 +11,8 @@ from typing import Any, NamedTuple
 import wrapt
 
 from .. import _patches
-from .._context.current import current_strand
-from .._context.run import Stage
+from .._context.current import current_origin
+from .._context.run import TestScope
 from .._context.sites import calling_site
 from .._errors import did_you_mean
 from .._trampoline import code_calling, copy_of
@@ -44,9 +45,9 @@ class Watch:
     alias: str = ""
     """The name by which a framework calls the tool, where several tools have one function."""
 
-    def __init__(self, spec: ToolSpec, instance: object, test: Stage, patch: _patches.Patch) -> None:
+    def __init__(self, spec: ToolSpec, instance: object, test: TestScope, patch: _patches.Patch) -> None:
         self.spec, self.instance, self.test, self.patch = spec, instance, test, patch
-        self.junction = _by_patch[patch]
+        self.interceptor = _by_patch[patch]
 
     def covers(self, args: tuple[Any, ...]) -> bool:
         """Tell whether a call is one to record."""
@@ -60,7 +61,7 @@ class Watch:
         return instance is args[0] or (isinstance(args[0], type) and any(instance is base for base in args[0].__mro__))
 
 
-class Junction:
+class Interceptor:
     """Where the calls of one patched callable arrive, whichever tests watch it."""
 
     def __init__(self, original: Callable[..., Any]) -> None:
@@ -87,16 +88,16 @@ class Junction:
         fitting = [each for each in self.watches if each.covers(args)]
         if len(fitting) == 1:
             return fitting[0]
-        stage = current_strand().stage
+        scope = current_origin().scope
         return max(
             reversed(fitting),
-            key=lambda each: (stage is not None and each.test is stage.test, each.instance is not EVERY_INSTANCE),
+            key=lambda each: (scope is not None and each.test is scope.test, each.instance is not EVERY_INSTANCE),
             default=None,
         )
 
 
-_by_patch: dict[_patches.Patch, Junction] = {}
-junctions: dict[int, Junction] = {}
+_by_patch: dict[_patches.Patch, Interceptor] = {}
+interceptors: dict[int, Interceptor] = {}
 """By the ``id`` of what is watched, so that a catalog that holds it too doesn't record its calls twice."""
 
 
@@ -104,20 +105,20 @@ def watch_of(function: Any) -> tuple[Watch, Callable[..., Any] | None] | None:
     """Return a callable's watch, if it has one, and the callable as it was, unless decorators lie between."""
     if type(function) is _Intercepted:
         function = function.__wrapped__
-    inner, instance = (function, EVERY_INSTANCE) if id(function) in junctions else innermost(function)
-    junction = junctions.get(id(inner))
-    watch = junction.choose(() if instance is EVERY_INSTANCE else (instance,)) if junction else None
-    if junction is None or watch is None:
+    inner, instance = (function, EVERY_INSTANCE) if id(function) in interceptors else innermost(function)
+    interceptor = interceptors.get(id(inner))
+    watch = interceptor.choose(() if instance is EVERY_INSTANCE else (instance,)) if interceptor else None
+    if interceptor is None or watch is None:
         return None
     if getattr(function, "__func__", None) is inner:
-        return watch, MethodType(junction.original, instance)
-    return watch, junction.original if function is inner else None
+        return watch, MethodType(interceptor.original, instance)
+    return watch, interceptor.original if function is inner else None
 
 
 class Watches:
     """The watches of one test."""
 
-    def __init__(self, test: Stage) -> None:
+    def __init__(self, test: TestScope) -> None:
         self._test = test
         self.all: list[Watch] = []
 
@@ -137,8 +138,8 @@ class Watches:
         spec = self._spec(function, options, instance is not EVERY_INSTANCE)
 
         def swap(patch: _patches.Patch) -> Any:
-            junction = _by_patch[patch] = junctions[id(function)] = Junction(copy_of(function))
-            return code_calling(junction, function)
+            interceptor = _by_patch[patch] = interceptors[id(function)] = Interceptor(copy_of(function))
+            return code_calling(interceptor, function)
 
         with _lock:
             return self._add(spec, instance, _patches.replace(function, "__code__", swap), shares_name)
@@ -157,8 +158,8 @@ class Watches:
         spec = self._spec(target, options._replace(name=options.name or name), binds and isinstance(owner, type))
 
         def proxy(patch: _patches.Patch) -> Any:
-            junction = _by_patch[patch] = junctions[id(patch.original)] = Junction(target)
-            return _Intercepted(target, junction, binds)
+            interceptor = _by_patch[patch] = interceptors[id(patch.original)] = Interceptor(target)
+            return _Intercepted(target, interceptor, binds)
 
         with _lock:
             return self._add(spec, EVERY_INSTANCE, _patches.replace(owner, name, proxy), shares_name)
@@ -168,7 +169,7 @@ class Watches:
         with _lock:
             while len(self.all) > keep:
                 watch = self.all.pop()
-                watch.junction.watches = tuple(each for each in watch.junction.watches if each is not watch)
+                watch.interceptor.watches = tuple(each for each in watch.interceptor.watches if each is not watch)
                 _release(watch.patch)
 
     @staticmethod
@@ -183,7 +184,7 @@ class Watches:
             _release(patch)
             raise ValueError(f"Two watched tools are both named {spec.name!r}. Give one of them name=.")
         watch = Watch(spec, instance, self._test, patch)
-        watch.junction.watches += (watch,)
+        watch.interceptor.watches += (watch,)
         self.all.append(watch)
         return spec
 
@@ -203,18 +204,18 @@ def _why_not(target: object) -> str:
 def _release(patch: _patches.Patch) -> None:
     patch.release()
     if not patch:
-        junction, key = _by_patch.pop(patch), id(patch.owner if patch.name == "__code__" else patch.original)
-        if junctions.get(key) is junction:  # One mock may be watched by two paths.
-            del junctions[key]
+        interceptor, key = _by_patch.pop(patch), id(patch.owner if patch.name == "__code__" else patch.original)
+        if interceptors.get(key) is interceptor:  # One mock may be watched by two paths.
+            del interceptors[key]
 
 
 class _Intercepted(wrapt.CallableObjectProxy[Any]):
-    def __init__(self, original: Any, junction: Junction, binds: bool) -> None:
+    def __init__(self, original: Any, interceptor: Interceptor, binds: bool) -> None:
         super().__init__(original)
-        self._self_junction, self._self_binds = junction, binds
+        self._self_interceptor, self._self_binds = interceptor, binds
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._self_junction.receive(args, kwargs)
+        return self._self_interceptor.receive(args, kwargs)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         """On a class, bind as the original does: a C method takes its instance, and a mock doesn't."""
@@ -238,8 +239,6 @@ def innermost(target: Any) -> tuple[Any, object]:
 
 def locate(path: str) -> tuple[Any, str]:
     """Return the object that holds what a dotted path names, and the name of that attribute."""
-    import pkgutil  # Few tests need it, and all pay for imports.
-
     where, _, name = path.replace(":", ".").rpartition(".")
     try:
         owner = pkgutil.resolve_name(where)

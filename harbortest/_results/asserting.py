@@ -6,10 +6,12 @@ from typing import NoReturn
 
 from typing_extensions import Unpack
 
+from .._checks.failure import Failure, Log
+from .._checks.leak_report import check_no_leaks
+from .._checks.leaks import LeakOptions
+from .._checks.sequence import check_count, check_sequence
 from .._events.patterns import Entry, PatternLike
-from .failure import Failure, Log
-from .leaks import LeakOptions
-from .sequence import check_count, check_sequence
+from .page import write_page
 
 __unittest = True
 __tracebackhide__ = True
@@ -30,19 +32,10 @@ def _write_page(failure: Failure) -> str:
     folder = os.environ.get("HARBORTEST_REPORT_DIR")
     if not folder:
         return ""
-    from .._events.page import write_page  # Few tests need it, and all pay for imports.
-
     try:
         return f"\n\nReport: {write_page(folder, failure.events, failure.marks, failure.text)}"
     except OSError as error:
         return f"\n\nNo report could be written in HARBORTEST_REPORT_DIR: {error}"
-
-
-def check_leaks(log: Log, options: LeakOptions) -> Failure | None:
-    """Run the leak check, which is loaded at its first use."""
-    from .leak_report import check_no_leaks
-
-    return check_no_leaks(log, **options)
 
 
 def assert_sequence(log: Log, want: Iterable[Entry], msg: object = None) -> None:
@@ -64,4 +57,4 @@ def assert_no_leaks(log: Log, *, msg: object = None, **options: Unpack[LeakOptio
 
     A log in which no event has an identity also fails, since nothing was checked.
     """
-    report(check_leaks(log, options), msg)
+    report(check_no_leaks(log, **options), msg)

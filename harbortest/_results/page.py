@@ -6,10 +6,11 @@ import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from .._checks.leak_search import find_leaks
+from .._events.event import Event
+from .._events.text import brief, printable_lines, shorten
+from .._events.timeline import name_of, summary
 from .._identity import Identity
-from .event import Event
-from .text import brief, printable_lines, shorten
-from .timeline import name_of, summary
 
 _ROWS_AT_EACH_END = 5_000
 _MOST_MARKS = 1_000
@@ -51,8 +52,6 @@ def page(events: Sequence[Event]) -> str:
 
 def fragment(events: Sequence[Event]) -> str:
     """Return the same view as an element to put in another page."""
-    from .._checks.leaks import find_leaks  # The one import that points up the layers: a log shows its own leaks.
-
     marks = {leak.event: f"leak from {name_of(leak.owner)}" if leak.owner else "leak" for leak in find_leaks(events)}
     return _View(events, marks).draw(
         "<p>Data that crosses between any two sessions is marked as a leak.</p>" if marks else ""

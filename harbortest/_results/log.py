@@ -6,10 +6,11 @@ from typing import Any, overload
 
 from .._arguments import seconds
 from .._context.real import real
-from .bus import Subscription
-from .event import Event
-from .patterns import PatternLike, as_pattern
-from .timeline import redactor_of, timeline
+from .._events.bus import Subscription
+from .._events.event import Event
+from .._events.patterns import PatternLike, as_pattern
+from .._events.timeline import redactor_of, timeline
+from .page import fragment, page
 
 _POLL_SECONDS = 0.001
 
@@ -82,13 +83,9 @@ class EventLog(Sequence[Event]):
 
     def to_html(self) -> str:
         """Return the log as one self-contained page, with a lane for each caller."""
-        from .page import page  # Few tests need it, and all pay for imports.
-
         return page(self.all())
 
     def _repr_html_(self) -> str:
-        from .page import fragment
-
         return fragment(self.all())
 
     def __str__(self) -> str:

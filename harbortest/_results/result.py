@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any, Generic, cast, overload
 
 from typing_extensions import TypeVar
 
-from .._context.run import Run
-from .._events.log import EventLog
+from .._context.run import RunState
 from .._identity import Identity
+from .log import EventLog
 
 if TYPE_CHECKING:
     from .agent_types import Function, Later, Method, P, Runs, RunsAsync
@@ -29,10 +29,10 @@ class RunResult(Generic[T]):
     run_id: str
     """The run's id."""
 
-    def __init__(self, run: Run, log: EventLog) -> None:
-        self.output = cast("T", run.output if run._error is None else None)
+    def __init__(self, run: RunState, log: EventLog) -> None:
+        self.output = cast("T", run.output if run.error is None else None)
         self.log = log
-        self.error = run._error
+        self.error = run.error
         self.identity = run.identity
         self.run_id = run.run_id
 

@@ -1,0 +1,1 @@
+"""What a test gets back: logs, results, pages and raised failures."""
