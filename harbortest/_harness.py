@@ -30,7 +30,7 @@ from ._run.lifecycle import check_part, new_run
 from ._run.once import acting, open_bus, run_once, run_once_async
 from ._tools.catalog import FaultInjector, ToolCatalog, simulate_failure
 from ._tools.failures import ErrorClass, ErrorSource
-from ._tools.faults import Fault, FaultOptions, FaultPlan
+from ._tools.faults import Fault, FaultPlan
 from ._tools.spec import check_arguments
 from ._tools.watch import Watches, WatchOptions
 
@@ -137,11 +137,32 @@ class Harness(Assertions):
             raise
 
     def simulate_failure(
-        self, tool: str, error_class: ErrorClass | str = "transient", n: int | None = 1, **options: Unpack[FaultOptions]
+        self,
+        tool: str,
+        error_class: ErrorClass | str = "transient",
+        n: int | None = 1,
+        *,
+        when: Callable[[dict[str, Any]], object] | None = None,
+        skip: int = 0,
+        lose_reply: bool = False,
+        after_items: int | None = None,
+        error: ErrorSource | None = None,
+        required: bool = True,
     ) -> None:
         """Do as :func:`simulate_failure` does, for this test's catalog and watches."""
         self._require_open()
-        simulate_failure(self.injector, tool, error_class, n, **options)
+        simulate_failure(
+            self.injector,
+            tool,
+            error_class,
+            n,
+            when=when,
+            skip=skip,
+            lose_reply=lose_reply,
+            after_items=after_items,
+            error=error,
+            required=required,
+        )
 
     @method_typed_by_agent
     def run_once(self, agent: Any, input: object = None, **options: Unpack[_RunOptions]) -> RunResult:
@@ -189,7 +210,7 @@ class Harness(Assertions):
         called = tools_in(events)
         lines = []
         for fault in faults:
-            why = "no call of it fitted the fault's turn and options. Was it planned before the run?"
+            why = fault.obstacle or "no call of it fitted the fault's turn and options. Was it planned before the run?"
             if fault.tool not in called:
                 hint = did_you_mean(fault.tool, called) or " Is it watched or registered?"
                 why = f"no call of it was recorded.{hint}"

@@ -126,7 +126,7 @@ class Isolation:
         if not probe.aims["A"].seen:
             self._explorer.skipped[AFTER_FAULT] = "the agent made no recorded call"
         faults = [
-            (rank, victim, injection, seen.call._origin.is_shared())
+            (rank, victim, injection, seen.call.origin.is_shared())
             for victim, aim in probe.aims.items()
             for seen in aim.seen
             for rank, injection in enumerate(self._ways_to_fail(seen))
@@ -136,7 +136,7 @@ class Isolation:
 
     def _ways_to_fail(self, seen: SeenCall) -> Iterator[Injection]:
         """Yield each class of error once, and each other moment with the class likeliest to be handled."""
-        errors = list(seen.call.spec.errors or ErrorClass)
+        errors = list(seen.call.spec.errors or list(ErrorClass)[:4])
         likeliest = ErrorClass.TIMEOUT if ErrorClass.TIMEOUT in errors else errors[0]
         ways = [(errors[0], BEFORE), *((likeliest, moment) for moment in (LOST, MIDWAY) if moment in seen.moments)]
         ways += [(error, BEFORE) for error in errors[1:]]

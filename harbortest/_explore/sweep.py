@@ -200,7 +200,7 @@ class Sweep:
         return [each for each in seen if self._tools is None or set(each.call.spec.names) & set(self._tools)]
 
     def _errors_of(self, call: Call) -> Iterable[Error]:
-        return self._errors or call.spec.errors or ErrorClass
+        return self._errors or call.spec.errors or list(ErrorClass)[:4]
 
 
 def _as_error(error: object) -> Error:

@@ -199,7 +199,10 @@ async def _settle(run: RunState, output: Any) -> Any:
             raise
         run.task = asyncio.current_task()
         try:
-            return await _await_and_drain(run, output)
+            output = await _await_and_drain(run, output)
+            if run.task is not None and run.task.cancelling():
+                await asyncio.sleep(0)  # Cancelled during a sync call, it may not have suspended since.
+            return output
         finally:
             await _let_dropped_streams_close(run)
     return await _await_and_drain(run, output)

@@ -8,7 +8,6 @@ from copy import copy
 from typing import Any, TypeVar, cast, overload
 
 import wrapt
-from typing_extensions import Unpack
 
 from .._arguments import several
 from .._context.current import current_origin, raise_no_run
@@ -16,7 +15,7 @@ from .._context.sites import Site, calling_site
 from .._errors import ToolInvalidArgsError, ToolNotFoundError, did_you_mean
 from .call import Call
 from .failures import ErrorClass, ErrorSource
-from .faults import Fault, FaultOptions, FaultPlan
+from .faults import Fault, FaultPlan
 from .path import call_async, call_sync
 from .signatures import bind_loosely
 from .spec import ToolSpec
@@ -205,7 +204,13 @@ def simulate_failure(
     tool: str,
     error_class: ErrorClass | str = "transient",
     n: int | None = 1,
-    **options: Unpack[FaultOptions],
+    *,
+    when: Callable[[dict[str, Any]], object] | None = None,
+    skip: int = 0,
+    lose_reply: bool = False,
+    after_items: int | None = None,
+    error: ErrorSource | None = None,
+    required: bool = True,
 ) -> None:
     """Make the next ``n`` calls of ``tool`` fail (``None``: all of them).
 
@@ -214,17 +219,25 @@ def simulate_failure(
 
     :keyword when: A function of a call's arguments, by name, that picks the calls to fail.
     :keyword skip: How many picked calls to let through first.
-    :keyword lose_reply: Run the tool, then fail, as when only the reply is lost.
-    :keyword after_items: Break a returned stream after this many items.
+    :keyword lose_reply: Run the tool, then fail, as when only the reply is lost. A slow call then
+        waits after its effect, and a cancelled one is cancelled at its first ``await``.
+    :keyword after_items: Let a returned stream give this many items first.
     :keyword error: An exception, its class, or a function that returns one, to raise instead.
     :keyword required: Whether the test fails if this fault never fires. The default is true.
     """
     if not isinstance(injector, FaultInjector):
         raise TypeError(f"simulate_failure takes a FaultInjector first, not {type(injector).__name__}.")
-    for name in options.keys() - FaultOptions.__annotations__:
-        hint = did_you_mean(name, FaultOptions.__annotations__) or f" Use {', '.join(FaultOptions.__annotations__)}."
-        raise TypeError(f"simulate_failure has no option named {name!r}.{hint}")
-    fault = Fault(tool, error_class, n, **options)
+    fault = Fault(
+        tool,
+        error_class,
+        n,
+        when=when,
+        skip=skip,
+        lose_reply=lose_reply,
+        after_items=after_items,
+        error=error,
+        required=required,
+    )
     fault.site = calling_site(1)
     injector._plan.add(fault)
 

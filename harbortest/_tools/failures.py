@@ -2,7 +2,7 @@
 
 import enum
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any, TypeAlias
 
@@ -24,6 +24,33 @@ class ErrorClass(enum.StrEnum):
     """Raises a ``RuntimeError`` whose ``status_code`` is 503."""
     PERMANENT = "permanent"
     """Raises a :class:`ToolInvalidArgsError`, which is a ``ValueError``."""
+    RATE_LIMITED = "rate_limited"
+    """Raises a ``RuntimeError`` whose ``status_code`` is 429, with ``retry_after`` and ``headers``."""
+    UNAUTHORIZED = "unauthorized"
+    """Raises a ``RuntimeError`` whose ``status_code`` is 401."""
+    SLOW = "slow"
+    """Holds the call until its run ends or an hour of virtual time passes. The call then succeeds."""
+    CANCELLED = "cancelled"
+    """Cancels the async run, as a server does when its client goes away."""
+    CUT_SHORT = "cut_short"
+    """Ends a stream early, or halves text or bytes, with no error."""
+
+
+RAISING_ERRORS = (
+    ErrorClass.TRANSIENT,
+    ErrorClass.TIMEOUT,
+    ErrorClass.SERVER,
+    ErrorClass.PERMANENT,
+    ErrorClass.RATE_LIMITED,
+    ErrorClass.UNAUTHORIZED,
+)
+"""The classes that an exception stands for."""
+
+DEFAULT_ERRORS = (*RAISING_ERRORS, ErrorClass.SLOW)
+"""What a sweep tries unless it is told otherwise. The other classes change what a scenario may assert."""
+
+BEFORE_EFFECT_ONLY = (ErrorClass.RATE_LIMITED, ErrorClass.UNAUTHORIZED)
+"""A server that answers so has done nothing, so these never lose a reply or break a stream."""
 
 
 class SimulatedFailure(HarborError):
@@ -53,11 +80,48 @@ class SimulatedInvalidArgsError(SimulatedFailure, ToolInvalidArgsError):
     """An injected permanent failure."""
 
 
+class _Headers(Mapping[str, str]):
+    """Headers that answer to a name in any letter case, as those of every HTTP client do."""
+
+    def __init__(self, headers: dict[str, str]) -> None:
+        self._headers = headers
+
+    def __getitem__(self, name: str) -> str:
+        return self._headers[name.title()]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._headers)
+
+    def __len__(self) -> int:
+        return len(self._headers)
+
+
+class SimulatedRateLimitError(SimulatedFailure, RuntimeError):
+    """An injected 429 reply."""
+
+    status_code = 429
+    retry_after = 1  # The shortest wait that the header can ask for, since a test on real time sleeps it.
+    headers = _Headers({"Retry-After": str(retry_after)})
+
+
+class SimulatedUnauthorizedError(SimulatedFailure, RuntimeError):
+    """An injected 401 reply."""
+
+    status_code = 401
+
+
 _BUILT_IN: dict[ErrorClass, type[SimulatedFailure]] = {
     ErrorClass.TRANSIENT: SimulatedConnectionError,
     ErrorClass.TIMEOUT: SimulatedTimeoutError,
     ErrorClass.SERVER: SimulatedServerError,
     ErrorClass.PERMANENT: SimulatedInvalidArgsError,
+    ErrorClass.RATE_LIMITED: SimulatedRateLimitError,
+    ErrorClass.UNAUTHORIZED: SimulatedUnauthorizedError,
+}
+_STANDARD: dict[type, ErrorClass] = {
+    ConnectionError: ErrorClass.TRANSIENT,
+    TimeoutError: ErrorClass.TIMEOUT,
+    ToolInvalidArgsError: ErrorClass.PERMANENT,
 }
 
 
@@ -86,7 +150,11 @@ def as_error_table(errors: object) -> dict[ErrorClass, ErrorSource]:
     """Return a tool's ``errors`` mapping, checked."""
     if errors is not None and not isinstance(errors, Mapping):
         raise TypeError(f"errors maps classes to exceptions, like {{'timeout': requests.Timeout}}, not {errors!r}.")
-    return {as_error_class(name): as_error_source(source) for name, source in (errors or {}).items()}
+    table = {as_error_class(name): as_error_source(source) for name, source in (errors or {}).items()}
+    for error_class in table:
+        if error_class not in RAISING_ERRORS:
+            raise ValueError(f"A {error_class.value!r} call raises no error of its own. Leave it out of errors=.")
+    return table
 
 
 def build_error(source: ErrorSource, message: str) -> BaseException:
@@ -115,14 +183,19 @@ def injected_error(tool: str, error_class: ErrorClass, source: ErrorSource | Non
     return error
 
 
+def class_of_status(status: int) -> ErrorClass | None:
+    """Return the class that an HTTP status settles by itself."""
+    if 500 <= status < 600:
+        return ErrorClass.SERVER
+    return {429: ErrorClass.RATE_LIMITED, 401: ErrorClass.UNAUTHORIZED}.get(status)
+
+
 def classify(error: BaseException, table: Mapping[ErrorClass, ErrorSource]) -> ErrorClass | None:
     """Return the class of a real failure, if it has one."""
     status = _status_of(error)
-    if 500 <= status < 600:
-        return ErrorClass.SERVER
-    kinds: dict[type, ErrorClass] = {
-        kind.__bases__[1]: name for name, kind in _BUILT_IN.items() if name is not ErrorClass.SERVER
-    }
+    if error_class := class_of_status(status):
+        return error_class
+    kinds = _STANDARD.copy()
     for name, source in reversed(list(table.items())):
         with suppress(Exception):  # A broken factory is reported when a fault needs it.
             sample = source if isinstance(source, BaseException) else build_error(source, "")
@@ -132,7 +205,7 @@ def classify(error: BaseException, table: Mapping[ErrorClass, ErrorSource]) -> E
 
 
 def _status_of(error: Any) -> int:
-    for path in ("status_code", "response.status_code"):
+    for path in ("status_code", "response.status_code", "status"):
         with suppress(Exception):
             return operator.index(operator.attrgetter(path)(error))
     return 0

@@ -5,22 +5,9 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from typing_extensions import TypedDict
-
 from .._arguments import whole_number
 from .._context.sites import Site
-from .failures import ErrorClass, ErrorSource, as_error_class, as_error_source
-
-
-class FaultOptions(TypedDict, total=False):
-    """The keyword arguments of :func:`simulate_failure`."""
-
-    when: Callable[[dict[str, Any]], object] | None
-    skip: int
-    lose_reply: bool
-    after_items: int | None
-    error: ErrorSource | None
-    required: bool
+from .failures import BEFORE_EFFECT_ONLY, RAISING_ERRORS, ErrorClass, ErrorSource, as_error_class, as_error_source
 
 
 class Fault:
@@ -55,12 +42,24 @@ class Fault:
         self.error = None if error is None else as_error_source(error)
         self.required = required
         self.has_fired = False
+        self.obstacle: str | None = None
+        """Why a call that it picked couldn't suffer it."""
         self.site: Site | None = None
+        name = self.error_class.value
+        if error is not None and not self.raises:
+            raise ValueError(f"A {name!r} call raises no error of its own. Leave out error=, or use another class.")
+        if error is None and self.error_class in BEFORE_EFFECT_ONLY and not self.is_before_effect:
+            raise ValueError(f"A {name!r} call has no effect. For lose_reply= or after_items=, use 'timeout' or '5xx'.")
+
+    @property
+    def raises(self) -> bool:
+        """Whether an exception stands for it."""
+        return self.error_class in RAISING_ERRORS
 
     @property
     def is_before_effect(self) -> bool:
-        """Whether the tool is kept from running at all."""
-        return not self.lose_reply and self.after_items is None
+        """Whether it strikes before the tool's body runs."""
+        return not self.lose_reply and self.after_items is None and self.error_class is not ErrorClass.CUT_SHORT
 
 
 class FaultPlan:

@@ -1,6 +1,7 @@
 """The one path that every recorded call takes, whether from a catalog, a watch or a framework."""
 
 import asyncio
+import inspect
 import io
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Generator, Iterator
 from typing import Any, TypeAlias
@@ -8,9 +9,10 @@ from typing import Any, TypeAlias
 import wrapt
 
 from .._events.shapes import per_class
-from .._events.snapshot import ATOMS
-from .call import Call
+from .call import Call, is_text
+from .failures import ErrorClass
 from .streams import AsyncStream, Stream
+from .turns import next_turn
 
 Arguments: TypeAlias = dict[str, Any]
 
@@ -24,11 +26,14 @@ def call_sync(call: Call, arguments: Arguments, function: Callable[..., Any], ar
         hooks.stop("before", call.spec.name)
     try:
         call.begin(arguments)
+        if call.fault is not None and call.fault.is_before_effect and not call.spec.is_lazy:
+            call.suffer()
         result = function(*args, **kwargs)
-        if call.fault is not None or type(result) not in ATOMS:
-            return _receive(call, result)
-        call.complete(result)
-        return result
+        if follow := _follower_for(type(result)):
+            return follow(result, call)
+        if _strikes_the_reply(call):
+            call.suffer()
+        return _conclude(call, result)
     except BaseException as error:
         call.fail(error)
         raise
@@ -42,20 +47,29 @@ async def call_async(call: Call, arguments: Arguments, function: Callable[..., A
     if call.hooks is not None:
         await call.hooks.stop_async("before", call.spec.name)
     if call.run is not None and call.run.halts > _HALTS_BEFORE_YIELDING:
-        await asyncio.sleep(0)  # It swallows being stopped, and the deadline may be waiting on the same loop.
-
-    def start() -> Any:
+        await next_turn()  # It swallows being stopped, and the deadline may be waiting on the same loop.
+    try:
         call.begin(arguments)
-        return function(*args, **kwargs)
-
-    return await _await_result(call, start)
+    except BaseException as error:  # The test's own when= may raise.
+        call.fail(error)
+        raise
+    return await _await_result(call, lambda: function(*args, **kwargs))
 
 
 async def _await_result(call: Call, start: Callable[[], Awaitable[Any]]) -> Any:
     try:
+        if call.hooks is not None:
+            await next_turn()  # An instant fake would never be in flight beside another call.
+        if call.fault is not None and call.fault.is_before_effect and not call.has_suffered:
+            await call.suffer_async()
+        call.cancel_at_next_suspension()
         awaitable = start()
         result = await awaitable
-        return _conclude(call, result) if result is awaitable else _receive(call, result)
+        if result is not awaitable and (follow := _follower_for(type(result))):
+            return follow(result, call)
+        if _strikes_the_reply(call):
+            await call.suffer_async()
+        return _conclude(call, result)
     except BaseException as error:
         call.fail(error)
         raise
@@ -64,14 +78,14 @@ async def _await_result(call: Call, start: Callable[[], Awaitable[Any]]) -> Any:
             await call.hooks.stop_async("after", call.spec.name)
 
 
-def _receive(call: Call, result: Any) -> Any:
-    follow = _follower_for(type(result))
-    return _conclude(call, result) if follow is None else follow(result, call)
+def _strikes_the_reply(call: Call) -> bool:
+    return call.fault is not None and call.fault.lose_reply and not call.is_to_be(ErrorClass.CUT_SHORT)
 
 
 def _conclude(call: Call, result: Any) -> Any:
-    if call.fault is not None and call.fault.lose_reply:
-        raise call.inject()
+    if call.is_to_be(ErrorClass.CUT_SHORT) and is_text(result):
+        call.fire()
+        result = result[: len(result) // 2]
     call.complete(result)
     return result
 
@@ -118,8 +132,15 @@ class _Pending(wrapt.BaseObjectProxy[Any]):
     def _self_start(self) -> Coroutine[Any, Any, Any]:
         if self._self_steps is None:
             awaitable = self.__wrapped__
-            self._self_steps = _await_result(self._self_call, lambda: awaitable)
+            self._self_steps = self._self_await(awaitable)
         return self._self_steps
+
+    async def _self_await(self, awaitable: Any) -> Any:
+        try:
+            return await _await_result(self._self_call, lambda: awaitable)
+        finally:
+            if inspect.iscoroutine(awaitable):
+                awaitable.close()  # A fault may have kept it from starting, and Python would warn of that.
 
     def __await__(self) -> Generator[Any, None, Any]:
         is_first = self._self_steps is None

@@ -8,7 +8,7 @@ from typing import Any
 from .._arguments import choice, several
 from .._context.sites import defining_site
 from .._errors import did_you_mean
-from .failures import ErrorSource, as_error_table
+from .failures import DEFAULT_ERRORS, ErrorClass, ErrorSource, as_error_table
 from .signatures import Binder, bind_loosely, make_binder, parameters_of
 
 
@@ -50,6 +50,10 @@ class ToolSpec:
             self.bind = make_binder(self.name, parameters, receiver)
             if not parameters or parameters[-1].kind is not inspect.Parameter.VAR_KEYWORD:
                 self.argument_names = names
+
+    def default_errors(self) -> list[ErrorClass]:
+        """Return what a sweep tries by default. A tool's own ``errors`` replace the classes that raise."""
+        return [*self.errors, ErrorClass.SLOW] if self.errors else list(DEFAULT_ERRORS)
 
     def joined_with(self, watched: "ToolSpec") -> "ToolSpec":
         """Return the spec of a registered tool that is also watched: what either says of it holds."""

@@ -1,5 +1,6 @@
 """Proxies that record a returned stream as it is read, and break it where a fault says."""
 
+import asyncio
 import functools
 import inspect
 from collections.abc import Callable
@@ -10,6 +11,9 @@ import wrapt
 
 from .._errors import Stopped
 from .call import Call
+from .failures import ErrorClass
+from .faults import Fault
+from .turns import next_turn
 
 _READS_THAT_STOP = 3  # Later reads are much like these, and would use up an exploration's budget.
 
@@ -19,16 +23,22 @@ class _Recorded(wrapt.BaseObjectProxy[Any]):
         super().__init__(source)
         self._self_call = call
         self._self_items = call.items = []
+        self._self_is_broken = False
 
     def _self_should_stop(self) -> bool:
         return self._self_call.hooks is not None and len(self._self_items) < _READS_THAT_STOP
 
-    def _self_is_due_to_break(self) -> bool:
-        fault = self._self_call.fault
-        return fault is not None and len(self._self_items) >= (fault.after_items or 0)
+    @property
+    def _self_fault(self) -> Fault:
+        assert self._self_call.fault is not None
+        return self._self_call.fault
 
-    def _self_loses_reply(self) -> bool:
-        return self._self_call.fault is not None and self._self_call.fault.lose_reply
+    def _self_is_fault_due(self) -> bool:
+        call = self._self_call
+        if call.fault is None or call.has_suffered:
+            return False
+        by_default = 1 if call.is_to_be(ErrorClass.CUT_SHORT) else 0
+        return len(self._self_items) >= (by_default if call.fault.after_items is None else call.fault.after_items)
 
     def _self_completing(self, name: str) -> Callable[..., Any]:
         """Return a closing method of the source that also completes the call."""
@@ -80,20 +90,16 @@ class Stream(_Recorded):
         return self._self_completing("__exit__")(*exc_info)
 
     def _self_read(self, advance: Callable[..., Any], *args: Any, may_break: bool = True) -> Any:
-        call, source = self._self_call, self.__wrapped__
+        call = self._self_call
         if not call.is_open:
-            if call.was_injected and may_break:
+            if self._self_is_broken and may_break:
                 raise StopIteration
             return advance(*args)
         if call.hooks and self._self_should_stop():
             call.hooks.stop("reading", call.spec.name)
         try:
-            if may_break and self._self_is_due_to_break():
-                for _ in source if self._self_loses_reply() else ():
-                    call.count_item()
-                getattr(source, "close", int)()
-                raise call.inject()
-            item = advance(*args)
+            is_due = may_break and self._self_is_fault_due()
+            item = self._self_suffer(lambda: advance(*args)) if is_due else advance(*args)
             call.add_item(item)
         except StopIteration:
             call.complete()
@@ -105,6 +111,31 @@ class Stream(_Recorded):
             if call.hooks and not call.is_open:
                 call.hooks.stop("after", call.spec.name)
         return item
+
+    def _self_suffer(self, advance: Callable[[], Any]) -> Any:
+        """Make the read at which the fault strikes."""
+        call, fault = self._self_call, self._self_fault
+        if fault.raises:
+            self._self_break_off()
+            raise call.inject()
+        if fault.error_class is ErrorClass.CUT_SHORT:
+            advance()  # If the stream ends here anyway, nothing is cut.
+            self._self_break_off()
+            call.fire()
+            raise StopIteration
+        if not fault.lose_reply:
+            call.suffer()
+        item = advance()
+        call.suffer()
+        return item
+
+    def _self_break_off(self) -> None:
+        source, self._self_is_broken = self.__wrapped__, True
+        if self._self_fault.lose_reply:
+            for _ in source:
+                self._self_call.count_item()
+        if hasattr(source, "close"):
+            source.close()
 
 
 class AsyncStream(_Recorded):
@@ -126,15 +157,16 @@ class AsyncStream(_Recorded):
     async def _self_read(self, advance: Callable[..., Any], *args: Any, may_break: bool = True) -> Any:
         call = self._self_call
         if not call.is_open:
-            if call.was_injected and may_break:
+            if self._self_is_broken and may_break:
                 raise StopAsyncIteration
             return await advance(*args)
         try:
             if call.hooks and self._self_should_stop():
                 await call.hooks.stop_async("reading", call.spec.name)
-            if may_break and self._self_is_due_to_break():
-                await self._self_break_off()
-            item = await advance(*args)
+            if call.hooks and not self._self_items:
+                await next_turn()  # An instant fake would never be in flight beside another call.
+            is_due = may_break and self._self_is_fault_due()
+            item = await (self._self_suffer(lambda: advance(*args)) if is_due else advance(*args))
             call.add_item(item)
         except StopAsyncIteration:
             call.complete()
@@ -147,12 +179,37 @@ class AsyncStream(_Recorded):
                 await call.hooks.stop_async("after", call.spec.name)
         return item
 
+    async def _self_suffer(self, advance: Callable[[], Any]) -> Any:
+        """Make the read at which the fault strikes."""
+        call, fault = self._self_call, self._self_fault
+        if fault.raises:
+            await self._self_break_off()
+            raise call.inject()
+        if fault.error_class is ErrorClass.CUT_SHORT:
+            await advance()  # If the stream ends here anyway, nothing is cut.
+            await self._self_break_off()
+            call.fire()
+            raise StopAsyncIteration
+        try:
+            if not fault.lose_reply:
+                await call.suffer_async()
+                return await advance()
+            call.cancel_at_next_suspension()
+            item = await advance()
+            await call.suffer_async()
+        except asyncio.CancelledError:
+            await self._self_close_source()  # It would have been inside the source, and have ended it.
+            raise
+        return item
+
     async def _self_break_off(self) -> None:
-        source = self.__wrapped__
-        if self._self_loses_reply():
-            async for _ in source:
+        if self._self_fault.lose_reply:
+            async for _ in self.__wrapped__:
                 self._self_call.count_item()
-        closing = (getattr(source, "aclose", None) or getattr(source, "close", int))()
-        if inspect.isawaitable(closing):
+        await self._self_close_source()
+
+    async def _self_close_source(self) -> None:
+        source, self._self_is_broken = self.__wrapped__, True
+        close = getattr(source, "aclose", None) or getattr(source, "close", None)
+        if close and inspect.isawaitable(closing := close()):
             await closing
-        raise self._self_call.inject()

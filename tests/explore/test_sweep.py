@@ -247,7 +247,7 @@ class OptionTests(SweepCase):
             (None, {}, InvalidAgentError, "function of no arguments"),
             (good, {"tools": ["refnud"]}, ToolNotFoundError, "Did you mean 'refund'"),
             (good, {"tools": []}, ValueError, "nothing to inject"),
-            (good, {"errors": ["slow"]}, ValueError, "Unknown error class"),
+            (good, {"errors": ["sluggish"]}, ValueError, "Unknown error class"),
             (good, {"errors": [GatewayDown()]}, TypeError, "not an instance"),
             (good, {"depth": 0}, ValueError, "at least 1"),
             (good, {"max_scenarios": 1}, ValueError, "Raise it"),

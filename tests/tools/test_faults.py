@@ -11,6 +11,8 @@ from harbortest import ErrorClass, HarborTestCase, Harness, SimulatedFailure, To
 from ..support import PATIENCE
 from . import attempt, outcomes, payloads, shop
 
+RAISING = [each for each in ErrorClass if each not in ("slow", "cancelled", "cut_short")]
+
 
 class GatewayError(Exception):
     status_code = 502
@@ -31,8 +33,8 @@ class FaultTests(HarborTestCase):
         self.watch(refund)
 
     def test_each_class_is_recognisable_standard_and_leaves_events_with_the_run_id(self):
-        standard = [ConnectionError, TimeoutError, RuntimeError, ToolInvalidArgsError]
-        for error_class, kind in zip(ErrorClass, standard, strict=True):
+        standard = [ConnectionError, TimeoutError, RuntimeError, ToolInvalidArgsError, RuntimeError, RuntimeError]
+        for error_class, kind in zip(RAISING, standard, strict=True):
             with self.subTest(error_class):
                 self.simulateFailure("refund", error_class.upper())
                 result = self.runOnce(self.refund, 1, check=False)
@@ -56,15 +58,29 @@ class FaultTests(HarborTestCase):
 
         errors = {"timeout": lambda: KeyError(1), "permanent": lambda: Refusal(400)}
         self.catalog.register(fail, errors=errors)
-        for error in (KeyError(2), Refusal(400), Refusal(502), Refusal(429)):
+        for error in (KeyError(2), Refusal(400), Refusal(502), Refusal(429), Refusal(401), Refusal(404)):
             self.runOnce(lambda error: call_tool("fail", error), error, check=False)
-        self.assertEqual(payloads(self.event_log, "tool.failed", "error_class"), ["timeout", "permanent", "5xx", None])
+        self.assertEqual(
+            payloads(self.event_log, "tool.failed", "error_class"),
+            ["timeout", "permanent", "5xx", "rate_limited", "unauthorized", None],
+        )
 
     def test_real_failures_are_classified_and_not_marked_as_simulated(self):
         for error in ConnectionResetError(), TimeoutError(), GatewayError(), KeyError():
             self.assertIs(attempt(self.refund, error), error)
         self.assertEqual(payloads(self.event_log, "tool.failed", "error_class"), ["transient", "timeout", "5xx", None])
         self.assertEqual(payloads(self.event_log, "tool.failed", "simulated"), [False] * 4)
+
+    def test_a_refusal_has_its_status_and_a_rate_limit_says_when_to_retry(self):
+        self.simulateFailure("refund", "unauthorized")
+        self.simulateFailure("refund", "rate_limited")
+        unauthorized, limited = attempt(self.refund, 1), attempt(self.refund, 1)
+        self.assertEqual((unauthorized.status_code, limited.status_code, limited.retry_after), (401, 429, 1))
+        self.assertEqual((dict(limited.headers), limited.headers.get("retry-after")), ({"Retry-After": "1"}, "1"))
+
+    def test_a_class_that_raises_nothing_cannot_be_given_an_error(self):
+        with self.assertRaisesRegex(ValueError, "Leave it out of errors="):
+            self.watch(self.refund, errors={"slow": KeyError})
 
     def test_a_lost_reply_has_its_effect(self):
         self.simulateFailure("refund", "timeout", lose_reply=True)
@@ -116,7 +132,10 @@ class FaultTests(HarborTestCase):
             (("refund",), {"skip": -1}, "at least 0"),
             (("refund",), {"error": "boom"}, "an exception, its class"),
             (("refund",), {"error": UnicodeDecodeError}, "Pass a function"),
-            (("refund",), {"lost_reply": True}, "Did you mean 'lose_reply'"),
+            (("refund",), {"lost_reply": True}, "simulate_?[fF]ailure.*'lost_reply'"),
+            (("refund", "slow"), {"error": OSError}, "Leave out error="),
+            (("refund", "rate_limited"), {"lose_reply": True}, "has no effect"),
+            (("refund", "unauthorized"), {"after_items": 1}, "has no effect"),
         ]:
             with self.subTest(message), self.assertRaisesRegex((TypeError, ValueError), message):
                 self.simulateFailure(*args, **options)
@@ -143,7 +162,7 @@ def expected_outcome(plans, key):
 
 
 KEYS = st.integers(0, 2)
-PLANS = st.builds(Plan, st.sampled_from(ErrorClass), st.none() | st.integers(-1, 3), KEYS, st.none() | KEYS)
+PLANS = st.builds(Plan, st.sampled_from(RAISING), st.none() | st.integers(-1, 3), KEYS, st.none() | KEYS)
 
 
 class ModelTests(HarborTestCase):
