@@ -189,6 +189,11 @@ class Harness(Assertions):
 
     def _with_stack(self, options: Mapping[str, Any]) -> dict[str, Any]:
         self._require_open()
+        if "redactor" in options:
+            raise TypeError(
+                "A test's runs share one redactor, so a run can't take redactor=. Pass it to the Harness: "
+                "in a HarborTestCase, override makeHarness to return Harness(redactor=...)."
+            )
         return {"bus": self.bus, "catalog": self.catalog, **options, "limits": options.get("limits") or self._limits}
 
     @override

@@ -26,7 +26,7 @@ Column: TypeAlias = tuple[object, object]
 _KEY = object()
 _ITEM = object()
 KEYS: Column = _KEY, _KEY
-_CONTAINERS = frozenset({dict, list, tuple, set, frozenset})
+CONTAINERS = frozenset({dict, list, tuple, set, frozenset})
 _SILENT = frozenset({bool, float, type(None)})
 _SILENT_WITH_NUMBERS = _SILENT | {int}
 _COMMON_KEYS = frozenset({_KEY, "role", "content", "text", "type"}).union(*KIT_EVENTS.values())  # Nobody's data.
@@ -96,7 +96,7 @@ class Contents:
             if kind in self._silent:
                 continue
             column = parent, key if is_dict else _ITEM
-            if kind in _CONTAINERS:
+            if kind in CONTAINERS:
                 if item and id(item) not in seen:
                     seen.add(id(item))
                     self._walk(event, item, (path, key), self._parents.setdefault(column, len(self._parents)), seen)

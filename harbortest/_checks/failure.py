@@ -1,7 +1,7 @@
 """What every check takes, and what it gives when it fails."""
 
 import inspect
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple, Protocol, TypeAlias, runtime_checkable
 
 from .._events.event import Event
@@ -29,6 +29,8 @@ class Failure(NamedTuple):
     text: str
     events: Sequence[Event]
     marks: Mapping[Event, str] = {}
+    reword: Callable[[str], str] = str
+    """Applied to all text that the failure's page shows, as it was to ``text``."""
 
 
 def all_events(log: object) -> list[Event]:

@@ -17,6 +17,7 @@ from .contents import Contents
 from .failure import Failure, all_events, labelled, plural
 from .leak_search import LeakSearch
 from .leaks import CONTENT, FORGED, PAYLOAD, RUN_ID, Leak, LeakOptions
+from .unreadable import check_readable
 
 _MOST_IN_DETAIL = 3
 _MOST_LISTED = 1000
@@ -41,7 +42,7 @@ def check_no_leaks(log: object, **options: Unpack[LeakOptions]) -> Failure | Non
         advice = "Narrow it" if search.callers else "Run the agent with runOnce or inside actingAs, and check that log"
         return Failure(f"the leak check had nothing to look at: {why}. {advice}.\n\n{timeline(events)}", events)
     leaks = search.leaks()
-    return describe_leaks(leaks, events) if leaks else None
+    return describe_leaks(leaks, events) if leaks else check_readable(events, options.get("ignore", ()))
 
 
 def describe_leaks(
@@ -65,7 +66,9 @@ def describe_leaks(
         lines += [f"  ... and {len(rest) - _MOST_LISTED:,} more, which find_leaks returns"] * (len(rest) > _MOST_LISTED)
         parts.append("\n".join(["Also:", *lines]))
     marks = {leak.event: "leak" for leak in leaks}
-    return Failure(reword("\n\n".join(parts)) + "\n\n" + timeline(events, marks, letters, reword), events, marks)
+    return Failure(
+        reword("\n\n".join(parts)) + "\n\n" + timeline(events, marks, letters, reword), events, marks, reword
+    )
 
 
 class CanaryNames:

@@ -79,6 +79,8 @@ class RunState(Haltable):
     """All that the kit knows of one run. Users see only its ``handle``, a :class:`Run`."""
 
     handle: Any = None
+    given: tuple[Any, Any] = (None, None)
+    """Its input, and a snapshot of that from before the run."""
     output: Any = None
     error: BaseException | None = None
     lent: tuple[Any, ...] = ()

@@ -41,3 +41,27 @@ def read_request(request: Any) -> dict[str, Any]:
         "headers": dict(request.headers),
         "body": _body(held) or held.get("_post") or None,
     }
+
+
+def status_of(output: object) -> int | None:
+    """Return the HTTP status of any library's response, or ``None`` for any other object."""
+    for base in type(output).__mro__:
+        if name := _STATUS_ATTRIBUTES.get(f"{str(base.__module__).partition('.')[0]}.{base.__name__}"):
+            return int(getattr(output, name))
+    return None
+
+
+_STATUS_ATTRIBUTES = {
+    "aiohttp.ClientResponse": "status",
+    "aiohttp.StreamResponse": "status",
+    "django.HttpResponseBase": "status_code",
+    "http.HTTPResponse": "status",
+    "httpx.Response": "status_code",
+    "httpx2.Response": "status_code",
+    "requests.Response": "status_code",
+    "starlette.Response": "status_code",
+    "urllib.addinfourl": "status",
+    "urllib3.BaseHTTPResponse": "status",
+    "urllib3.HTTPResponse": "status",
+    "werkzeug.Response": "status_code",
+}

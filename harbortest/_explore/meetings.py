@@ -15,6 +15,7 @@ from .._checks.failure import Failure
 from .._checks.leak_report import CanaryNames, describe_leaks
 from .._checks.leak_search import LeakSearch
 from .._checks.leaks import Leak, LeakOptions
+from .._checks.unreadable import check_readable
 from .._context.hooks import Hooks
 from .._context.run import RunState
 from .._context.spawning import SelfTagging
@@ -133,9 +134,10 @@ class Meeting(Scenario):
         search = LeakSearch(events, **self._subject.leak_options)
         leaks = search.leaks()
         self._subject.has_shown_canary |= search.has_seen_canary
+        failure = None
         if leaks or hang is not None or any(run.error is not None for run in self._runs):
-            return self._describe(leaks, hang, events)
-        return None
+            failure = self._describe(leaks, hang, events)
+        return failure or check_readable(events, self._subject.leak_options.get("ignore", ()))
 
     def _describe(self, leaks: list[Leak], hang: str | None, events: list[Event]) -> Failure | None:
         """Return the failure, unless there are only errors that are to be expected."""

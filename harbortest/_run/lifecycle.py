@@ -22,6 +22,7 @@ from .._identity import DEFAULT_IDENTITY, IdentityLike, as_identity
 from .._tools.catalog import ToolCatalog
 from .._tools.streams import AsyncStream, Stream
 from .handle import Run
+from .outputs import drain_output, record_input, record_outcome
 from .stillness import is_runnable
 from .worker import need_a_loop
 
@@ -103,7 +104,7 @@ def begin(run: RunState, input: object, site: Site | None) -> Origin:
         run.scope.is_used = True
         if run.scope is not run.scope.test:
             run.scope.runs.append(run)
-    _publish(run, "run.started", {"input": snapshot(input)})
+    _publish(run, "run.started", {"input": record_input(run, input)})
     return origin
 
 
@@ -111,14 +112,9 @@ def finish(run: RunState, error: BaseException | None) -> None:
     """Record a run's outcome, unless it has one. What the kit stopped it for comes before ``error``."""
     if run.is_finished:
         return
-    try:
-        output, data = run.output, {}
-        if error is None or output is not None:
-            data["output"] = snapshot(output, run)
-        if error is not None:
-            data["error"] = snapshot(error, run)
-    except Stopped:
-        pass
+    data: dict[str, Any] = {}
+    with suppress(Stopped):
+        data = record_outcome(run, error)
     if run.fatal is not None:
         error, data = run.fatal, {"error": snapshot(run.fatal)}
         leave_jobs_behind(run)
@@ -176,6 +172,7 @@ async def perform(run: RunState, agent: Callable[[Any], Any], input: object) -> 
         if type(output) not in _PLAIN:
             output = await _settle(run, output)
         run.output = output
+        await drain_output(run, lambda: _enter_loop(run))
     except BaseException as error:
         finish(run, error)
     else:
@@ -186,6 +183,11 @@ async def perform(run: RunState, agent: Callable[[Any], Any], input: object) -> 
 
 
 _PLAIN = frozenset({str, dict, list, int, type(None)})
+
+
+async def _enter_loop(run: RunState) -> None:
+    await need_a_loop()
+    run.task = asyncio.current_task()
 
 
 async def _settle(run: RunState, output: Any) -> Any:

@@ -27,6 +27,7 @@ from .clock import Clock, clocks
 from .deadline import Deadline, whereabouts
 from .handle import Run
 from .lifecycle import abandon, as_agent, begin, check_part, finish, new_run, perform
+from .outputs import drain_output_here
 from .worker import Worker, drive, framework_escorts, put_down
 
 _NOTE = "harbortest: the run's events"
@@ -218,6 +219,7 @@ def acting(run: RunState) -> Iterator[Run]:
             yield run.handle
         finally:
             run.output = run.handle.output
+        drain_output_here(run)
     except Stopped as stopped:
         finish(run, stopped)
         if run.fatal is None:

@@ -1,0 +1,59 @@
+"""Finds what a leak check could not read, since that is never clean."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from .._arguments import several
+from .._events.event import Event
+from .._events.marks import Unread
+from .._events.patterns import PatternLike, as_pattern
+from .._events.text import printable
+from .._events.timeline import timeline
+from .contents import CONTAINERS, Path, format_path, steps_of
+from .failure import Failure, labelled
+
+_MOST_SHOWN = 3
+
+
+class UnreadablePart(NamedTuple):
+    """An object in an event whose data is unknown."""
+
+    event: Event
+    path: str
+    type: str
+    remedy: str
+
+
+def unreadable_parts(
+    events: Iterable[Event], ignore: Iterable[PatternLike] | PatternLike = ()
+) -> Iterator[UnreadablePart]:
+    """Yield the unread parts of runs' outputs, and the objects anywhere that the kit failed to read."""
+    ignored = [as_pattern(pattern) for pattern in several(ignore)]
+    for event in events:
+        for path, unread in _unread_in(event._data, None, set()):
+            steps = steps_of(path)
+            is_output = event._type in ("run.completed", "run.failed") and steps[0] in ("output", "changed_input")
+            if (is_output or unread.is_kits_fault) and not any(pattern.matches(event) for pattern in ignored):
+                yield UnreadablePart(event, format_path(steps, event.payload), unread.strip("<>"), unread.remedy)
+
+
+def check_readable(events: Sequence[Event], ignore: Iterable[PatternLike] | PatternLike = ()) -> Failure | None:
+    """Fail if a leak could hide in a part of ``events`` that was not read."""
+    parts = [part for _, part in zip(range(_MOST_SHOWN), unreadable_parts(events, ignore), strict=False)]
+    if not parts:
+        return None
+    paragraphs = [f"the leak check could not read a {printable(parts[0].type)}, so a leak in it would go unseen"]
+    for event, path, kind, remedy in parts:
+        place = printable(f"{event.type} #{event.sequence}, {path} (a {kind})")
+        paragraphs.append(labelled([("found in", place), ("remedy", printable(remedy))]))
+    marks = {part.event: "not read" for part in parts}
+    return Failure("\n\n".join([*paragraphs, timeline(events, marks)]), events, marks)
+
+
+def _unread_in(container: Any, path: Path, seen: set[int]) -> Iterator[tuple[Path, Unread]]:
+    for key, item in container.items() if type(container) is dict else enumerate(container):
+        if type(item) is Unread:
+            yield (path, key), item
+        elif type(item) in CONTAINERS and id(item) not in seen:
+            seen.add(id(item))
+            yield from _unread_in(item, (path, key), seen)
