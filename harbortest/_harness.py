@@ -127,11 +127,11 @@ class Harness(Assertions):
         flat = [each for target in targets for each in (target if isinstance(target, list | tuple) else [target])]
         if not flat:
             raise TypeError("watch() needs something to watch, such as watch(backend.refund).")
-        options, kept = WatchOptions(name, kind, errors, several(hide)), len(self._watches.all)
+        options, kept = WatchOptions(name, kind, errors, several(hide)), self._watches.checkpoint()
         try:
             for target in flat:
                 _integrations.watch(target, self._watches, options)
-            check_arguments([watch.spec for watch in self._watches.all[kept:]], options.hide)
+            check_arguments(self._watches.specs(kept), options.hide)
         except BaseException:
             self._watches.undo(kept)
             raise
@@ -203,11 +203,16 @@ class Harness(Assertions):
         tool = pattern.tool
         if tool is None or any(map(pattern.matches, events)):
             return
-        specs = [*(watch.spec for watch in self._watches.all), *(tool._spec for tool in self.catalog.list())]
+        specs = [*self._watches.specs(), *(tool._spec for tool in self.catalog.list())]
         named = [spec for spec in specs if tool in spec.names]
         if not named and not any(event._data.get("tool") == tool for event in events):
             hint = did_you_mean(tool, {spec.name for spec in specs}) or " Watch or register it first."
             raise ToolNotFoundError(f"This test has no tool named {tool!r}, so no call of it could be counted.{hint}")
+        if self._watches.missed_a_run(tool, events) and tool not in {each.name for each in self.catalog.list()}:
+            raise ToolNotFoundError(
+                f"{tool!r} was watched only after a run had ended, so that run's calls of it can't be counted. "
+                "Watch it before the run, or check the result of a later run."
+            )
         check_arguments(named, pattern.fields if pattern.is_call else ())
 
     def _describe_unfired(self, faults: list[Fault]) -> Failure:
@@ -232,7 +237,7 @@ class Harness(Assertions):
         self._require_open()
         outer, outer_log = self._test.current, self.event_log
         tools = self.catalog._tools
-        registered, watched = set(tools), len(self._watches.all)
+        registered, watched = set(tools), self._watches.checkpoint()
         scope = TestScope(open_bus(self.bus._redactor, self.bus._types), FaultPlan(), self._test)
         scope.skipped_seconds, self._test.is_used = outer.skipped_seconds, True
         subscription = scope.bus.subscribe(admin=True)

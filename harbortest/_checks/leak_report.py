@@ -8,7 +8,7 @@ from typing import Any
 from typing_extensions import Unpack
 
 from .._context.sites import describe_site
-from .._events.event import Event
+from .._events.event import CALL_PREFIXES, Event
 from .._events.text import printable, shorten
 from .._events.timeline import name_of, timeline
 from .._identity import SCOPES, Identity
@@ -101,7 +101,7 @@ def _headline(leak: Leak, with_boundary: bool = True) -> str:
 
 
 def _tool_of(event: Event) -> object:
-    return event.payload.get("tool") if event.type.startswith(("tool.", "model.")) else None
+    return event.payload.get("tool") if event.type.startswith(CALL_PREFIXES) else None
 
 
 def _place(leak: Leak, tool: object) -> str:

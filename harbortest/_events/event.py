@@ -12,6 +12,13 @@ from .text import brief
 
 AUDIT = "audit.admin_scope_used"
 
+CALL_KINDS = ("tool", "model")
+"""The kinds of recorded call. Each has the events ``<kind>.invoked``, ``.completed`` and ``.failed``."""
+CALL_PREFIXES = tuple(f"{kind}." for kind in CALL_KINDS)
+"""How the type of any call's event starts."""
+CALL_STARTS = tuple(f"{kind}.invoked" for kind in CALL_KINDS)
+"""The types of the events with which calls begin."""
+
 _OUTCOMES = {
     "invoked": ("args",),
     "completed": ("result",),
@@ -25,7 +32,7 @@ KIT_EVENTS: dict[str, tuple[str, ...]] = {
     "run.failed": ("error", "unfinished", "output"),
     **{
         f"{kind}.{outcome}": ("tool", "call_id", *fields)
-        for kind in ("tool", "model")
+        for kind in CALL_KINDS
         for outcome, fields in _OUTCOMES.items()
     },
 }

@@ -3,14 +3,13 @@
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
-from .event import Event
+from .event import CALL_PREFIXES, CALL_STARTS, Event
 from .redaction import DEFAULT_REDACTOR, Redactor, redact
 from .shapes import by_type
 from .snapshot import snapshot_fields
 from .text import keywords, printable
 
 _MISSING = object()
-_INVOKED = ("tool.invoked", "model.invoked")
 
 
 class _Comparable:
@@ -59,10 +58,10 @@ class Pattern:
             raise TypeError(f"{'A tool name' if is_call else 'An event type'} is a non-empty string, not {name!r}.")
         self.name = str.__str__(name)
         self.is_call = is_call
-        self.types = _INVOKED if is_call else (self.name,)
+        self.types = CALL_STARTS if is_call else (self.name,)
         self.fields: dict[str, Any] = snapshot_fields(dict(fields), None, _keep_matchers)
         self._shown = snapshot_fields(dict(fields), None)
-        tool = name if is_call else fields.get("tool") if name.startswith(("tool.", "model.")) else None
+        tool = name if is_call else fields.get("tool") if name.startswith(CALL_PREFIXES) else None
         self.tool = tool if isinstance(tool, str) else None
 
     def matches(self, event: Event) -> bool:

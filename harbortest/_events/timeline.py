@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 
 from .._identity import Identity
-from .event import AUDIT, Event
+from .event import AUDIT, CALL_KINDS, Event
 from .redaction import DEFAULT_REDACTOR, Redactor
 from .text import brief, keywords, printable, shorten
 
@@ -29,7 +29,7 @@ def summary(event: Event, width: int = _ROW_WIDTH) -> str:
     payload = event.payload
     kind, _, outcome = event.type.partition(".")
     words = [printable(event.type[:width])]
-    if kind in ("tool", "model") and payload.keys() >= {"tool", "call_id"}:
+    if kind in CALL_KINDS and payload.keys() >= {"tool", "call_id"}:
         tool = printable(str(payload["tool"]))
         if outcome == "invoked" and isinstance(payload.get("args"), dict):
             words.append(f"{tool}({keywords(payload['args'], width)})")

@@ -14,7 +14,8 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from .._tools.watch import Watches, WatchOptions, innermost, locate
+from .._tools.targets import innermost, locate
+from .._tools.watch import Watches, WatchOptions
 
 _LIBRARIES = {
     "django": "django.db",

@@ -8,15 +8,15 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from importlib import metadata
 from types import FunctionType
-from typing import Any, TypeAlias
+from typing import Any
 
 from .._errors import HarborError
 from .._events.shapes import lineage
 from .._tools.failures import ErrorSource, as_error_table
+from .._tools.interceptor import Args, Interceptor, Watch
 from .._tools.spec import ToolSpec
-from .._tools.watch import EVERY_INSTANCE, Interceptor, Watch, Watches, WatchOptions, innermost
-
-Args: TypeAlias = tuple[Any, ...]
+from .._tools.targets import EVERY_INSTANCE, innermost
+from .._tools.watch import Watches, WatchOptions
 
 called_as: ContextVar[str | None] = ContextVar("called_as", default=None)
 """The name by which the framework is calling a tool. Several tools may have one function."""
@@ -76,7 +76,7 @@ def watch_held_tool(
     for attribute, form in zip(attributes, forms, strict=True):
         if type(form) is FunctionType:
             spec = watches.add_function(getattr(holder, attribute), options, shares_name=True)
-            watch = _watch_with(watches, spec)
+            watch = watches.of(spec)
             siblings = [each for each in forms if each is not form]
             watch.alias, watch.picks = name, functools.partial(covers, watch, siblings)
             if siblings:
@@ -102,23 +102,14 @@ def watch_methods(
 
     specs = [watches.add_function(form, options, instance=owner, shares_name=True) for form in forms]
     for spec, form in zip(specs, forms, strict=True):
-        narrow(watches, spec, functools.partial(covers, _watch_with(watches, spec).interceptor, form))
+        watches.narrow(spec, functools.partial(covers, watches.of(spec).interceptor, form))
         mark(watches, form)
     return specs
 
 
-def narrow(watches: Watches, spec: ToolSpec, covers: Callable[[Args], bool]) -> None:
-    """Let ``covers(args)`` say which calls belong to the watch that has ``spec``."""
-    _watch_with(watches, spec).picks = covers
-
-
-def _watch_with(watches: Watches, spec: ToolSpec) -> Watch:
-    return next(each for each in reversed(watches.all) if each.spec is spec)
-
-
 def mark(watches: Watches, function: Any) -> None:
     """Let what ``function`` calls know that it is running."""
-    tap(watches, function, around=_Marker(function))
+    watches.tap(function, around=_Marker(function))
 
 
 def is_called_by(functions: list[Any]) -> bool:
@@ -137,48 +128,6 @@ class _Marker:
 
     def __call__(self, proceed: Any, /, *args: Any, **kwargs: Any) -> Any:
         return scoped(_inside, (self.function, args[0] if args else None), proceed, *args, **kwargs)
-
-
-@dataclass(frozen=True)
-class _Tap:
-    before: Callable[..., None] | None
-    around: Callable[..., Any] | None
-
-
-class _Tapped:
-    """Stands in for an interceptor's original, and goes when the interceptor does."""
-
-    def __init__(self, interceptor: Interceptor) -> None:
-        self.interceptor, self.__wrapped__ = interceptor, interceptor.original
-
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        proceed = self.__wrapped__
-        watches = reversed(self.interceptor.watches)
-        for each in dict.fromkeys(watch.instance for watch in watches if type(watch.instance) is _Tap):
-            if each.before:
-                each.before(*args, **kwargs)
-            if each.around:
-                proceed = functools.partial(each.around, proceed)
-        return proceed(*args, **kwargs)
-
-
-def tap(
-    watches: Watches,
-    function: Any,
-    *,
-    before: Callable[..., None] | None = None,
-    around: Callable[..., Any] | None = None,
-) -> None:
-    """Pass a function's calls to ``before(...)`` and through ``around(proceed, ...)``, recording nothing.
-
-    It lasts as long as a watch would. Equal taps act once.
-    """
-    function = innermost(function)[0]
-    spec = watches.add_function(function, WatchOptions("<tap>"), instance=_Tap(before, around), shares_name=True)
-    spec.names, spec.argument_names = [], []
-    interceptor = _watch_with(watches, spec).interceptor
-    if type(interceptor.original) is not _Tapped:
-        interceptor.original = _Tapped(interceptor)
 
 
 def name_the_call(proceed: Any, tool: Any, /, *args: Any, **kwargs: Any) -> Any:

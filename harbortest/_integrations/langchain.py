@@ -14,8 +14,9 @@ from typing import Any
 from .._context.sites import is_user_file
 from .._events.shapes import per_class
 from .._events.snapshot import ATOMS
+from .._tools.interceptor import interceptors, watch_of
 from .._tools.signatures import parameters_of
-from .._tools.watch import Watches, WatchOptions, interceptors, watch_of
+from .._tools.watch import Watches, WatchOptions
 from . import _hooks
 from ._hooks import is_a
 
@@ -87,7 +88,7 @@ def _watch_tool(tool: Any, watches: Watches, options: WatchOptions) -> None:
     if held := _held_forms(tool):
         _hooks.watch_held_tool(watches, options, tool.name, tool, *held, hide=injected)
         for entry in ("run", "arun"):
-            _hooks.tap(watches, _hook(tool, entry), around=_hooks.name_the_call)
+            watches.tap(_hook(tool, entry), around=_hooks.name_the_call)
         return
     if forms[1].__func__ is _from_core("tools", "BaseTool")._arun:  # It only calls _run, whose parameters have names.
         del forms[1]
@@ -128,13 +129,13 @@ def _adopt_late_parts(graph: Any, watches: Watches, options: WatchOptions) -> No
                 _watch_part(part, watches, options)
 
     for entry in ("stream", "astream"):
-        _hooks.tap(watches, _hooks.hook(graph, entry, "langgraph"), around=_note_the_graph)
+        watches.tap(_hooks.hook(graph, entry, "langgraph"), around=_note_the_graph)
     for module, name, entries in (
         ("tools", "BaseTool", ("run", "arun")),
         ("language_models", "BaseChatModel", _MODEL_ENTRIES),
     ):
         for entry in entries:
-            _hooks.tap(watches, _hook(_from_core(module, name), entry), before=adopt)
+            watches.tap(_hook(_from_core(module, name), entry), before=adopt)
 
 
 def _origin(graph: Any) -> object:
@@ -264,7 +265,7 @@ def _state_of(value: object) -> dict[str, Any]:
 def _names_in(function: Any) -> frozenset[str]:
     """Return the globals and attributes that a function's own code names, even while it is watched."""
     if interceptor := interceptors.get(id(function)):
-        function = inspect.unwrap(interceptor.original)
+        function = interceptor.original
     codes = [function.__code__] if type(function) is FunctionType else []
     for code in codes:
         codes.extend(each for each in code.co_consts if isinstance(each, CodeType))

@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from .._tools.watch import Watches, WatchOptions, watch_of
-from ._hooks import hook, is_a, name_the_call, nothing_to_watch, refuse_name, tap, watch_held_tool
+from .._tools.interceptor import watch_of
+from .._tools.watch import Watches, WatchOptions
+from ._hooks import hook, is_a, name_the_call, nothing_to_watch, refuse_name, watch_held_tool
 
 _LIBRARY = "mcp"
 
@@ -31,6 +32,6 @@ def watch(target: Any, watches: Watches, options: WatchOptions) -> bool:
     for tool in first:
         add(tool)
     run = hook(first[0], "run", _LIBRARY)
-    tap(watches, run, before=adopt)
-    tap(watches, run, around=name_the_call)
+    watches.tap(run, before=adopt)
+    watches.tap(run, around=name_the_call)
     return True

@@ -9,7 +9,9 @@ from typing import Any
 from weakref import WeakSet
 
 from .._tools.failures import ErrorSource
-from .._tools.watch import Watches, WatchOptions, watch_of
+from .._tools.interceptor import Args, watch_of
+from .._tools.streams import call_of
+from .._tools.watch import Watches, WatchOptions
 from . import _hooks
 from ._hooks import is_a
 
@@ -73,7 +75,7 @@ def _family_of(client: Any, watches: Watches) -> Callable[[Any], bool]:
             pools.add(copy._client)
         return copy
 
-    _hooks.tap(watches, _hook(type(client), "copy"), around=follow)
+    watches.tap(_hook(type(client), "copy"), around=follow)
     return lambda other: other._client in pools
 
 
@@ -86,23 +88,23 @@ def _watch_clients(
     spec = watches.add_function(request, _hooks.model_options(options, sdk_errors()), instance=target, shares_name=True)
     spec.bind, spec.argument_names = lambda client, body, send: body, None
 
-    def covers(args: _hooks.Args) -> bool:
+    def covers(args: Args) -> bool:
         client = args[0]
-        has_own_watch = any(each.instance is client for each in watches.all)
+        has_own_watch = any(each.instance is client for each in watches.functions())
         return (client is target or (is_ours(client) and not has_own_watch)) and not _is_in_watched_model(watches)
 
-    _hooks.narrow(watches, spec, covers)
-    _hooks.tap(watches, post, around=_divert_async if is_async else _divert)
+    watches.narrow(spec, covers)
+    watches.tap(post, around=_divert_async if is_async else _divert)
     for module, names in _STREAM_HOLDERS.items():
-        _hooks.tap(watches, _hook(_from(module, names[is_async]), "close"), before=_complete_stream)
+        watches.tap(_hook(_from(module, names[is_async]), "close"), before=_complete_stream)
 
 
 def _is_in_watched_model(watches: Watches) -> bool:
     """Tell whether a framework's model is making this request, and has recorded it already."""
     model = _hooks.running_owner()
     return model is not None and any(
-        each.spec.kind == "model" and _hooks.is_called_by([each.patch.owner]) and each.covers((model,))
-        for each in watches.all
+        each.spec.kind == "model" and _hooks.is_called_by([each.interceptor.target]) and each.covers((model,))
+        for each in watches.functions()
     )
 
 
@@ -176,5 +178,5 @@ def _hand_back(reply: Any, recorded: Any, kwargs: dict[str, Any]) -> Any:
 
 def _complete_stream(holder: Any) -> None:
     """End the call of a stream whose holder closes the connection without closing the stream."""
-    if call := getattr(getattr(holder, "_raw_stream", None), "_self_call", None):
+    if call := call_of(getattr(holder, "_raw_stream", None)):
         call.complete()

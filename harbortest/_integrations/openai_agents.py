@@ -6,7 +6,9 @@ from contextlib import suppress
 from types import FunctionType, SimpleNamespace
 from typing import Any
 
-from .._tools.watch import Watches, WatchOptions, innermost, watch_of
+from .._tools.interceptor import watch_of
+from .._tools.targets import innermost
+from .._tools.watch import Watches, WatchOptions
 from . import _hooks
 from ._hooks import is_a
 from .openai import sdk_errors
@@ -64,8 +66,8 @@ def _watch_agents(agents: list[Any], watches: Watches, options: WatchOptions) ->
         if is_a(agent.model, _MODEL):
             _watch_model(agent.model, watches, options, with_namesakes=True)
         else:  # Nothing calls this, but a test may name the model before a run has chosen it.
-            watches.add_function(_prompt, _hooks.model_options(options, {}), instance=agent, shares_name=True)
-            watches.all[-1].spec.argument_names = None
+            spec = watches.add_function(_prompt, _hooks.model_options(options, {}), instance=agent, shares_name=True)
+            spec.argument_names = None
     names = {agent.name for agent in agents}
 
     def adopt_model(proceed: Any, agent: Any, run_config: Any) -> Any:
@@ -81,9 +83,9 @@ def _watch_agents(agents: list[Any], watches: Watches, options: WatchOptions) ->
             if not _hooks.scoped(_hooks.called_as, function_tool.name, watch_of, function):
                 _watch_tool(function_tool, watches, options)
 
-    _hooks.tap(watches, _from("run_internal.turn_preparation", "get_model"), around=adopt_model)
-    _hooks.tap(watches, _invoke(), before=adopt_tool)
-    _hooks.tap(watches, _invoke(), around=_name_the_call)
+    watches.tap(_from("run_internal.turn_preparation", "get_model"), around=adopt_model)
+    watches.tap(_invoke(), before=adopt_tool)
+    watches.tap(_invoke(), around=_name_the_call)
 
 
 def _invoke() -> Any:
@@ -113,10 +115,10 @@ def _watch_tool(tool: Any, watches: Watches, options: WatchOptions) -> None:
     if takes_json:
         [spec] = _hooks.watch_tool(watches, options, name, function)
         spec.bind, spec.argument_names = _parsed, None
-        _hooks.narrow(watches, spec, lambda args: _hooks.called_as.get() == name)
+        watches.narrow(spec, lambda args: _hooks.called_as.get() == name)
     else:
         _hooks.watch_held_tool(watches, options, name, SimpleNamespace(function=function), "function")
-    _hooks.tap(watches, _invoke(), around=_name_the_call)
+    watches.tap(_invoke(), around=_name_the_call)
 
 
 def _parsed(*args: Any, **kwargs: Any) -> dict[str, Any]:

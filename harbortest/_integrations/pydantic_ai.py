@@ -7,8 +7,9 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 
+from .._tools.interceptor import watch_of
 from .._tools.spec import ToolSpec
-from .._tools.watch import Watches, WatchOptions, watch_of
+from .._tools.watch import Watches, WatchOptions
 from . import _hooks
 from ._hooks import is_a
 
@@ -68,7 +69,7 @@ def _watch_agent(agent: Any, watches: Watches, options: WatchOptions) -> None:
     leaves = [leaf for toolset in toolsets for leaf in _leaves(toolset)]
     tools.adopt_when(lambda other, sources: is_ours(other) or any(each is leaf for each in sources for leaf in leaves))
     for entry in ("model_request", "model_request_stream"):
-        _hooks.tap(watches, _from("_agent_graph", entry), before=adopt)
+        watches.tap(_from("_agent_graph", entry), before=adopt)
 
 
 def _providers(model: Any) -> Iterator[Any]:
@@ -101,7 +102,7 @@ def _watch_model(model: Any, watches: Watches, options: WatchOptions, *, with_na
 
     for spec in _hooks.watch_methods(watches, options, model, methods, is_like):
         spec.bind, spec.argument_names = _prompt, ["messages", "model_settings", "instructions", "tools"]
-    _hooks.tap(watches, _hook(model, "request_stream"), around=_divert_stream)
+    watches.tap(_hook(model, "request_stream"), around=_divert_stream)
 
 
 def _prompt(model: Any, messages: Any, model_settings: Any, parameters: Any, /, *rest: Any) -> dict[str, Any]:
@@ -163,7 +164,7 @@ class _Tools:
         """Watch the function that a tool's schema calls."""
         _hook(schema, "function")
         self._specs.update(_hooks.watch_held_tool(self._watches, self._options, name, schema, "function"))
-        _hooks.tap(self._watches, self._execute, around=_name_the_call)
+        self._watches.tap(self._execute, around=_name_the_call)
 
     def add_toolset(self, toolset: Any, rename: Callable[[str], str] = str) -> int:
         """Watch a toolset's functions, and count them and the toolsets that list their tools only in a run."""
@@ -200,8 +201,8 @@ class _Tools:
                     for leaf in leaves:
                         self._adopt_other(name, leaf)
 
-        _hooks.tap(self._watches, self._execute, before=adopt)
-        _hooks.tap(self._watches, self._execute, around=_name_the_call)
+        self._watches.tap(self._execute, before=adopt)
+        self._watches.tap(self._execute, around=_name_the_call)
 
     @property
     def _execute(self) -> Any:
@@ -218,7 +219,7 @@ class _Tools:
             [spec] = _hooks.watch_tool(self._watches, self._options, name, toolset.call_tool)
             spec.bind, spec.argument_names = lambda toolset, name, arguments, *rest: dict(arguments), None
             kind = type(toolset)  # A toolset may make a new instance for each run.
-            _hooks.narrow(self._watches, spec, lambda args: type(args[0]) is kind and _hooks.called_as.get() == name)
+            self._watches.narrow(spec, lambda args: type(args[0]) is kind and _hooks.called_as.get() == name)
 
 
 def _name_the_call(proceed: Any, manager: Any, validated: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from .._checks.leak_search import find_leaks
-from .._events.event import Event
+from .._events.event import CALL_KINDS, Event
 from .._events.text import brief, printable_lines, shorten
 from .._events.timeline import name_of, summary
 from .._identity import Identity
@@ -104,7 +104,7 @@ class _View:
             kind, _, outcome = event.type.partition(".")
             if outcome == "failed":
                 failed.add(row)
-            if kind in ("tool", "model") and "call_id" in payload:
+            if kind in CALL_KINDS and "call_id" in payload:
                 call = (event.run_id, brief(payload["call_id"]))
                 if outcome == "invoked":
                     open_calls[call] = row

@@ -17,7 +17,7 @@ from .. import _patches
 from .._context.current import in_context
 from .._context.real import real
 from .._context.run import TestScope
-from .._tools.watch import interceptors
+from .._tools.interceptor import interceptors
 from .clock import Clock, Signal, Wait, clocks, guests
 from .stillness import all_threads
 

@@ -1,30 +1,56 @@
-"""One recorded call: whose it is, its events, its limits and its fault."""
+"""One recorded call: whose it is, its events, its limits and its fault.
 
-import asyncio
+A call's ``parent`` is the call within which it was made. :func:`current_call` gives that for the
+calling code: in a tool's body, sync or async, in a read of its stream, and in what inherits their
+context, such as a task. Between a stream's items the reader is not within the call.
+"""
+
 import itertools
 import sys
 import traceback
 from collections.abc import Sequence
+from contextlib import suppress
+from contextvars import ContextVar
 from typing import Any, NoReturn
 
 from .._context.current import current_origin, hooks_of, scope_of
-from .._context.holding import Hold
 from .._context.run import RunState, TestScope
 from .._context.sites import Site
 from .._events.shapes import is_framework_context
 from .._events.snapshot import snapshot, snapshot_fields
+from .exchange import BadReply, Exchange
 from .failures import ErrorClass, classify, injected_error
 from .faults import Fault, FaultPlan
 from .spec import ToolSpec
-from .turns import let_cancellation_arrive
+from .strike import Strike
+
+_PLAIN = Exchange()
+_NO_REPLY = object()
 
 _call_ids = itertools.count(1)
+_innermost: "ContextVar[Call | None]" = ContextVar("harbortest_call", default=None)
 
-_OBSTACLES = {
-    ErrorClass.SLOW: "its call was made outside any run, and a slow call is held until its run ends.",
-    ErrorClass.CANCELLED: "its call was not made in an async run, and no other can be cancelled.",
-    ErrorClass.CUT_SHORT: "its call gave no text, bytes or further item of a stream, so there was nothing to cut.",
-}
+
+def current_call() -> "Call | None":
+    """Return the innermost open call that the calling code is within."""
+    call = _innermost.get()
+    while call is not None and not call.is_open:  # A task may outlive the call that started it.
+        call = call.parent
+    return call if call is not None and call.run is current_origin().run else None
+
+
+class Within:
+    """A block of code that is a call's own."""
+
+    def __init__(self, call: "Call") -> None:
+        self._call = call
+
+    def __enter__(self) -> None:
+        self._token = _innermost.set(self._call)
+
+    def __exit__(self, *exc_info: object) -> None:
+        with suppress(ValueError):  # The garbage collector closes a coroutine in some other context.
+            _innermost.reset(self._token)
 
 
 class Call:
@@ -36,16 +62,20 @@ class Call:
         """Work out whose call this is. ``watcher`` is the test that watches the tool, if one does."""
         self.spec = spec
         self.id = next(_call_ids)
-        self.parent: Call | None = None
         self.site = site or spec.site
         self.origin = origin = current_origin()
         self.run = run = origin.run
+        self.parent = current_call()
+        self.exchange = _PLAIN
         self.fault: Fault | None = None
+        self.strike: Strike | None = None
         self.items: list[Any] | None = None
+        """What has been read of its stream, if it has one."""
         self.error: BaseException | None = None
-        self._injected: BaseException | None = None
         self.is_open = self.outlasted_run = False
-        self.has_suffered = False
+        self.is_recorded = True
+        self._reply: Any = _NO_REPLY
+        self._bad_reply: BadReply | None = None
         self._gave_text = False
         scope = watcher.current if watcher else None
         if run is not None and not run.bus._is_closed:
@@ -62,54 +92,54 @@ class Call:
             if watcher and scope.plan not in plans:
                 plans = (*plans, scope.plan)
         self._plans = plans
-        self._served = served = self._run_served(scope)
+        self._served = served = _run_served(run, scope)
         self._can_be_cancelled = served is not None and served.task is not None
 
-    def _run_served(self, scope: TestScope | None) -> RunState | None:
-        """Return the run under way that waits for this call: its own, or else the only one."""
-        if self.run is not None and not self.run.is_finished:
-            return self.run
-        active = scope.active_runs if scope and self.run is None else ()
-        return active[0] if len(active) == 1 else None
+    def leave_unrecorded(self) -> None:
+        """Make it a mere part of its parent: it has no events or stops, and no fault but one that it inherits."""
+        self.is_recorded, self._bus, self.hooks, self._plans = False, None, None, ()
 
-    def begin(self, arguments: dict[str, Any]) -> None:
+    def show(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """Return the copy of a call's arguments that its event is to hold."""
+        worth_showing = {
+            name: value
+            for name, value in arguments.items()
+            if name not in self.spec.hide and not is_framework_context(type(value))
+        }
+        return snapshot_fields(worth_showing, self.run)
+
+    def begin(self, arguments: dict[str, Any], shown: dict[str, Any]) -> None:
         """Record the call, and learn which fault it is to suffer."""
-        spec, run = self.spec, self.run
+        run = self.run
         if run is not None:
             run.count_call()
             if len(run.in_flight) >= run.limits.depth and _calls_on_stack() > run.limits.depth:
                 run.exceed("depth", "calls nested in each other")
         elif self.origin.scope is not None and self.origin.scope.fatal is not None:
             self.origin.scope.halt()
-        shown = snapshot_fields(_worth_showing(arguments, spec), run)
         if self.hooks is not None:
             self.fault = self.hooks.fault_for(self)
         self.is_open = True
-        if self._bus is not None:
-            data = {"tool": spec.name, "call_id": self.id, "args": shown}
-            self._bus._deliver(spec.invoked, data, self._identity, self._run_id, self.origin, self.site)
-        if run is not None:
+        self._publish(self.spec.invoked, args=shown)
+        if run is not None and self.is_recorded:
             run.in_flight[self.id] = self
+        giver = self._giver() if self.exchange.inherits else None
+        if giver is not None:
+            self.fault = giver.fault
         for plan in self._plans:
             if plan.waiting and self.fault is None:
-                self.fault = self._on_the_tests_behalf(self._take_fault, plan, arguments)
+                self.fault = self._on_the_tests_behalf(plan.take, self.spec.names, arguments)
+        if self.fault is not None:
+            self.strike = Strike(self.fault, self.exchange, self._served, self._make_error)
+            if giver is not None:
+                giver.hand_to(self.strike)
 
     def refuse(self, arguments: dict[str, Any], error: Exception) -> NoReturn:
         """Record a call that can't be made, and raise ``error``, which no fault may replace."""
         self.hooks, self._plans = None, ()
-        self.begin(arguments)
+        self.begin(arguments, self.show(arguments))
         self.fail(error)
         raise error
-
-    def inject(self) -> BaseException:
-        """Return the exception for this call's fault, which now counts as fired."""
-        fault = self.fault
-        assert fault is not None
-        source = self.spec.errors.get(fault.error_class) if fault.error is None else fault.error
-        error: BaseException = self._on_the_tests_behalf(injected_error, self.spec.name, fault.error_class, source)
-        self._injected = error
-        self.fire()
-        return error
 
     def can_suffer(self, error_class: ErrorClass) -> bool:
         """Tell whether a class of fault could apply to this call, which has ended."""
@@ -121,101 +151,95 @@ class Call:
             return self._gave_text or len(self.items or ()) > 1
         return True
 
-    def is_to_be(self, error_class: ErrorClass) -> bool:
-        """Tell whether this call has a fault of that class."""
-        return self.fault is not None and self.fault.error_class is error_class
-
-    def fire(self) -> None:
-        """Note that the fault has reached the code under test."""
-        assert self.fault is not None
-        self.has_suffered = self.fault.has_fired = True
-
-    def suffer(self) -> None:
-        """Raise the fault, wait as a slow call, or cancel the run. A sync call goes on though it is cancelled."""
-        if hold := self._strike():
-            hold.wait()
-
-    async def suffer_async(self) -> None:
-        """Do as :meth:`suffer` does, in a task."""
-        if hold := self._strike():
-            await hold.wait_async()
-        elif self.has_suffered and self.is_to_be(ErrorClass.CANCELLED):
-            await let_cancellation_arrive()
-
-    def cancel_at_next_suspension(self) -> None:
-        """If the run is to be cancelled during the tool's body, arrange that. Call it just before the body."""
-        if self.fault and self.fault.lose_reply and self.is_to_be(ErrorClass.CANCELLED):
-            asyncio.get_running_loop().call_soon(self._strike)
-
-    def _strike(self) -> Hold | None:
-        fault, run = self.fault, self._served
-        assert fault is not None
-        if fault.raises:
-            raise self.inject()
-        if self.has_suffered:
-            return None
-        is_slow = fault.error_class is ErrorClass.SLOW
-        if run is None or run.is_finished or not (is_slow or self._can_be_cancelled):
-            fault.obstacle = _OBSTACLES[fault.error_class]
-            return None
-        self.fire()
-        if is_slow:
-            return run.hold()
-        run.cancel()
-        return None
-
     def count_item(self) -> None:
-        """Count one item of the stream that the call returned against the run's limit."""
+        """Count one item of a stream against the run's limit."""
         if self.run is not None:
             self.run.count_event()
 
     def add_item(self, item: object) -> None:
-        """Keep one item of that stream."""
+        """Keep one item of the stream that the call returned."""
         assert self.items is not None
         self.count_item()
         self.items.append(self._record_of(item))
 
-    def complete(self, result: object = None) -> None:
-        """Record success: ``result``, or a stream's items."""
-        if self.is_open:
-            spec = self.spec
-            self._gave_text = is_text(result)
-            result = self._record_of(result) if self.items is None else self.items
-            self._end(spec.completed, {"tool": spec.name, "call_id": self.id, "result": result})
+    def conclude(self, result: Any) -> Any:
+        """Take what the tool returned, and return what its caller gets. The call ends unless a body is to come."""
+        self._gave_text = type(result) in (str, bytes, bytearray) and bool(result)
+        if self._gave_text and self.strike is not None and self.strike.cuts:
+            self.strike.fire()
+            result = result[: len(result) // 2]
+        self._reply, self._bad_reply = result, self.exchange.failure_in(result)
+        self.exchange.follow(result, self)
+        if self.items is None:
+            self.complete()
+        return result
+
+    def conclude_simulated(self, reply: Any) -> Any:
+        """Record a reply that stands for the call's fault, and return it."""
+        assert self.fault is not None
+        self._reply, error_class = reply, self.fault.error_class
+        self._record_failure(BadReply(f"simulated {error_class} failure of {self.spec.name}"), error_class, True)
+        return reply
+
+    def complete(self) -> None:
+        """Record that the result, or the stream, has ended with no exception."""
+        if self._bad_reply is not None:
+            self._record_failure(self._bad_reply, self._bad_reply.error_class, False)
+        elif self.is_open:
+            self._end(self.spec.completed, result=self._result())
 
     def fail(self, error: BaseException) -> None:
-        """Record a failure."""
+        """Record an exception."""
+        if self.strike is not None and self.strike.caused(error):
+            self._record_failure(error, self.strike.fault.error_class, True)
+        elif self.is_open:
+            self._record_failure(error, classify(error, self.spec.errors), False)
+
+    def _record_failure(self, error: BaseException, error_class: ErrorClass | None, simulated: bool) -> None:
         if self.is_open:
             self.error = error
-            was_cancelled = self.has_suffered and self.is_to_be(ErrorClass.CANCELLED)
-            simulated = error is self._injected or (was_cancelled and isinstance(error, asyncio.CancelledError))
-            error_class = self.fault.error_class if self.fault and simulated else classify(error, self.spec.errors)
-            data = {
-                "tool": self.spec.name,
-                "call_id": self.id,
-                "error": snapshot(error, self.run),
-                "error_class": error_class and error_class.value,
-                "simulated": simulated,
-            }
-            self._end(self.spec.failed, data if self.items is None else {**data, "result": self.items})
+            fields = {"error": snapshot(error, self.run), "error_class": error_class and error_class.value}
+            has_result = self.items is not None or (self._reply is not _NO_REPLY and isinstance(error, BadReply))
+            result = {"result": self._result()} if has_result else {}
+            self._end(self.spec.failed, **fields, simulated=simulated, **result)
+
+    def _result(self) -> object:
+        if self._reply is _NO_REPLY:
+            return self.items
+        return self._record_of(self.exchange.describe(self._reply, self.items))
 
     def _record_of(self, result: object) -> object:
         if self.spec.read_result is not None:
             result = self._on_the_tests_behalf(self.spec.read_result, result)
         return snapshot(result, self.run)
 
-    def _end(self, type: str, data: dict[str, Any]) -> None:
+    def _end(self, type: str, **fields: Any) -> None:
         self.is_open = False
-        if self.fault is not None and not self.has_suffered and self.is_to_be(ErrorClass.CUT_SHORT):
-            self.fault.obstacle = _OBSTACLES[ErrorClass.CUT_SHORT]
-        if self._bus is not None:
-            self._bus._deliver(type, data, self._identity, self._run_id, self.origin, self.site)
+        self._reply = _NO_REPLY  # An exploration keeps its calls, which must not keep the agent's objects alive.
+        if self.strike is not None:
+            self.strike.explain_miss()
+        self._publish(type, **fields)
         if self.run is not None:
             self.run.in_flight.pop(self.id, None)
             self.outlasted_run = self.run.is_finished
 
-    def _take_fault(self, plan: FaultPlan, arguments: dict[str, Any]) -> Fault | None:
-        return next(filter(None, (plan.take(name, arguments) for name in self.spec.names)), None)
+    def _publish(self, type: str, **fields: Any) -> None:
+        if self._bus is not None:
+            data = {"tool": self.spec.name, "call_id": self.id, **fields}
+            self._bus._deliver(type, data, self._identity, self._run_id, self.origin, self.site)
+
+    def _giver(self) -> Strike | None:
+        """Return the fault that the nearest call around this one hands down."""
+        call = self.parent
+        while call is not None and not (call.is_open and call.strike and call.strike.is_handed_down):
+            call = call.parent
+        return call.strike if call else None
+
+    def _make_error(self, error_class: ErrorClass) -> BaseException:
+        assert self.fault is not None
+        source = self.spec.errors.get(error_class) if self.fault.error is None else self.fault.error
+        error: BaseException = self._on_the_tests_behalf(injected_error, self.spec.name, error_class, source)
+        return error
 
     def _on_the_tests_behalf(self, function: Any, *args: Any) -> Any:
         """Call the test's own code. An error in it must not pass for the tool's, and be retried."""
@@ -228,17 +252,12 @@ class Call:
             self.run.halt(error)
 
 
-def is_text(result: object) -> bool:
-    """Tell whether a result is text or bytes, of which half could arrive."""
-    return type(result) in (str, bytes, bytearray) and bool(result)
-
-
-def _worth_showing(arguments: dict[str, Any], spec: ToolSpec) -> dict[str, Any]:
-    return {
-        name: value
-        for name, value in arguments.items()
-        if name not in spec.hide and not is_framework_context(type(value))
-    }
+def _run_served(run: RunState | None, scope: TestScope | None) -> RunState | None:
+    """Return the run under way that waits for a call: the call's own, or else the only one."""
+    if run is not None and not run.is_finished:
+        return run
+    active = scope.active_runs if scope and run is None else ()
+    return active[0] if len(active) == 1 else None
 
 
 def _calls_on_stack() -> int:

@@ -16,10 +16,10 @@ from .._errors import ToolInvalidArgsError, ToolNotFoundError, did_you_mean
 from .call import Call
 from .failures import ErrorClass, ErrorSource
 from .faults import Fault, FaultPlan
+from .interceptor import interceptors, watch_of
 from .path import call_async, call_sync
 from .signatures import bind_loosely
 from .spec import ToolSpec
-from .watch import interceptors, watch_of
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -158,7 +158,7 @@ class ToolCatalog:
         return self.resolve(name), ()
 
 
-class _FaultyCatalog(wrapt.BaseObjectProxy[ToolCatalog]):
+class _FaultyCatalog(wrapt.ObjectProxy):  # type: ignore[type-arg]  # Before wrapt 2 it takes no type.
     def __init__(self, catalog: ToolCatalog, plan: FaultPlan) -> None:
         super().__init__(catalog)
         self._self_plan = plan
@@ -168,12 +168,11 @@ class _FaultyCatalog(wrapt.BaseObjectProxy[ToolCatalog]):
         return (self._self_plan, *self._self_inner_plans())
 
     def _find(self, name: str) -> tuple[Tool, Sequence[FaultPlan]]:
-        # One method, since a miss on a proxy's own attributes costs more than the rest of a call's lookup.
         tool, plans = self._self_inner_find(name)
         return tool, (self._self_plan, *plans)
 
     def resolve(self, name: str) -> Tool:
-        tool = copy(self.__wrapped__.resolve(name))
+        tool: Tool = copy(self.__wrapped__.resolve(name))
         tool._plans = self._plans
         return tool
 

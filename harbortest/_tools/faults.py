@@ -77,8 +77,11 @@ class FaultPlan:
                 self.waiting.setdefault(fault.tool, []).append(fault)
                 self._all.append(fault)
 
-    def take(self, tool: str, arguments: dict[str, Any]) -> Fault | None:
-        """Return the fault that this call is to suffer, if any."""
+    def take(self, names: list[str], arguments: dict[str, Any]) -> Fault | None:
+        """Return the fault that a call is to suffer, if any. Its tool may answer to several names."""
+        return next(filter(None, (self._take(name, arguments) for name in names)), None)
+
+    def _take(self, tool: str, arguments: dict[str, Any]) -> Fault | None:
         for fault in tuple(self.waiting.get(tool, ())):
             if fault.when is None or fault.when(dict(arguments)):  # The user's code: not under the lock.
                 with self._lock:

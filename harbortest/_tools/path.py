@@ -2,38 +2,51 @@
 
 import asyncio
 import inspect
-import io
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Generator, Iterator
-from typing import Any, TypeAlias
+from collections.abc import Awaitable, Callable, Coroutine, Generator
+from functools import partial
+from typing import Any, NoReturn, TypeAlias
 
-import wrapt
-
-from .._events.shapes import per_class
-from .call import Call, is_text
-from .failures import ErrorClass
-from .streams import AsyncStream, Stream
+from .call import Call, Within
+from .futures import fault_before_future, follow_future, record_outcome
+from .inputs import record_inputs
+from .promises import Promise, expected_promise, note_promise, promise_of
+from .proxies import Observer, Proxy, is_followed, make_proxy
+from .streams import Reader, is_async_read, record_stream
+from .strike import SimulatedReply
 from .turns import next_turn
 
 Arguments: TypeAlias = dict[str, Any]
 
-_HALTS_BEFORE_YIELDING = 100
+_HALTS_BEFORE_YIELDING = 100  # An agent that is merely unwinding is stopped a few times at most.
 
 
 def call_sync(call: Call, arguments: Arguments, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
-    """Make a call. If it returns an awaitable or a stream, the call lasts as long as that does."""
+    """Make a call. If it returns an awaitable, a future or a stream, the call lasts as long as that does."""
     hooks = call.hooks
     if hooks is not None:
         hooks.stop("before", call.spec.name)
     try:
-        call.begin(arguments)
-        if call.fault is not None and call.fault.is_before_effect and not call.spec.is_lazy:
-            call.suffer()
-        result = function(*args, **kwargs)
-        if follow := _follower_for(type(result)):
-            return follow(result, call)
-        if _strikes_the_reply(call):
-            call.suffer()
-        return _conclude(call, result)
+        args, kwargs = _begin(call, arguments, args, kwargs)
+        strike = call.strike
+        if strike is not None and strike.comes_first and not call.spec.is_lazy:
+            if promise := expected_promise(call):
+                return _fault_later(call, promise, partial(function, *args, **kwargs))
+            strike.land()
+        with Within(call):
+            result = function(*args, **kwargs)
+        note_promise(call, promise_of(type(result)))
+        is_receiver = call.spec.has_receiver and args and result is args[0]  # As a builder's methods return.
+        if not is_receiver and (followed := _follow(call, result)) is not None:
+            return followed
+        if strike is not None and strike.takes_reply:
+            try:
+                strike.land()
+            except BaseException:
+                call.exchange.discard(result)
+                raise
+        return call.conclude(result)
+    except SimulatedReply as simulated:
+        return call.conclude_simulated(simulated.reply)
     except BaseException as error:
         call.fail(error)
         raise
@@ -49,27 +62,47 @@ async def call_async(call: Call, arguments: Arguments, function: Callable[..., A
     if call.run is not None and call.run.halts > _HALTS_BEFORE_YIELDING:
         await next_turn()  # It swallows being stopped, and the deadline may be waiting on the same loop.
     try:
-        call.begin(arguments)
+        args, kwargs = _begin(call, arguments, args, kwargs)
     except BaseException as error:  # The test's own when= may raise.
         call.fail(error)
         raise
-    return await _await_result(call, lambda: function(*args, **kwargs))
+    return await _await_result(call, partial(function, *args, **kwargs))
+
+
+def _begin(call: Call, arguments: Arguments, args: Any, kwargs: Any) -> tuple[Any, Any]:
+    """Record the start of a call, and return what to pass to the tool."""
+    if call.spec.make_exchange is not None:
+        call.exchange = call.spec.make_exchange(*args, **kwargs)
+    shown = call.show(arguments)
+    passed = record_inputs(call, arguments, shown, args, kwargs)
+    call.begin(arguments, shown)
+    return passed
 
 
 async def _await_result(call: Call, start: Callable[[], Awaitable[Any]]) -> Any:
+    strike = call.strike
     try:
         if call.hooks is not None:
             await next_turn()  # An instant fake would never be in flight beside another call.
-        if call.fault is not None and call.fault.is_before_effect and not call.has_suffered:
-            await call.suffer_async()
-        call.cancel_at_next_suspension()
-        awaitable = start()
-        result = await awaitable
-        if result is not awaitable and (follow := _follower_for(type(result))):
-            return follow(result, call)
-        if _strikes_the_reply(call):
-            await call.suffer_async()
-        return _conclude(call, result)
+        if strike is not None:
+            if strike.comes_first:
+                await strike.land_async()
+            strike.cancel_at_next_suspension()
+        with Within(call):
+            awaitable = start()
+            result = await awaitable
+        if result is not awaitable and (followed := _follow(call, result)) is not None:
+            return followed
+        if strike is not None and strike.takes_reply:
+            try:
+                await strike.land_async()
+            except (Exception, asyncio.CancelledError):
+                if inspect.isawaitable(discarding := call.exchange.discard(result)):
+                    await discarding
+                raise
+        return call.conclude(result)
+    except SimulatedReply as simulated:
+        return call.conclude_simulated(simulated.reply)
     except BaseException as error:
         call.fail(error)
         raise
@@ -78,91 +111,111 @@ async def _await_result(call: Call, start: Callable[[], Awaitable[Any]]) -> Any:
             await call.hooks.stop_async("after", call.spec.name)
 
 
-def _strikes_the_reply(call: Call) -> bool:
-    return call.fault is not None and call.fault.lose_reply and not call.is_to_be(ErrorClass.CUT_SHORT)
-
-
-def _conclude(call: Call, result: Any) -> Any:
-    if call.is_to_be(ErrorClass.CUT_SHORT) and is_text(result):
-        call.fire()
-        result = result[: len(result) // 2]
-    call.complete(result)
-    return result
-
-
-@per_class
-def _follower_for(kind: type) -> Callable[[Any, Call], Any] | None:
-    # Files, cursors and mocks can be iterated, but being read to the end is not how they finish.
-    if issubclass(kind, io.IOBase) or any(hasattr(kind, name) for name in ("fetchone", "read", "reset_mock")):
+def _follow(call: Call, result: Any) -> Any:
+    """Return what the caller gets for a result whose data is still to come, or ``None`` for any other."""
+    if not call.exchange.is_plain:
         return None
-    if issubclass(kind, asyncio.Future):
-        return _follow_future
-    if issubclass(kind, Awaitable):
-        return _Pending
-    if issubclass(kind, AsyncIterator):
-        return AsyncStream
-    return Stream if issubclass(kind, Iterator) else None
+    promise = promise_of(type(result))
+    if promise is Promise.CONCURRENT_FUTURE:
+        return follow_future(result, call)
+    if promise is Promise.ASYNCIO_FUTURE:
+        return _follow_asyncio_future(result, call)
+    if promise is Promise.AWAITABLE:
+        return make_proxy(Proxy, result, _Pending(result, call))
+    return record_stream(result, call) if is_followed(type(result)) else None
 
 
-def _follow_future(future: asyncio.Future[Any], call: Call) -> asyncio.Future[Any]:
-    if call.fault is not None:
-        return future.get_loop().create_task(_Pending(future, call))
-
-    def record(_: object) -> None:
-        try:
-            call.complete(future.result())
-        except BaseException as error:
-            call.fail(error)
-
+def _follow_asyncio_future(future: asyncio.Future[Any], call: Call) -> asyncio.Future[Any]:
+    if call.strike is not None:
+        task = _as_task(call, lambda: future, future.get_loop())
+        task.add_done_callback(lambda _: task.cancelled() and future.cancel())
+        return task
     if future.done():
-        record(future)
+        record_outcome(future, call)
     else:
-        future.add_done_callback(record)
+        future.add_done_callback(partial(record_outcome, call=call))
     return future
 
 
-class _Pending(wrapt.BaseObjectProxy[Any]):
-    """An awaitable that a sync function returned. Its call completes when it is awaited."""
+def _as_task(call: Call, start: Callable[[], Awaitable[Any]], loop: asyncio.AbstractEventLoop) -> asyncio.Task[Any]:
+    task = loop.create_task(_await_result(call, start))
+    task.add_done_callback(partial(record_outcome, call=call))  # It may be cancelled before it starts.
+    return task
 
-    def __init__(self, awaitable: Any, call: Call) -> None:
-        super().__init__(awaitable)
-        self._self_call = call
-        self._self_steps: Coroutine[Any, Any, Any] | None = None
 
-    def _self_start(self) -> Coroutine[Any, Any, Any]:
-        if self._self_steps is None:
-            awaitable = self.__wrapped__
-            self._self_steps = self._self_await(awaitable)
-        return self._self_steps
+def _fault_later(call: Call, promise: Promise, start: Callable[[], Any]) -> Any:
+    """Return a promise that suffers the fault when it is waited for, as the function's own would."""
+    if promise is Promise.CONCURRENT_FUTURE:
+        return fault_before_future(call, start)
+    if promise is Promise.ASYNCIO_FUTURE:
+        return _as_task(call, start, asyncio.get_event_loop())
+    assert call.fault is not None
+    awaitable = _NeverMade() if call.fault.raises else start()
+    return make_proxy(Proxy, awaitable, _Pending(awaitable, call))
 
-    async def _self_await(self, awaitable: Any) -> Any:
-        try:
-            return await _await_result(self._self_call, lambda: awaitable)
-        finally:
-            if inspect.iscoroutine(awaitable):
-                awaitable.close()  # A fault may have kept it from starting, and Python would warn of that.
 
-    def __await__(self) -> Generator[Any, None, Any]:
-        is_first = self._self_steps is None
-        return (self._self_start() if is_first else self.__wrapped__).__await__()
+class _NeverMade(Coroutine[Any, Any, Any]):
+    """Stands for the awaitable of a call that fails before its effect. Its proxy raises before any of this runs."""
 
-    def __aenter__(self) -> Coroutine[Any, Any, Any]:
-        return _await_result(self._self_call, self.__wrapped__.__aenter__)
+    def _refuse(self, *args: Any) -> NoReturn:
+        raise RuntimeError("cannot reuse already awaited coroutine")
 
-    def send(self, value: Any) -> Any:
-        return self._self_start().send(value)
+    __await__ = __aenter__ = __aexit__ = __anext__ = send = throw = _refuse
 
-    def throw(self, error: Any, *rest: Any) -> Any:
-        if self._self_steps is not None:
-            return self._self_steps.throw(error, *rest)
-        self.close()  # Its task was cancelled before the first step.
-        raise error
+    def __aiter__(self) -> Any:
+        return self
 
     def close(self) -> None:
-        self._self_call.fail(asyncio.CancelledError())
-        for coroutine in (self._self_steps, self.__wrapped__):
-            if hasattr(coroutine, "close"):
-                coroutine.close()  # type: ignore[union-attr]
+        pass
 
-    # A future's own marks would make asyncio bypass the methods above.
-    _asyncio_future_blocking = None
+
+class _Pending(Observer):
+    """The use of an awaitable that a sync function returned. Its call ends when it is awaited, entered or read."""
+
+    def __init__(self, awaitable: Any, call: Call) -> None:
+        self._awaitable, self._call = awaitable, call
+        self._steps: Coroutine[Any, Any, Any] | None = None
+        self._reader: Reader | None = None
+
+    def wrap(self, target: Any, name: str, member: Any) -> Any:
+        if isinstance(target, Coroutine) and name in ("send", "throw", "close"):
+            return {"send": self._send, "throw": self._throw, "close": self._close}[name]
+        is_unused = self._steps is None and self._reader is None and self._call.is_open
+        if is_unused and name == "__await__":
+            return self._await
+        if is_unused and name == "__aenter__":
+            return partial(_await_result, self._call, member)
+        if is_unused and (name == "__aiter__" or is_async_read(target, name)):  # A paginator is awaited or iterated.
+            self._reader = Reader(target, self._call)
+        return member if self._reader is None else self._reader.wrap(target, name, member)
+
+    def _started(self) -> Coroutine[Any, Any, Any]:
+        if self._steps is None:
+            self._steps = _await_and_close(self._call, self._awaitable)
+        return self._steps
+
+    def _await(self) -> Generator[Any, None, Any]:
+        return self._started().__await__()
+
+    def _send(self, value: Any) -> Any:
+        return self._started().send(value)
+
+    def _throw(self, error: Any, *rest: Any) -> Any:
+        if self._steps is not None:
+            return self._steps.throw(error, *rest)
+        self._close()  # Its task was cancelled before the first step.
+        raise error
+
+    def _close(self) -> None:
+        self._call.fail(asyncio.CancelledError())
+        if self._steps is not None:
+            self._steps.close()
+        self._awaitable.close()
+
+
+async def _await_and_close(call: Call, awaitable: Any) -> Any:
+    try:
+        return await _await_result(call, lambda: awaitable)
+    finally:
+        if inspect.iscoroutine(awaitable):
+            awaitable.close()  # A fault may have kept it from starting, and Python would warn of that.

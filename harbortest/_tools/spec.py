@@ -1,13 +1,17 @@
 """What the call path knows about one tool."""
 
 import inspect
+import typing
 from collections.abc import Callable, Iterable, Mapping
 from copy import copy
+from types import SimpleNamespace
 from typing import Any
 
 from .._arguments import choice, several
 from .._context.sites import defining_site
 from .._errors import did_you_mean
+from .._events.event import CALL_KINDS
+from .exchange import Exchange
 from .failures import DEFAULT_ERRORS, ErrorClass, ErrorSource, as_error_table
 from .signatures import Binder, bind_loosely, make_binder, parameters_of
 
@@ -30,7 +34,7 @@ class ToolSpec:
         if not isinstance(name, str) or not name or name == "<lambda>":
             raise ValueError(f"A tool needs a name, and {function!r} has none. Pass name=.")
         self.name = str.__str__(name)
-        self.kind = choice("kind", kind, ("tool", "model"))
+        self.kind = choice("kind", kind, CALL_KINDS)
         self.names = list(dict.fromkeys([self.name, "model"] if self.kind == "model" else [self.name]))
         """What a test may call it: any model also answers to ``"model"``."""
         self.invoked, self.completed, self.failed = (f"{self.kind}.{end}" for end in ("invoked", "completed", "failed"))
@@ -43,10 +47,15 @@ class ToolSpec:
         self.bind: Binder = _bind_without_receiver if is_method else bind_loosely
         self.argument_names: list[str] | None = None  # None: it may take any.
         self.read_result: Callable[[Any], Any] | None = None
+        self.make_exchange: Callable[..., Exchange] | None = None
+        """Given a call's arguments as the function is, it says how the call looks to its library."""
+        self.has_receiver = is_method
+        self._function = function
         parameters = parameters_of(function)
         if parameters is not None:
             names = [each.name for each in parameters]
             receiver = [first for first in names[:1] if is_method or first == "self"]
+            self.has_receiver = is_method or bool(receiver)
             self.bind = make_binder(self.name, parameters, receiver)
             if not parameters or parameters[-1].kind is not inspect.Parameter.VAR_KEYWORD:
                 self.argument_names = names
@@ -54,6 +63,17 @@ class ToolSpec:
     def default_errors(self) -> list[ErrorClass]:
         """Return what a sweep tries by default. A tool's own ``errors`` replace the classes that raise."""
         return [*self.errors, ErrorClass.SLOW] if self.errors else list(DEFAULT_ERRORS)
+
+    def return_class(self) -> type | None:
+        """Return the class that the function's annotation says it returns, if it names one."""
+        try:
+            # Only this annotation is resolved, since the others may name what exists for type checkers alone.
+            alone = SimpleNamespace(__annotations__={"return": self._function.__annotations__["return"]})
+            hint = typing.get_type_hints(alone, getattr(self._function, "__globals__", {}))["return"]
+        except Exception:
+            return None
+        kind = typing.get_origin(hint) or hint
+        return kind if isinstance(kind, type) else None
 
     def joined_with(self, watched: "ToolSpec") -> "ToolSpec":
         """Return the spec of a registered tool that is also watched: what either says of it holds."""

@@ -1,105 +1,113 @@
-"""Proxies that record a returned stream as it is read, and break it where a fault says."""
+"""Records a returned stream as it is read, and breaks it where a fault says.
+
+:func:`record_stream` gives a stand-in for an iterator, sync or async. Its call ends when the stream
+ends, fails, is closed or is dropped.
+"""
 
 import asyncio
-import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
-import wrapt
-
 from .._errors import Stopped
-from .call import Call
-from .failures import ErrorClass
-from .faults import Fault
+from .call import Call, Within
+from .proxies import Observer, Proxy, make_proxy, observer_of
+from .strike import Strike
 from .turns import next_turn
 
 _READS_THAT_STOP = 3  # Later reads are much like these, and would use up an exploration's budget.
 
 
-class _Recorded(wrapt.BaseObjectProxy[Any]):
-    def __init__(self, source: Any, call: Call) -> None:
-        super().__init__(source)
-        self._self_call = call
-        self._self_items = call.items = []
-        self._self_is_broken = False
+class Stream(Proxy):
+    """A returned iterator."""
 
-    def _self_should_stop(self) -> bool:
-        return self._self_call.hooks is not None and len(self._self_items) < _READS_THAT_STOP
+    __slots__ = ()
+    __iter__: Callable[..., Iterator[Any]]
 
-    @property
-    def _self_fault(self) -> Fault:
-        assert self._self_call.fault is not None
-        return self._self_call.fault
 
-    def _self_is_fault_due(self) -> bool:
-        call = self._self_call
-        if call.fault is None or call.has_suffered:
-            return False
-        by_default = 1 if call.is_to_be(ErrorClass.CUT_SHORT) else 0
-        return len(self._self_items) >= (by_default if call.fault.after_items is None else call.fault.after_items)
+class AsyncStream(Proxy):
+    """A returned async iterator."""
 
-    def _self_completing(self, name: str) -> Callable[..., Any]:
-        """Return a closing method of the source that also completes the call."""
-        close = getattr(self.__wrapped__, name)
+    __slots__ = ()
+    __aiter__: Callable[..., AsyncIterator[Any]]
 
-        def close_and_complete(*args: Any, **kwargs: Any) -> Any:
-            self._self_call.complete()
-            return close(*args, **kwargs)
 
-        return close_and_complete
+def record_stream(source: Any, call: Call) -> Any:
+    """Return a stand-in for an iterator, whose items are the result of ``call``."""
+    return Reader(source, call).stand_in_for(source)
 
-    def _self_reading(self, name: str, *, may_break: bool) -> Callable[..., Any]:
-        """Return a generator's method, recorded. Other iterators must go on lacking it."""
-        return functools.partial(self._self_read, getattr(self.__wrapped__, name), may_break=may_break)
 
-    # A break must not replace the error that the reader throws in.
-    send = property(lambda self: self._self_reading("send", may_break=True))
-    asend = property(lambda self: self._self_reading("asend", may_break=True))
-    throw = property(lambda self: self._self_reading("throw", may_break=False))
-    athrow = property(lambda self: self._self_reading("athrow", may_break=False))
+def call_of(stream: object) -> Call | None:
+    """Return the call whose stream this is, if it is one that is recorded."""
+    reader = observer_of(stream)
+    return reader.call if isinstance(reader, Reader) else None
 
-    @property
-    def close(self) -> Callable[..., Any]:
-        return self._self_completing("close")
 
-    @property
-    def aclose(self) -> Callable[..., Any]:
-        return self._self_completing("aclose")
+def is_read(source: object, name: str) -> bool:
+    """Tell whether a method gives a sync iterator's next item. A socket's ``send`` doesn't."""
+    return name == "__next__" or (name in ("send", "throw") and isinstance(source, Generator))
+
+
+def is_async_read(source: object, name: str) -> bool:
+    """Tell whether a method gives an async iterator's next item."""
+    return name == "__anext__" or (name in ("asend", "athrow") and isinstance(source, AsyncGenerator))
+
+
+class Reader(Observer):
+    """The reads of one call's stream, through the object returned or any iterator that it gives."""
+
+    def __init__(self, returned: Any, call: Call) -> None:
+        self.call, self._returned = call, returned
+        self._items = call.items = []
+        self._is_broken = False
 
     def __del__(self) -> None:
         with suppress(Stopped):
-            self._self_call.complete()
+            self.call.complete()
 
+    def stand_in_for(self, source: Any) -> Any:
+        """Return a proxy whose reads come here."""
+        return make_proxy(AsyncStream if isinstance(source, AsyncIterator) else Stream, source, self)
 
-class Stream(_Recorded):
-    """A returned iterator."""
+    def wrap(self, target: Any, name: str, member: Any) -> Any:
+        """Record the methods that read or close."""
+        may_break = not name.endswith("throw")  # A break must not replace the error that the reader throws in.
+        if is_read(target, name):
+            return partial(self._read, target, member, may_break)
+        if is_async_read(target, name):
+            return partial(self._read_async, target, member, may_break)
+        if name in ("__iter__", "__aiter__"):
+            return partial(self._iterate, target, member)
+        if name in ("close", "aclose", "__exit__", "__aexit__") and callable(member):
+            return partial(self._close, member)
+        return member
 
-    def __iter__(self) -> "Stream":
-        return self
+    def _iterate(self, source: Any, iterate: Callable[[], Any]) -> Any:
+        iterator = iterate()
+        return iterator if iterator is source else self.stand_in_for(iterator)
 
-    def __next__(self) -> Any:
-        return self._self_read(self.__wrapped__.__next__)
+    def _close(self, close: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        self.call.complete()
+        return close(*args, **kwargs)
 
-    def __enter__(self) -> Any:
-        entered = self.__wrapped__.__enter__()
-        return self if entered is self.__wrapped__ else entered
+    def _due(self) -> Strike | None:
+        strike = self.call.strike
+        return strike if strike is not None and strike.is_due(len(self._items)) else None
 
-    def __exit__(self, *exc_info: Any) -> Any:
-        return self._self_completing("__exit__")(*exc_info)
-
-    def _self_read(self, advance: Callable[..., Any], *args: Any, may_break: bool = True) -> Any:
-        call = self._self_call
+    def _read(self, source: Any, advance: Callable[..., Any], may_break: bool, *args: Any) -> Any:
+        call = self.call
         if not call.is_open:
-            if self._self_is_broken and may_break:
+            if self._is_broken and may_break:
                 raise StopIteration
             return advance(*args)
-        if call.hooks and self._self_should_stop():
+        if call.hooks and len(self._items) < _READS_THAT_STOP:
             call.hooks.stop("reading", call.spec.name)
         try:
-            is_due = may_break and self._self_is_fault_due()
-            item = self._self_suffer(lambda: advance(*args)) if is_due else advance(*args)
+            strike = self._due() if may_break else None
+            with Within(call):
+                item = advance(*args) if strike is None else self._suffer(strike, source, partial(advance, *args))
             call.add_item(item)
         except StopIteration:
             call.complete()
@@ -112,61 +120,44 @@ class Stream(_Recorded):
                 call.hooks.stop("after", call.spec.name)
         return item
 
-    def _self_suffer(self, advance: Callable[[], Any]) -> Any:
-        """Make the read at which the fault strikes."""
-        call, fault = self._self_call, self._self_fault
-        if fault.raises:
-            self._self_break_off()
-            raise call.inject()
-        if fault.error_class is ErrorClass.CUT_SHORT:
+    def _suffer(self, strike: Strike, source: Any, advance: Callable[[], Any]) -> Any:
+        """Make the read at which the fault lands."""
+        if not strike.fault.raises and not strike.cuts:
+            if not strike.loses_reply:
+                strike.land(is_midway=True)
+                return advance()
+            item = advance()
+            strike.land(is_midway=True)
+            return item
+        if strike.cuts:
             advance()  # If the stream ends here anyway, nothing is cut.
-            self._self_break_off()
-            call.fire()
-            raise StopIteration
-        if not fault.lose_reply:
-            call.suffer()
-        item = advance()
-        call.suffer()
-        return item
+        self._is_broken = True
+        strike.break_inner_streams()
+        if strike.loses_reply or strike.is_handed_down:
+            with suppress(StopIteration):
+                while True:
+                    next(source)
+                    self.call.count_item()
+        for each in self._to_close(source):
+            if hasattr(each, "close"):
+                each.close()
+        raise _ending(strike, StopIteration())
 
-    def _self_break_off(self) -> None:
-        source, self._self_is_broken = self.__wrapped__, True
-        if self._self_fault.lose_reply:
-            for _ in source:
-                self._self_call.count_item()
-        if hasattr(source, "close"):
-            source.close()
-
-
-class AsyncStream(_Recorded):
-    """A returned async iterator."""
-
-    def __aiter__(self) -> "AsyncStream":
-        return self
-
-    def __anext__(self) -> Any:
-        return self._self_read(self.__wrapped__.__anext__)
-
-    async def __aenter__(self) -> Any:
-        entered = await self.__wrapped__.__aenter__()
-        return self if entered is self.__wrapped__ else entered
-
-    async def __aexit__(self, *exc_info: Any) -> Any:
-        return await self._self_completing("__aexit__")(*exc_info)
-
-    async def _self_read(self, advance: Callable[..., Any], *args: Any, may_break: bool = True) -> Any:
-        call = self._self_call
+    async def _read_async(self, source: Any, advance: Callable[..., Any], may_break: bool, *args: Any) -> Any:
+        call = self.call
         if not call.is_open:
-            if self._self_is_broken and may_break:
+            if self._is_broken and may_break:
                 raise StopAsyncIteration
             return await advance(*args)
         try:
-            if call.hooks and self._self_should_stop():
+            if call.hooks and len(self._items) < _READS_THAT_STOP:
                 await call.hooks.stop_async("reading", call.spec.name)
-            if call.hooks and not self._self_items:
+            if call.hooks and not self._items:
                 await next_turn()  # An instant fake would never be in flight beside another call.
-            is_due = may_break and self._self_is_fault_due()
-            item = await (self._self_suffer(lambda: advance(*args)) if is_due else advance(*args))
+            strike = self._due() if may_break else None
+            with Within(call):
+                read = partial(advance, *args)
+                item = await (read() if strike is None else self._suffer_async(strike, source, read))
             call.add_item(item)
         except StopAsyncIteration:
             call.complete()
@@ -179,37 +170,47 @@ class AsyncStream(_Recorded):
                 await call.hooks.stop_async("after", call.spec.name)
         return item
 
-    async def _self_suffer(self, advance: Callable[[], Any]) -> Any:
-        """Make the read at which the fault strikes."""
-        call, fault = self._self_call, self._self_fault
-        if fault.raises:
-            await self._self_break_off()
-            raise call.inject()
-        if fault.error_class is ErrorClass.CUT_SHORT:
+    async def _suffer_async(self, strike: Strike, source: Any, advance: Callable[[], Any]) -> Any:
+        if not strike.fault.raises and not strike.cuts:
+            return await self._hold_or_cancel(strike, source, advance)
+        if strike.cuts:
             await advance()  # If the stream ends here anyway, nothing is cut.
-            await self._self_break_off()
-            call.fire()
-            raise StopAsyncIteration
+        self._is_broken = True
+        strike.break_inner_streams()
+        if strike.loses_reply or strike.is_handed_down:
+            with suppress(StopAsyncIteration):
+                while True:
+                    await anext(source)
+                    self.call.count_item()
+        await self._close_async(source)
+        raise _ending(strike, StopAsyncIteration())
+
+    async def _hold_or_cancel(self, strike: Strike, source: Any, advance: Callable[[], Any]) -> Any:
         try:
-            if not fault.lose_reply:
-                await call.suffer_async()
+            if not strike.loses_reply:
+                await strike.land_async(is_midway=True)
                 return await advance()
-            call.cancel_at_next_suspension()
+            strike.cancel_at_next_suspension()
             item = await advance()
-            await call.suffer_async()
+            await strike.land_async(is_midway=True)
         except asyncio.CancelledError:
-            await self._self_close_source()  # It would have been inside the source, and have ended it.
+            await self._close_async(source)  # A real one would have been raised inside the source, and ended it.
             raise
         return item
 
-    async def _self_break_off(self) -> None:
-        if self._self_fault.lose_reply:
-            async for _ in self.__wrapped__:
-                self._self_call.count_item()
-        await self._self_close_source()
+    async def _close_async(self, source: Any) -> None:
+        for each in self._to_close(source):
+            close = getattr(each, "aclose", None) or getattr(each, "close", None)
+            if close and inspect.isawaitable(closing := close()):
+                await closing
 
-    async def _self_close_source(self) -> None:
-        source, self._self_is_broken = self.__wrapped__, True
-        close = getattr(source, "aclose", None) or getattr(source, "close", None)
-        if close and inspect.isawaitable(closing := close()):
-            await closing
+    def _to_close(self, source: Any) -> list[Any]:
+        return [source] if source is self._returned else [source, self._returned]
+
+
+def _ending(strike: Strike, plain_end: Exception) -> BaseException:
+    """Return what ends a stream that a fault has broken off."""
+    if strike.cuts:
+        strike.fire()
+        return plain_end
+    return strike.error(strike.fault.error_class, is_midway=True)

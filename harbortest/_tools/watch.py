@@ -1,30 +1,42 @@
-"""Makes the user's own functions recorded, faultable tools for the length of a test."""
+"""What one test intercepts. An integration is given the test's :class:`Watches`, and may:
 
-import functools
+- ``add_function`` or ``add_attribute``: record a callable's calls, and let them fail. Each returns the
+  ``ToolSpec``, whose ``bind``, ``read_result`` and ``make_exchange`` the integration may replace.
+- ``narrow``: choose which of a function's calls a watch records. ``of(spec)`` gives the ``Watch`` itself.
+- ``tap``: see or go around a function's calls, recording nothing.
+- ``declare`` and ``record``: name a tool that has no function, and make its calls from within a tap::
+
+      spec = watches.declare("payments")
+
+      def around(proceed, transport, request):
+          send = functools.partial(proceed, transport, request)
+          return watches.record(spec, {"url": request.url}, send, HttpExchange(request))
+
+      watches.tap(Transport.handle_request, around=around)
+
+All of it lasts until the test ends, or the trial in which it was added. ``interceptor.py`` gives the order
+in which a call meets them, ``exchange.py`` has replies and faults, and ``call.py`` has a call's parent.
+"""
+
 import inspect
-import pkgutil
 import threading
 from collections.abc import Callable, Iterable, Mapping
-from types import FunctionType, MethodType, ModuleType
+from types import FunctionType
 from typing import Any, NamedTuple
 
-import wrapt
-
-from .. import _patches
 from .._context.current import current_origin
 from .._context.run import TestScope
 from .._context.sites import calling_site
-from .._errors import did_you_mean
-from .._trampoline import code_calling, copy_of
+from .._events.event import Event
 from .call import Call
+from .exchange import Exchange
 from .failures import ErrorSource
+from .interceptor import Args, Intercepted, Interceptor, Tap, Watch, intercept_attribute, intercept_function
 from .path import call_async, call_sync
-from .signatures import bind_loosely
 from .spec import ToolSpec
+from .targets import EVERY_INSTANCE, dispatcher_in, innermost, python_function
 
-EVERY_INSTANCE = object()
-
-_IMMUTABLE_TYPE = 1 << 8
+_IMMUTABLE_TYPE = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE
 _lock = threading.RLock()
 
 
@@ -37,90 +49,23 @@ class WatchOptions(NamedTuple):
     hide: Iterable[str] = ()
 
 
-class Watch:
-    """One test's interest in a callable, or in one instance's calls of a method."""
+class _Entry(NamedTuple):
+    """A watch, a tap or a declared tool."""
 
-    picks: Callable[[tuple[Any, ...]], bool] | None = None
-    """An integration's own test of a call's arguments, in place of :meth:`is_on_instance`."""
-    alias: str = ""
-    """The name by which a framework calls the tool, where several tools have one function."""
-
-    def __init__(self, spec: ToolSpec, instance: object, test: TestScope, patch: _patches.Patch) -> None:
-        self.spec, self.instance, self.test, self.patch = spec, instance, test, patch
-        self.interceptor = _by_patch[patch]
-
-    def covers(self, args: tuple[Any, ...]) -> bool:
-        """Tell whether a call is one to record."""
-        return (self.picks or self.is_on_instance)(args)
-
-    def is_on_instance(self, args: tuple[Any, ...]) -> bool:
-        """Tell whether a call is on the watched instance or, for a class method, a subclass."""
-        instance = self.instance
-        if instance is EVERY_INSTANCE or not args:
-            return instance is EVERY_INSTANCE
-        return instance is args[0] or (isinstance(args[0], type) and any(instance is base for base in args[0].__mro__))
-
-
-class Interceptor:
-    """Where the calls of one patched callable arrive, whichever tests watch it."""
-
-    def __init__(self, original: Callable[..., Any]) -> None:
-        self.original = original
-        self.watches: tuple[Watch, ...] = ()
-
-    def receive(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """Send a call down the call path, if it is one that a test watches."""
-        watches = self.watches
-        is_simple = len(watches) == 1 and watches[0].instance is EVERY_INSTANCE and watches[0].picks is None
-        watch = watches[0] if is_simple else self.choose(args)
-        if watch is None:
-            return self.original(*args, **kwargs)
-        spec = watch.spec
-        try:
-            arguments = spec.bind(*args, **kwargs)
-        except TypeError:
-            arguments = bind_loosely(*args, **kwargs)
-        call = Call(spec, calling_site(2), (), watch.test)
-        return (call_async if spec.is_async else call_sync)(call, arguments, self.original, args, kwargs)
-
-    def choose(self, args: tuple[Any, ...]) -> Watch | None:
-        """Return the watch that a call belongs to: of its own test, of its instance, and the latest."""
-        fitting = [each for each in self.watches if each.covers(args)]
-        if len(fitting) == 1:
-            return fitting[0]
-        scope = current_origin().scope
-        return max(
-            reversed(fitting),
-            key=lambda each: (scope is not None and each.test is scope.test, each.instance is not EVERY_INSTANCE),
-            default=None,
-        )
-
-
-_by_patch: dict[_patches.Patch, Interceptor] = {}
-interceptors: dict[int, Interceptor] = {}
-"""By the ``id`` of what is watched, so that a catalog that holds it too doesn't record its calls twice."""
-
-
-def watch_of(function: Any) -> tuple[Watch, Callable[..., Any] | None] | None:
-    """Return a callable's watch, if it has one, and the callable as it was, unless decorators lie between."""
-    if type(function) is _Intercepted:
-        function = function.__wrapped__
-    inner, instance = (function, EVERY_INSTANCE) if id(function) in interceptors else innermost(function)
-    interceptor = interceptors.get(id(inner))
-    watch = interceptor.choose(() if instance is EVERY_INSTANCE else (instance,)) if interceptor else None
-    if interceptor is None or watch is None:
-        return None
-    if getattr(function, "__func__", None) is inner:
-        return watch, MethodType(interceptor.original, instance)
-    return watch, interceptor.original if function is inner else None
+    spec: ToolSpec | None
+    interceptor: Interceptor | None
+    interest: Watch | Tap | None
+    bus: Any
+    events_missed: int
+    """How many events that bus had carried when this was added."""
 
 
 class Watches:
-    """The watches of one test."""
+    """The watches and taps of one test."""
 
     def __init__(self, test: TestScope) -> None:
-        self._test = test
-        self.all: list[Watch] = []
+        self.test = test
+        self._entries: list[_Entry] = []
 
     def add_function(
         self, target: Any, options: WatchOptions, *, instance: object = EVERY_INSTANCE, shares_name: bool = False
@@ -130,19 +75,18 @@ class Watches:
         With ``instance``, only calls whose first argument it is are recorded. ``shares_name`` lets
         several functions stand for one tool, such as its sync and async forms.
         """
-        function, bound_to = innermost(target)
-        if type(function) is not FunctionType:
-            raise TypeError(_why_not(target))
+        function = python_function(target)
+        dispatcher, bound_to = dispatcher_in(target) or (None, innermost(target)[1])
         if instance is EVERY_INSTANCE:
             instance = bound_to
-        spec = self._spec(function, options, instance is not EVERY_INSTANCE)
-
-        def swap(patch: _patches.Patch) -> Any:
-            interceptor = _by_patch[patch] = interceptors[id(function)] = Interceptor(copy_of(function))
-            return code_calling(interceptor, function)
-
+        spec = _spec(function, options, instance is not EVERY_INSTANCE)
         with _lock:
-            return self._add(spec, instance, _patches.replace(function, "__code__", swap), shares_name)
+            is_watched_again = any(each.spec.name == spec.name for each in self._watches_on(function))
+            shares_name = shares_name or (dispatcher is not None and is_watched_again)
+            self._add_watch(spec, instance, intercept_function(function), shares_name)
+            if dispatcher is not None:
+                self._add_implementations(dispatcher, function, options._replace(name=spec.name), instance)
+        return spec
 
     def add_attribute(self, owner: Any, name: str, options: WatchOptions, *, shares_name: bool = False) -> ToolSpec:
         """Watch a callable that has no code to swap, as it is reached through ``owner.name``."""
@@ -153,98 +97,152 @@ class Watches:
         target = getattr(owner, name)
         held = inspect.getattr_static(owner, name, None)
         binds = held is target and hasattr(type(target), "__get__")
-        if type(target) is _Intercepted:  # Watched already, here or on a base class.
+        if type(target) is Intercepted:  # Watched already, here or on a base class.
             target, binds = target.__wrapped__, target._self_binds
-        spec = self._spec(target, options._replace(name=options.name or name), binds and isinstance(owner, type))
-
-        def proxy(patch: _patches.Patch) -> Any:
-            interceptor = _by_patch[patch] = interceptors[id(patch.original)] = Interceptor(target)
-            return _Intercepted(target, interceptor, binds)
-
+        spec = _spec(target, options._replace(name=options.name or name), binds and isinstance(owner, type))
         with _lock:
-            return self._add(spec, EVERY_INSTANCE, _patches.replace(owner, name, proxy), shares_name)
-
-    def undo(self, keep: int = 0) -> None:
-        """Remove all but the first ``keep`` watches."""
-        with _lock:
-            while len(self.all) > keep:
-                watch = self.all.pop()
-                watch.interceptor.watches = tuple(each for each in watch.interceptor.watches if each is not watch)
-                _release(watch.patch)
-
-    @staticmethod
-    def _spec(function: Any, options: WatchOptions, is_method: bool) -> ToolSpec:
-        return ToolSpec(function, options.name, options.kind, options.errors, options.hide, is_method=is_method)
-
-    def _add(self, spec: ToolSpec, instance: object, patch: _patches.Patch, shares_name: bool) -> ToolSpec:
-        """Add a watch. A later watch of the same target takes over from an earlier one."""
-        place = (id(patch.owner), patch.name, id(instance))
-        namesakes = (other for other in self.all if other.spec.name == spec.name)
-        if not shares_name and any((id(o.patch.owner), o.patch.name, id(o.instance)) != place for o in namesakes):
-            _release(patch)
-            raise ValueError(f"Two watched tools are both named {spec.name!r}. Give one of them name=.")
-        watch = Watch(spec, instance, self._test, patch)
-        watch.interceptor.watches += (watch,)
-        self.all.append(watch)
+            self._add_watch(spec, EVERY_INSTANCE, intercept_attribute(owner, name, target, binds), shares_name)
         return spec
 
+    def narrow(self, spec: ToolSpec, covers: Callable[[Args], bool]) -> None:
+        """Let ``covers(args)`` say which calls belong to the watch that has ``spec``."""
+        self.of(spec).picks = covers
 
-def _why_not(target: object) -> str:
-    if isinstance(target, type | ModuleType):
-        name = target.__name__.rpartition(".")[2]
-        own = (key for key, member in vars(target).items() if type(member) is FunctionType and key[0] != "_")
-        return f"watch() takes functions, not all of {name}. Pass each one, like {name}.{next(own, 'refund')}."
-    return (
-        f"watch() doesn't understand {type(target).__name__} objects. Pass a Python function or method, "
-        "a supported framework's object, or, for a mock or a C function, the dotted path by which "
-        "your code reaches it, like 'shop.backend.refund'."
-    )
+    def tap(
+        self, function: Any, *, before: Callable[..., None] | None = None, around: Callable[..., Any] | None = None
+    ) -> None:
+        """Pass a function's calls to ``before(...)`` and through ``around(proceed, ...)``, recording nothing.
+
+        Equal taps act once, whichever tests add them. For an async function, ``around`` returns an awaitable.
+        """
+        tap = Tap(before, around)
+        with _lock:
+            interceptor = intercept_function(python_function(function))
+            interceptor.taps += (tap,)
+            self._add(None, interceptor, tap)
+
+    def declare(self, name: str, kind: str = "tool", *, argument_names: list[str] | None = None) -> ToolSpec:
+        """Make known a tool whose calls will be made through :meth:`record`."""
+        spec = ToolSpec(_takes_anything, name, kind)
+        spec.argument_names = argument_names
+        self._add(spec, None, None)
+        return spec
+
+    def record(
+        self,
+        spec: ToolSpec,
+        arguments: dict[str, Any],
+        make: Callable[[], Any],
+        exchange: Exchange,
+        *,
+        is_async: bool = False,
+        is_recorded: bool = True,
+    ) -> Any:
+        """Call ``make()`` as a call of a declared tool. With ``is_async``, await the result.
+
+        A call that isn't recorded has no events, stops or faults of its own, but can inherit a fault.
+        """
+        call = Call(spec, calling_site(1), (), self.test)
+        call.exchange = exchange
+        if not is_recorded:
+            call.leave_unrecorded()
+        return (call_async if is_async else call_sync)(call, arguments, make, (), {})
+
+    def of(self, spec: ToolSpec) -> Watch:
+        """Return the watch that has ``spec``."""
+        return next(each for each in reversed(self.functions()) if each.spec is spec)
+
+    def functions(self) -> list[Watch]:
+        """Return the watches, the earliest first."""
+        return [entry.interest for entry in self._entries if isinstance(entry.interest, Watch)]
+
+    def specs(self, since: int = 0) -> list[ToolSpec]:
+        """Return the tools that are watched or declared, or only those added since a checkpoint."""
+        return [entry.spec for entry in self._entries[since:] if entry.spec is not None]
+
+    def missed_a_run(self, tool: str, events: Iterable[Event]) -> bool:
+        """Tell whether one of the events ends a run that was over before ``tool`` was first watched."""
+        first = next((entry for entry in self._entries if entry.spec and tool in entry.spec.names), None)
+        return first is not None and any(
+            event.type in ("run.completed", "run.failed")
+            and event.sequence <= first.events_missed
+            and getattr(event._origin.run, "bus", None) is first.bus
+            for event in events
+        )
+
+    def checkpoint(self) -> int:
+        """Return a mark to which :meth:`undo` can go back."""
+        return len(self._entries)
+
+    def undo(self, checkpoint: int = 0) -> None:
+        """Remove all that was added since a checkpoint."""
+        with _lock:
+            while len(self._entries) > checkpoint:
+                _, interceptor, interest, _, _ = self._entries.pop()
+                if interceptor is not None:
+                    interceptor.watches = tuple(each for each in interceptor.watches if each is not interest)
+                    interceptor.taps = tuple(each for each in interceptor.taps if each is not interest)
+                    interceptor.release()
+
+    def _watches_on(self, function: FunctionType) -> list[Watch]:
+        return [each for each in self.functions() if each.interceptor.target is function]
+
+    def _add_implementations(
+        self, dispatcher: Any, default: FunctionType, options: WatchOptions, instance: object
+    ) -> None:
+        """Watch all that a ``singledispatch`` function may call, and what is registered with it later."""
+        watched = {default}
+
+        def add_new() -> None:
+            for kind, implementation in list(dispatcher.registry.items()):
+                function = innermost(implementation)[0]
+                if type(function) is not FunctionType:
+                    raise TypeError(
+                        f"Can't watch {options.name} for {kind.__name__}, since {implementation!r} is not a Python "
+                        "function. Register a function that calls it."
+                    )
+                if function not in watched:
+                    watched.add(function)
+                    spec = _spec(function, options, instance is not EVERY_INSTANCE)
+                    self._add_watch(spec, instance, intercept_function(function), shares_name=True)
+
+        def register(proceed: Any, /, *args: Any, **kwargs: Any) -> Any:
+            registered = proceed(*args, **kwargs)
+            with _lock:
+                add_new()
+            return registered
+
+        add_new()
+        self.tap(dispatcher.register, around=register)
+
+    def _add_watch(self, spec: ToolSpec, instance: object, interceptor: Interceptor, shares_name: bool) -> None:
+        """Add a watch. A later watch of the same target takes over from an earlier one."""
+        if not shares_name and any(
+            other.spec.name == spec.name and not (other.instance is instance and _is_same_place(other, interceptor))
+            for other in self.functions()
+        ):
+            interceptor.release()
+            raise ValueError(f"Two watched tools are both named {spec.name!r}. Give one of them name=.")
+        watch = Watch(spec, instance, self.test, interceptor)
+        interceptor.watches += (watch,)
+        self._add(spec, interceptor, watch)
+
+    def _add(self, spec: ToolSpec | None, interceptor: Interceptor | None, interest: Watch | Tap | None) -> None:
+        bus = self.test.current.bus
+        # What a run adds, an integration has adopted just before its first call. That has missed nothing.
+        events_missed = bus._sequence if current_origin().run is None else 0
+        self._entries.append(_Entry(spec, interceptor, interest, bus, events_missed))
 
 
-def _release(patch: _patches.Patch) -> None:
-    patch.release()
-    if not patch:
-        interceptor, key = _by_patch.pop(patch), id(patch.owner if patch.name == "__code__" else patch.original)
-        if interceptors.get(key) is interceptor:  # One mock may be watched by two paths.
-            del interceptors[key]
+def _is_same_place(watch: Watch, interceptor: Interceptor) -> bool:
+    """Compare slots, since a mock that comes and goes gives one slot a new interceptor."""
+    ours, theirs = interceptor.patch, watch.interceptor.patch
+    return ours.owner is theirs.owner and ours.name == theirs.name
 
 
-class _Intercepted(wrapt.CallableObjectProxy[Any]):
-    def __init__(self, original: Any, interceptor: Interceptor, binds: bool) -> None:
-        super().__init__(original)
-        self._self_interceptor, self._self_binds = interceptor, binds
-
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._self_interceptor.receive(args, kwargs)
-
-    def __get__(self, instance: object, owner: type | None = None) -> Any:
-        """On a class, bind as the original does: a C method takes its instance, and a mock doesn't."""
-        return MethodType(self, instance) if self._self_binds and instance is not None else self
+def _spec(function: Any, options: WatchOptions, is_method: bool) -> ToolSpec:
+    return ToolSpec(function, options.name, options.kind, options.errors, options.hide, is_method=is_method)
 
 
-def innermost(target: Any) -> tuple[Any, object]:
-    """Return the function under a target's decorators, and the instance that it is bound to."""
-    instance = EVERY_INSTANCE
-    for _ in range(100):
-        if inspect.ismethod(target):
-            instance, target = target.__self__, target.__func__
-        elif isinstance(target, functools.partial):
-            target = target.func
-        elif not isinstance(target, type) and hasattr(target, "__wrapped__"):
-            target = target.__wrapped__
-        else:
-            break
-    return target, instance
-
-
-def locate(path: str) -> tuple[Any, str]:
-    """Return the object that holds what a dotted path names, and the name of that attribute."""
-    where, _, name = path.replace(":", ".").rpartition(".")
-    try:
-        owner = pkgutil.resolve_name(where)
-    except (ValueError, ImportError, AttributeError) as error:
-        why = f" ({error})" if where else ""
-        raise ValueError(f"Can't find {path!r}{why}. Give a whole dotted path, like 'shop.backend.refund'.") from error
-    if not hasattr(owner, name):
-        raise ValueError(f"Can't find {path!r}: {where} has no {name!r}.{did_you_mean(name, dir(owner))}")
-    return owner, name
+def _takes_anything(*args: Any, **kwargs: Any) -> None:
+    """Stand for the function of a tool that has none."""

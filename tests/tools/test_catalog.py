@@ -71,7 +71,7 @@ class CatalogTests(unittest.TestCase):
         simulate_failure(inner, "get_order", "timeout")
         simulate_failure(outer, "get_order")
         outer.catalog.register(shop.get_order)
-        self.assertIsInstance(inner.catalog, wrapt.BaseObjectProxy)
+        self.assertIsInstance(inner.catalog, wrapt.ObjectProxy)
         self.assertEqual(catalog.resolve("get_order")(1)["id"], 1)
         (tool,) = outer.catalog.list()
         self.assertEqual([attempt(tool, 1).error_class for _ in range(2)], ["transient", "timeout"])

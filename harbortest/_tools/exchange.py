@@ -1,0 +1,67 @@
+"""How one call looks to a library whose failures are not all exceptions, such as an HTTP client.
+
+An integration subclasses :class:`Exchange` and makes one for each call. It passes that to
+``Watches.record``, or sets ``spec.make_exchange``, which is called with a watched function's arguments.
+
+- **A fault that is a reply.** :meth:`Exchange.simulate` returns, say, a real 503 response. The caller
+  gets it, and the call is recorded as failed and simulated, with the reply as its ``result``.
+- **A real reply that is a failure.** :meth:`Exchange.failure_in` says so. The caller gets the reply.
+- **A body that is still to come.** :meth:`Exchange.follow` replaces it by ``record_stream(body, call)``.
+  Set ``is_plain = False`` if the reply may itself be an iterator.
+  The call then lasts until the body ends or is closed, and its result is ``describe(reply, items)``.
+- **A fault that is handed down.** A call whose exchange has ``hands_down`` runs its body in spite of
+  its fault. Each call within it whose exchange has ``inherits`` suffers the fault in its place. Only
+  the first of them loses its reply, and the rest fail before their effect, so the server is reached
+  once. With ``after_items``, the outer stream gives that many items and then the inner one breaks.
+  Whatever the outer call then raises is recorded as its one simulated failure. If no call inherits
+  the fault, it never fires, and the test's failure says why. ``cancelled``, ``cut_short``, a stream
+  that stalls and a fault with ``error=`` are never handed down.
+"""
+
+from typing import Any
+
+from .._errors import HarborError
+from .failures import ErrorClass
+
+
+class BadReply(HarborError):
+    """Stands in the log for a reply that tells of a failure. It is never raised."""
+
+    def __init__(self, message: str, error_class: ErrorClass | None = None) -> None:
+        super().__init__(message)
+        self.error_class = error_class
+
+
+class Exchange:
+    """One call, as its library sees it. These defaults describe a plain function."""
+
+    hands_down = False
+    """Whether the calls made within this one suffer its fault in its place."""
+    inherits = False
+    """Whether it suffers a fault that a call around it hands down."""
+    is_plain = True
+    """Whether a result that is an iterator or an awaitable is followed as such. If not, it is always a reply."""
+    time_limit: float | None = None
+    """The call's own timeout in seconds. A slow call that is held so long fails as a timeout does."""
+
+    def simulate(self, error_class: ErrorClass, *, is_midway: bool) -> Any:
+        """Return what a fault gives: an exception to raise, a reply to return, or ``None`` for the spec's error.
+
+        Midway through a stream it is too late for a reply.
+        """
+        return None
+
+    def discard(self, reply: Any) -> Any:
+        """Release a real reply that a fault has lost. In an async call, an awaitable that this returns is awaited."""
+        return None
+
+    def failure_in(self, reply: Any) -> BadReply | None:
+        """Return the failure that a real reply tells of, if any."""
+        return None
+
+    def follow(self, reply: Any, call: Any) -> None:
+        """Have a real reply's body recorded as it is read, if it is still to come."""
+
+    def describe(self, reply: Any, items: list[Any] | None) -> Any:
+        """Return what to record of a reply, real or simulated. ``items`` is what was read of a followed body."""
+        return reply
