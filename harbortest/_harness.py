@@ -208,7 +208,7 @@ class Harness(Assertions):
         if not named and not any(event._data.get("tool") == tool for event in events):
             hint = did_you_mean(tool, {spec.name for spec in specs}) or " Watch or register it first."
             raise ToolNotFoundError(f"This test has no tool named {tool!r}, so no call of it could be counted.{hint}")
-        if self._watches.missed_a_run(tool, events) and tool not in {each.name for each in self.catalog.list()}:
+        if self._watches.missed_a_run(tool, events):
             raise ToolNotFoundError(
                 f"{tool!r} was watched only after a run had ended, so that run's calls of it can't be counted. "
                 "Watch it before the run, or check the result of a later run."

@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import suppress
 from typing import Any
 
 from .call import Call
@@ -66,8 +65,7 @@ def _faulted(call: Call, submit: Callable[[], Future[Any]], submitted: Future[An
                 strike.land()
             outer.set_result(call.conclude(result))
         except BaseException as error:
-            with suppress(Exception):
-                call.fail(error)
+            call.fail(error)
             outer.set_exception(error)
 
     if submitted is None and strike.fault.raises:

@@ -25,6 +25,7 @@ from types import FunctionType
 from typing import Any, NamedTuple
 
 from .._context.current import current_origin
+from .._context.real import real
 from .._context.run import TestScope
 from .._context.sites import calling_site
 from .._events.event import Event
@@ -49,15 +50,27 @@ class WatchOptions(NamedTuple):
     hide: Iterable[str] = ()
 
 
+class _Moment(NamedTuple):
+    """A point in time, and in the events of the test's bus."""
+
+    time: float
+    bus: Any
+    sequence: int
+
+    def is_after(self, event: Event) -> bool:
+        if getattr(event._origin.run, "bus", None) is self.bus:
+            return event.sequence <= self.sequence
+        return event._time < self.time  # Only the clock orders the events of another bus.
+
+
 class _Entry(NamedTuple):
     """A watch, a tap or a declared tool."""
 
     spec: ToolSpec | None
     interceptor: Interceptor | None
     interest: Watch | Tap | None
-    bus: Any
-    events_missed: int
-    """How many events that bus had carried when this was added."""
+    added: _Moment | None
+    """When the test added it. What a run adds, an integration has adopted before its first call."""
 
 
 class Watches:
@@ -162,13 +175,9 @@ class Watches:
 
     def missed_a_run(self, tool: str, events: Iterable[Event]) -> bool:
         """Tell whether one of the events ends a run that was over before ``tool`` was first watched."""
-        first = next((entry for entry in self._entries if entry.spec and tool in entry.spec.names), None)
-        return first is not None and any(
-            event.type in ("run.completed", "run.failed")
-            and event.sequence <= first.events_missed
-            and getattr(event._origin.run, "bus", None) is first.bus
-            for event in events
-        )
+        added = next((entry.added for entry in self._entries if entry.spec and tool in entry.spec.names), None)
+        ends = (event for event in events if event.type in ("run.completed", "run.failed"))
+        return added is not None and any(map(added.is_after, ends))
 
     def checkpoint(self) -> int:
         """Return a mark to which :meth:`undo` can go back."""
@@ -178,7 +187,7 @@ class Watches:
         """Remove all that was added since a checkpoint."""
         with _lock:
             while len(self._entries) > checkpoint:
-                _, interceptor, interest, _, _ = self._entries.pop()
+                _, interceptor, interest, _ = self._entries.pop()
                 if interceptor is not None:
                     interceptor.watches = tuple(each for each in interceptor.watches if each is not interest)
                     interceptor.taps = tuple(each for each in interceptor.taps if each is not interest)
@@ -229,9 +238,8 @@ class Watches:
 
     def _add(self, spec: ToolSpec | None, interceptor: Interceptor | None, interest: Watch | Tap | None) -> None:
         bus = self.test.current.bus
-        # What a run adds, an integration has adopted just before its first call. That has missed nothing.
-        events_missed = bus._sequence if current_origin().run is None else 0
-        self._entries.append(_Entry(spec, interceptor, interest, bus, events_missed))
+        added = _Moment(real.time(), bus, bus._sequence) if current_origin().run is None else None
+        self._entries.append(_Entry(spec, interceptor, interest, added))
 
 
 def _is_same_place(watch: Watch, interceptor: Interceptor) -> bool:
