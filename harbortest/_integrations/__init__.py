@@ -1,6 +1,6 @@
 """Support for frameworks: one module each, imported only when its library is in use.
 
-A module may define any of these:
+To add one, write its module and list it in ``_INTEGRATIONS``. It may provide any of these:
 
 - ``watch(target, watches, options) -> bool`` watches a target that it understands.
 - ``escort() -> Escort | None`` is called on the test's thread, and goes with a run's threads.
@@ -12,21 +12,30 @@ import functools
 import importlib
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._tools.targets import innermost, locate
 from .._tools.watch import Watches, WatchOptions
 
-_LIBRARIES = {
-    "django": "django.db",
-    "celery": "celery",
-    "openai": "openai",
-    "langchain": "langchain_core",
-    "openai_agents": "agents.run_context",
-    "pydantic_ai": "pydantic_ai",
-    "mcp": "mcp.server",
-}
-"""For each module of this package, the library whose import makes it needed."""
+
+class _Integration(NamedTuple):
+    module: str
+    """Its module in this package."""
+    library: str
+    """The module whose import makes it needed."""
+    provides: tuple[str, ...]
+    """The functions that it defines. They are listed so that a run doesn't import a module only to look."""
+
+
+_INTEGRATIONS = (
+    _Integration("django", "django.db", ("escort", "around_trial", "may_pause")),
+    _Integration("celery", "celery", ("watch", "escort")),
+    _Integration("openai", "openai", ("watch",)),
+    _Integration("langchain", "langchain_core", ("watch",)),
+    _Integration("openai_agents", "agents.run_context", ("watch",)),
+    _Integration("pydantic_ai", "pydantic_ai", ("watch",)),
+    _Integration("mcp", "mcp.server", ("watch",)),
+)
 
 
 @functools.cache
@@ -36,12 +45,8 @@ def _load(module: str) -> Any:
 
 def provided(name: str) -> list[Callable[..., Any]]:
     """Return the functions of that name from the integrations whose library is in use."""
-    # Only these two need more than watch(), and a run shouldn't pay to import the others.
-    found = []
-    for module in _LIBRARIES if name == "watch" else ("django", "celery"):
-        if _LIBRARIES[module] in sys.modules and hasattr(_load(module), name):
-            found.append(getattr(_load(module), name))
-    return found
+    in_use = (each for each in _INTEGRATIONS if name in each.provides and each.library in sys.modules)
+    return [getattr(_load(each.module), name) for each in in_use]
 
 
 def watch(target: Any, watches: Watches, options: WatchOptions) -> None:

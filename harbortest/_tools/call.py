@@ -164,10 +164,10 @@ class Call:
 
     def conclude(self, result: Any) -> Any:
         """Take what the tool returned, and return what its caller gets. The call ends unless a body is to come."""
-        self._gave_text = type(result) in (str, bytes, bytearray) and bool(result)
+        self._gave_text = self.exchange.can_be_halved(result)
         if self._gave_text and self.strike is not None and self.strike.cuts:
             self.strike.fire()
-            result = result[: len(result) // 2]
+            result = self.exchange.halve(result)
         self._reply, self._bad_reply = result, self.exchange.failure_in(result)
         self.exchange.follow(result, self)
         if self.items is None:
@@ -218,6 +218,7 @@ class Call:
         self._reply = _NO_REPLY  # An exploration keeps its calls, which must not keep the agent's objects alive.
         if self.strike is not None:
             self.strike.explain_miss()
+        self.exchange.end()
         self._publish(type, **fields)
         if self.run is not None:
             self.run.in_flight.pop(self.id, None)

@@ -41,7 +41,7 @@ class Strike:
         self.loses_reply = fault.lose_reply
         self._after_items: float | None = 1 if self.cuts and fault.after_items is None else fault.after_items
         can_be_inherited = fault.raises or (self._is_slow and fault.after_items is None)
-        self.is_handed_down = exchange.hands_down and can_be_inherited and fault.error is None
+        self.is_handed_down = can_be_inherited and fault.error is None and exchange.hands_down(fault.error_class)
         self.has_landed = False
         self._error: BaseException | None = None
         self._giver: Strike | None = None

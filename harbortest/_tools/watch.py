@@ -128,9 +128,14 @@ class Watches:
 
         Equal taps act once, whichever tests add them. For an async function, ``around`` returns an awaitable.
         """
-        tap = Tap(before, around)
+        tap, function = Tap(before, around), python_function(function)
         with _lock:
-            interceptor = intercept_function(python_function(function))
+            if any(
+                each.interceptor and each.interceptor.target is function and each.interest == tap
+                for each in self._entries
+            ):
+                return
+            interceptor = intercept_function(function)
             interceptor.taps += (tap,)
             self._add(None, interceptor, tap)
 

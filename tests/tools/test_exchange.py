@@ -114,7 +114,8 @@ class Request(Exchange):
 
 
 class HandsDown(Exchange):
-    hands_down = True
+    def hands_down(self, error_class):
+        return True
 
 
 class SdkError(Exception):
