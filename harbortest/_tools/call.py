@@ -28,33 +28,46 @@ _PLAIN = Exchange()
 _NO_REPLY = object()
 
 _call_ids = itertools.count(1)
-_innermost: "ContextVar[Call | None]" = ContextVar("harbortest_call", default=None)
+innermost_call: "ContextVar[Call | None]" = ContextVar("harbortest_call", default=None)
 
 
 def current_call() -> "Call | None":
     """Return the innermost open call that the calling code is within."""
-    call = _innermost.get()
+    call = innermost_call.get()
     while call is not None and not call.is_open:  # A task may outlive the call that started it.
         call = call.parent
     return call if call is not None and call.run is current_origin().run else None
 
 
 class Within:
-    """A block of code that is a call's own."""
+    """A block of code that is a call's own, and may suspend."""
 
     def __init__(self, call: "Call") -> None:
         self._call = call
 
     def __enter__(self) -> None:
-        self._token = _innermost.set(self._call)
+        self._token = innermost_call.set(self._call)
 
     def __exit__(self, *exc_info: object) -> None:
         with suppress(ValueError):  # The garbage collector closes a coroutine in some other context.
-            _innermost.reset(self._token)
+            innermost_call.reset(self._token)
 
 
 class Call:
     """A call from its start to its outcome. It reports to the bus on which it began."""
+
+    exchange = _PLAIN
+    fault: Fault | None = None
+    strike: Strike | None = None
+    items: list[Any] | None = None
+    """What has been read of its stream, if it has one."""
+    error: BaseException | None = None
+    is_open = False
+    is_recorded = True
+    outlasted_run = False
+    _reply: Any = _NO_REPLY
+    _bad_reply: BadReply | None = None
+    _gave_text = False
 
     def __init__(
         self, spec: ToolSpec, site: Site | None, plans: Sequence[FaultPlan], watcher: TestScope | None
@@ -66,17 +79,6 @@ class Call:
         self.origin = origin = current_origin()
         self.run = run = origin.run
         self.parent = current_call()
-        self.exchange = _PLAIN
-        self.fault: Fault | None = None
-        self.strike: Strike | None = None
-        self.items: list[Any] | None = None
-        """What has been read of its stream, if it has one."""
-        self.error: BaseException | None = None
-        self.is_open = self.outlasted_run = False
-        self.is_recorded = True
-        self._reply: Any = _NO_REPLY
-        self._bad_reply: BadReply | None = None
-        self._gave_text = False
         scope = watcher.current if watcher else None
         if run is not None and not run.bus._is_closed:
             self._bus, self._identity, self._run_id = run.bus, run.identity, run.run_id
@@ -92,6 +94,7 @@ class Call:
             if watcher and scope.plan not in plans:
                 plans = (*plans, scope.plan)
         self._plans = plans
+        self.scope = scope or (run.scope if run else None)
         self._served = served = _run_served(run, scope)
         self._can_be_cancelled = served is not None and served.task is not None
 
@@ -101,12 +104,11 @@ class Call:
 
     def show(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """Return the copy of a call's arguments that its event is to hold."""
-        worth_showing = {
-            name: value
-            for name, value in arguments.items()
-            if name not in self.spec.hide and not is_framework_context(type(value))
-        }
-        return snapshot_fields(worth_showing, self.run)
+        shown = arguments.copy()
+        for name, value in arguments.items():
+            if name in self.spec.hide or is_framework_context(type(value)):
+                del shown[name]
+        return snapshot_fields(shown, self.run)
 
     def begin(self, arguments: dict[str, Any], shown: dict[str, Any]) -> None:
         """Record the call, and learn which fault it is to suffer."""
@@ -120,7 +122,7 @@ class Call:
         if self.hooks is not None:
             self.fault = self.hooks.fault_for(self)
         self.is_open = True
-        self._publish(self.spec.invoked, args=shown)
+        self._publish(self.spec.invoked, {"tool": self.spec.name, "call_id": self.id, "args": shown})
         if run is not None and self.is_recorded:
             run.in_flight[self.id] = self
         giver = self._giver() if self.exchange.inherits else None
@@ -168,8 +170,10 @@ class Call:
         if self._gave_text and self.strike is not None and self.strike.cuts:
             self.strike.fire()
             result = self.exchange.halve(result)
-        self._reply, self._bad_reply = result, self.exchange.failure_in(result)
-        self.exchange.follow(result, self)
+        self._reply = result
+        if self.exchange is not _PLAIN:
+            self._bad_reply = self.exchange.failure_in(result)
+            self.exchange.follow(result, self)
         if self.items is None:
             self.complete()
         return result
@@ -186,7 +190,7 @@ class Call:
         if self._bad_reply is not None:
             self._record_failure(self._bad_reply, self._bad_reply.error_class, False)
         elif self.is_open:
-            self._end(self.spec.completed, result=self._result())
+            self._end(self.spec.completed, {"tool": self.spec.name, "call_id": self.id, "result": self._result()})
 
     def fail(self, error: BaseException) -> None:
         """Record an exception."""
@@ -198,10 +202,16 @@ class Call:
     def _record_failure(self, error: BaseException, error_class: ErrorClass | None, simulated: bool) -> None:
         if self.is_open:
             self.error = error
-            fields = {"error": snapshot(error, self.run), "error_class": error_class and error_class.value}
-            has_result = self.items is not None or (self._reply is not _NO_REPLY and isinstance(error, BadReply))
-            result = {"result": self._result()} if has_result else {}
-            self._end(self.spec.failed, **fields, simulated=simulated, **result)
+            data = {
+                "tool": self.spec.name,
+                "call_id": self.id,
+                "error": snapshot(error, self.run),
+                "error_class": error_class and error_class.value,
+                "simulated": simulated,
+            }
+            if self.items is not None or (self._reply is not _NO_REPLY and isinstance(error, BadReply)):
+                data["result"] = self._result()
+            self._end(self.spec.failed, data)
 
     def _result(self) -> object:
         if self._reply is _NO_REPLY:
@@ -213,20 +223,19 @@ class Call:
             result = self._on_the_tests_behalf(self.spec.read_result, result)
         return snapshot(result, self.run)
 
-    def _end(self, type: str, **fields: Any) -> None:
+    def _end(self, type: str, data: dict[str, Any]) -> None:
         self.is_open = False
         self._reply = _NO_REPLY  # An exploration keeps its calls, which must not keep the agent's objects alive.
         if self.strike is not None:
             self.strike.explain_miss()
         self.exchange.end()
-        self._publish(type, **fields)
+        self._publish(type, data)
         if self.run is not None:
             self.run.in_flight.pop(self.id, None)
             self.outlasted_run = self.run.is_finished
 
-    def _publish(self, type: str, **fields: Any) -> None:
+    def _publish(self, type: str, data: dict[str, Any]) -> None:
         if self._bus is not None:
-            data = {"tool": self.spec.name, "call_id": self.id, **fields}
             self._bus._deliver(type, data, self._identity, self._run_id, self.origin, self.site)
 
     def _giver(self) -> Strike | None:

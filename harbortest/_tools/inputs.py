@@ -3,7 +3,7 @@
 Reading it beforehand would change what the tool gets. So the call's event holds a list, which grows.
 """
 
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 from functools import partial
 from inspect import isawaitable
 from typing import Any
@@ -37,13 +37,20 @@ class _Input(Observer):
         return item
 
 
+def _is_iterator(value: object) -> bool:
+    return isinstance(value, Iterator | AsyncIterator) and is_followed(type(value)) and not isawaitable(value)
+
+
 def record_inputs(
     call: Call, arguments: dict[str, Any], shown: dict[str, Any], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[tuple[Any, ...], dict[str, Any]]:
     """Return ``args`` and ``kwargs`` with stand-ins for the iterators that ``shown`` has, and put their lists there."""
-    iterators = {id(each) for each in (*args, *kwargs.values()) if is_followed(type(each)) and not isawaitable(each)}
-    if not iterators:
+    for each in (*args, *kwargs.values()):
+        if is_followed(type(each)):
+            break
+    else:
         return args, kwargs
+    iterators = {id(each) for each in (*args, *kwargs.values()) if _is_iterator(each)}
     inputs: dict[int, _Input] = {}
 
     def items_of(iterator: object) -> list[Any]:

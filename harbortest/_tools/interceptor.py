@@ -89,13 +89,14 @@ class Interceptor:
 
     def choose(self, args: Args) -> Watch | None:
         """Return the watch that a call belongs to: of its own test, of its instance, and the latest."""
-        fitting = [each for each in self.watches if each.covers(args)]
-        if len(fitting) <= 1:
-            return fitting[0] if fitting else None
+        watches = self.watches
+        if len(watches) == 1:
+            return watches[0] if watches[0].covers(args) else None
         scope = current_origin().scope
         return max(
-            reversed(fitting),
+            (each for each in reversed(watches) if each.covers(args)),
             key=lambda each: (scope is not None and each.test is scope.test, each.instance is not EVERY_INSTANCE),
+            default=None,
         )
 
     def unwatched(self) -> Callable[..., Any]:

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Coroutine, Generator
 from functools import partial
 from typing import Any, NoReturn, TypeAlias
 
-from .call import Call, Within
+from .call import Call, Within, innermost_call
 from .futures import fault_before_future, follow_future, record_outcome
 from .inputs import record_inputs
 from .promises import Promise, expected_promise, note_promise, promise_of
@@ -32,12 +32,16 @@ def call_sync(call: Call, arguments: Arguments, function: Callable[..., Any], ar
             if promise := expected_promise(call):
                 return _fault_later(call, promise, partial(function, *args, **kwargs))
             strike.land()
-        with Within(call):
+        token = innermost_call.set(call)  # Cheaper than Within, which a body that can't suspend doesn't need.
+        try:
             result = function(*args, **kwargs)
-        note_promise(call, promise_of(type(result)))
+        finally:
+            innermost_call.reset(token)
         is_receiver = call.spec.has_receiver and args and result is args[0]  # As a builder's methods return.
-        if not is_receiver and (followed := _follow(call, result)) is not None:
-            return followed
+        if is_followed(type(result)) and call.exchange.is_plain and not is_receiver:
+            note_promise(call, promise_of(type(result)))
+            return _follow(call, result)
+        call.spec.returned.add(None)
         if strike is not None and strike.takes_reply:
             try:
                 strike.land()
@@ -91,8 +95,8 @@ async def _await_result(call: Call, start: Callable[[], Awaitable[Any]]) -> Any:
         with Within(call):
             awaitable = start()
             result = await awaitable
-        if result is not awaitable and (followed := _follow(call, result)) is not None:
-            return followed
+        if is_followed(type(result)) and call.exchange.is_plain and result is not awaitable:
+            return _follow(call, result)
         if strike is not None and strike.takes_reply:
             try:
                 await strike.land_async()
@@ -112,17 +116,15 @@ async def _await_result(call: Call, start: Callable[[], Awaitable[Any]]) -> Any:
 
 
 def _follow(call: Call, result: Any) -> Any:
-    """Return what the caller gets for a result whose data is still to come, or ``None`` for any other."""
-    if not call.exchange.is_plain:
-        return None
+    """Return what the caller gets for a result whose data is still to come."""
     promise = promise_of(type(result))
     if promise is Promise.CONCURRENT_FUTURE:
         return follow_future(result, call)
     if promise is Promise.ASYNCIO_FUTURE:
         return _follow_asyncio_future(result, call)
-    if promise is Promise.AWAITABLE:
+    if isinstance(result, Awaitable):
         return make_proxy(Proxy, result, _Pending(result, call))
-    return record_stream(result, call) if is_followed(type(result)) else None
+    return record_stream(result, call)
 
 
 def _follow_asyncio_future(future: asyncio.Future[Any], call: Call) -> asyncio.Future[Any]:

@@ -7,13 +7,13 @@ evidence is its return annotation, or else what all its calls in this test have 
 import asyncio
 import concurrent.futures
 import enum
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Coroutine
+from typing import Any
 from weakref import WeakKeyDictionary
 
-from .._context.current import scope_of
+from .._context.run import TestScope
 from .._events.shapes import per_class
 from .call import Call
-from .proxies import is_followed
 
 
 class Promise(enum.Enum):
@@ -24,8 +24,8 @@ class Promise(enum.Enum):
     CONCURRENT_FUTURE = enum.auto()
 
 
-# For each test, by a tool's name and place, since each trial may make and watch the function anew.
-_seen: WeakKeyDictionary[object, dict[object, Promise | None]] = WeakKeyDictionary()
+# A spec's `returned`, for each test and name, since each trial may make and watch the function anew.
+_returned: WeakKeyDictionary[TestScope, dict[str, set[Any]]] = WeakKeyDictionary()
 
 
 @per_class
@@ -35,22 +35,22 @@ def promise_of(kind: type) -> Promise | None:
         return Promise.CONCURRENT_FUTURE
     if issubclass(kind, asyncio.Future):
         return Promise.ASYNCIO_FUTURE
-    return Promise.AWAITABLE if issubclass(kind, Awaitable) and is_followed(kind) else None
+    # Other awaitable classes, such as a Redis client's, have uses of their own that no stand-in could serve.
+    return Promise.AWAITABLE if kind is Awaitable or issubclass(kind, Coroutine) else None
 
 
 def note_promise(call: Call, promise: Promise | None) -> None:
-    """Remember what a call returned. A tool that returns several kinds promises nothing."""
-    seen, tool = _seen_by(call), (call.spec.name, call.spec.site)
-    if seen.setdefault(tool, promise) is not promise:
-        seen[tool] = None
+    """Remember what a call returned, where that is a promise or a stream."""
+    call.spec.returned.add(promise)
+    if call.scope is not None:
+        _returned.setdefault(call.scope.test, {}).setdefault(call.spec.name, call.spec.returned)
 
 
 def expected_promise(call: Call) -> Promise | None:
-    """Return the kind of promise that a call would return, if that is known."""
+    """Return the kind of promise that a call would return. A tool that has returned several kinds promises nothing."""
     declared = call.spec.return_class()
-    return (declared and promise_of(declared)) or _seen_by(call).get((call.spec.name, call.spec.site))
-
-
-def _seen_by(call: Call) -> dict[object, Promise | None]:
-    scope = scope_of(call.origin)
-    return _seen.setdefault(scope.test if scope else call.spec, {})
+    if declared is not None and (promise := promise_of(declared)):
+        return promise
+    in_this_test = _returned.get(call.scope.test, {}) if call.scope else {}
+    kinds = call.spec.returned | in_this_test.get(call.spec.name, set())
+    return kinds.pop() if len(kinds) == 1 else None

@@ -6,6 +6,7 @@ One class for all would make every iterator look sized, callable and awaitable.
 
 import io
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from concurrent.futures import Future
 from typing import Any
 
 from .._events.shapes import per_class
@@ -63,11 +64,11 @@ def observer_of(value: object) -> Observer | None:
 
 @per_class
 def is_followed(kind: type) -> bool:
-    """Tell whether objects of a class give their data later, by being iterated or awaited."""
+    """Tell whether objects of a class give their data later, by being iterated or waited for."""
     # Files, cursors, mocks and retry policies can be iterated, but being read to the end is not how they finish.
     if issubclass(kind, io.IOBase) or any(_defines(kind, name) for name in ("fetchone", "read", "__call__")):
         return False
-    return issubclass(kind, Iterator | AsyncIterator | Awaitable) and not hasattr(kind, "reset_mock")
+    return issubclass(kind, Iterator | AsyncIterator | Awaitable | Future) and not hasattr(kind, "reset_mock")
 
 
 def _defines(kind: type, name: str) -> bool:

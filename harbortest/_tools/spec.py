@@ -50,6 +50,8 @@ class ToolSpec:
         self.make_exchange: Callable[..., Exchange] | None = None
         """Given a call's arguments as the function is, it says how the call looks to its library."""
         self.has_receiver = is_method
+        self.returned: set[Any] = set()
+        """The kinds of promise that its calls have returned, with ``None`` for any other result."""
         self._function = function
         parameters = parameters_of(function)
         if parameters is not None:

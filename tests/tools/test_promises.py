@@ -89,6 +89,13 @@ async def gather_pages(tool):
     return [page for page in pages if isinstance(page, str)]
 
 
+class Client:
+    host = "cache"
+
+    def __await__(self):
+        yield
+
+
 class AwaitableTests(HarborTestCase):
     def test_an_annotation_puts_the_fault_at_the_await(self):
         self.watch(annotated)
@@ -138,6 +145,15 @@ class AwaitableTests(HarborTestCase):
         self.watch(as_coroutine)
         with self.assertRaisesRegex(AssertionError, "before taking effect"):
             self.assertSurvivesFaults(lambda: self.runOnce(agent), errors=["transient"])
+
+    def test_a_function_that_returns_an_awaitable_client_fails_at_the_call(self):
+        def connect() -> Client:
+            return Client()
+
+        self.watch(connect)
+        self.simulateFailure("connect", skip=1)
+        self.assertEqual(connect().host, "cache")
+        self.assertRaises(ConnectionError, connect)
 
     def test_a_function_that_returns_several_kinds_fails_at_the_call(self):
         def either(is_async):

@@ -4,7 +4,9 @@ import asyncio
 import threading
 import time
 
-from harbortest import HarborTestCase, Harness
+from harbortest import ErrorClass, HarborTestCase, Harness
+from harbortest._context.current import open_tests
+from harbortest._context.hooks import Hooks
 
 from ..support import PATIENCE
 from . import outcomes, payloads, shop
@@ -165,3 +167,39 @@ class CutShortTests(Case):
             harness.watch(self.words)
             harness.simulate_failure("words", "cut_short")
             self.assertEqual(list(self.words(1)), ["a"])
+
+
+class ExplorationTests(Case):
+    """What an exploration asks of the call path."""
+
+    def setUp(self):
+        super().setUp()
+        self.calls = calls = []
+
+        class Listener(Hooks):
+            def fault_for(self, call):
+                calls.append(call)
+
+        open_tests[-1].hooks = Listener()
+
+    def test_a_call_says_which_classes_it_could_suffer(self):
+        def possible(agent, input, **options):
+            self.runOnce(agent, input, **options)
+            return [each for each in ErrorClass if self.calls[-1].can_suffer(each)][6:]
+
+        self.assertEqual(possible(self.save, 1), [])
+        self.assertEqual(possible(self.save, "text", virtual_time=True), ["slow", "cut_short"])
+        self.assertEqual(possible(self.tokens, 1), ["cancelled"])
+        self.assertEqual(possible(self.tokens, 2), ["cancelled", "cut_short"])
+
+    def test_a_tools_own_errors_replace_the_defaults_that_raise(self):
+        self.watch(self.words, errors={"timeout": KeyError})
+        self.save(list(self.words(1)))
+        own, usual = (call.spec.default_errors() for call in self.calls)
+        self.assertEqual((own, usual), (["timeout", "slow"], list(ErrorClass)[:7]))
+
+    def test_instant_async_calls_are_in_flight_together(self):
+        async def agent(_):
+            await asyncio.gather(self.send(False), self.send(False))
+
+        self.assertEqual(outcomes(self.runOnce(agent).log), ["invoked send"] * 2 + ["completed send"] * 2)
