@@ -140,6 +140,7 @@ class HarborTestCase(unittest.TestCase):
     injector = _FromHarness(lambda harness: harness.injector)
     event_log = _FromHarness(lambda harness: harness.event_log)
     watch = _FromHarness(lambda harness: harness.watch)
+    watchHttp = _FromHarness(lambda harness: harness.watch_http)
     simulateFailure = _FromHarness(lambda harness: harness.simulate_failure)
     runOnce = _FromHarness(lambda harness: harness.run_once)
     runOnceAsync = _FromHarness(lambda harness: harness.run_once_async)

@@ -1,7 +1,7 @@
 """One test's bus, catalog, injector, log and watches."""
 
 import inspect
-from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, Self
 
@@ -21,6 +21,7 @@ from ._events.recording import recording
 from ._events.redaction import Redactor
 from ._events.timeline import timeline
 from ._explore.options import Setting
+from ._http.watching import watch_http
 from ._identity import IdentityLike, as_identity
 from ._results.asserting import report
 from ._results.log import EventLog
@@ -135,6 +136,17 @@ class Harness(Assertions):
         except BaseException:
             self._watches.undo(kept)
             raise
+
+    def watch_http(self, **routes: str | Sequence[str]) -> None:
+        """Record every outgoing HTTP request until the test ends, and let it be made to fail.
+
+        It covers httpx, httpx2, requests, urllib3, aiohttp and ``urllib.request``, whoever made the client.
+
+        :param routes: For each name, a part of a URL or a list of them, as in ``payments="/v1/charges"``.
+            The route ``model`` gives ``model.*`` events. Any other request is named ``"http"``.
+        """
+        self._require_open()
+        watch_http(self._watches, routes)
 
     def simulate_failure(
         self,

@@ -1,0 +1,200 @@
+"""Makes a request a call: recorded if a test routes it, and open to its own fault or a watched model's."""
+
+from http import HTTPStatus
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+from .._tools.call import Call, current_call
+from .._tools.exchange import BadReply, Exchange
+from .._tools.failures import ErrorClass, class_of_status
+from .._tools.spec import ToolSpec
+from .._tools.watch import Watches
+from .contents import decompressor, read_body, read_headers
+from .framing import EVENT_STREAMS, ServerSentEvents
+from .messages import Arrived, Body, Reply, Transfer, finish, header, media_type
+from .refusals import REFUSALS, error_body, refusal_of
+from .routes import UNROUTED, route_for, routing_test
+from .streaming import Streamed, Transcript
+
+_PART_OF_A_MODEL_CALL = ToolSpec(lambda: None, UNROUTED)
+_BODILESS = (HTTPStatus.NO_CONTENT, HTTPStatus.NOT_MODIFIED)
+
+
+class HandsDown(Exchange):
+    """A call whose fault its requests suffer."""
+
+    watches: Watches
+
+
+def faulted_model() -> Call | None:
+    """Return the call around the calling code that is handing its fault down."""
+    call = current_call()
+    while call is not None and not (call.is_open and call.strike and call.strike.is_handed_down):
+        call = call.parent
+    return call
+
+
+def interested_test() -> Watches | None:
+    """Return the watches of the test that wants to see a request made now, if any does."""
+    model = faulted_model()
+    handing_down = model.exchange.watches if model and isinstance(model.exchange, HandsDown) else None
+    return routing_test() or handing_down
+
+
+def carry(transfer: Transfer) -> Any:
+    """Make a request, and return the library's response or, for an async client, an awaitable of it."""
+    watches, parent = interested_test(), current_call()
+    around = parent.exchange if parent else None
+    if watches is None or (isinstance(around, _Request) and around.is_passed_on_as(transfer)):
+        return transfer.send_untouched()
+    is_a_models_own = parent is not None and parent.spec.kind == "model" and not isinstance(around, _Request)
+    spec = route_for(watches, transfer.url, is_in_process=transfer.is_in_process, is_a_models_own=is_a_models_own)
+    is_faulted = faulted_model() is not None
+    if spec is None and not is_faulted:
+        return transfer.send_untouched()
+    is_to_a_model = is_faulted or (spec is not None and spec.kind == "model")
+    steps = _Request(transfer, is_to_a_model).make(watches, spec)
+    return steps if transfer.is_async else finish(steps)
+
+
+def _destination(transfer: Transfer) -> tuple[str, str | None, str]:
+    """Return where a request goes, in a form on which two libraries agree."""
+    url = urlsplit(transfer.url)
+    return transfer.method, url.hostname, unquote(url.path) or "/"
+
+
+class _Request(Exchange):
+    """One request, as the call path sees it. Its reply is a :class:`Reply`."""
+
+    inherits = True
+    is_plain = False
+
+    def __init__(self, transfer: Transfer, is_to_a_model: bool) -> None:
+        self._transfer, self._is_to_a_model = transfer, is_to_a_model
+        self.time_limit = transfer.read_timeout
+        self._is_sending = self._has_fault = False
+        self._transcript: Transcript | None = None
+        self._streamed: Streamed | None = None
+        self._refused_midway: ErrorClass | None = None
+
+    def is_passed_on_as(self, inner: Transfer) -> bool:
+        """Tell whether a request made within this one is the same, on its way through another layer."""
+        if not self._is_sending or self._transfer.is_in_process:
+            return False
+        return _destination(inner) == _destination(self._transfer)
+
+    async def make(self, watches: Watches, spec: ToolSpec | None) -> Any:
+        transfer = self._transfer
+        body = read_body(await transfer.read_request(), transfer.headers, header(transfer.headers, "content-encoding"))
+        headers = read_headers(transfer.headers)
+        reply = watches.record(
+            spec or _PART_OF_A_MODEL_CALL,
+            {"method": transfer.method, "url": transfer.url, "headers": headers, "body": body},
+            self._send if transfer.is_async else lambda: finish(self._send()),
+            self,
+            is_async=transfer.is_async,
+            is_recorded=spec is not None,
+        )
+        if transfer.is_async:
+            reply = await reply
+        # The call holds this object. Were that to hold the response, dropping the response wouldn't end the call.
+        streamed, self._streamed = self._streamed, None
+        if not self._has_fault:
+            del self._transfer
+        if streamed is not None:
+            is_decompressed = reply.encoding and media_type(reply.headers) in EVENT_STREAMS
+            reply = reply.with_plain_body(streamed) if is_decompressed else reply.with_body(streamed)
+        return await transfer.hand_back(reply)
+
+    async def _send(self) -> Reply:
+        call = current_call()
+        wants_whole_json = self._transfer.reads_json_at_once or bool(call and call.strike and call.strike.cuts)
+        self._is_sending = True
+        try:
+            reply = await self._transfer.send()
+        finally:
+            self._is_sending = False
+        if reply.body is None or reply.status == HTTPStatus.SWITCHING_PROTOCOLS:
+            return Reply(reply.status, reply.reason, reply.headers, None)
+        # A body that is sure to end is read now, so that its call ends even if the caller never reads it.
+        is_finite = self._transfer.method == "HEAD" or reply.status in _BODILESS
+        if media_type(reply.headers) not in EVENT_STREAMS:
+            is_finite |= isinstance(reply.body, Arrived) or bool(header(reply.headers, "content-length"))
+            is_finite |= reply.status >= HTTPStatus.BAD_REQUEST or (wants_whole_json and _is_json(reply))
+        return reply.with_body(await _read_all(reply.body)) if is_finite else reply
+
+    def simulate(self, error_class: ErrorClass, *, is_midway: bool) -> Any:
+        transfer = self._transfer
+        if error_class is ErrorClass.TIMEOUT:
+            return transfer.timeout(in_body=is_midway)
+        if error_class in REFUSALS:
+            if not is_midway:
+                return refusal_of(error_class, transfer.method, transfer.headers)
+            self._refused_midway = error_class
+        return transfer.reset(in_body=is_midway)
+
+    def discard(self, reply: Reply) -> Any:
+        if reply.body is None:
+            return None
+        return reply.body.close() if self._transfer.is_async else finish(reply.body.close())
+
+    def failure_in(self, reply: Reply) -> BadReply | None:
+        if reply.status >= HTTPStatus.BAD_REQUEST:
+            error_class = class_of_status(reply.status) or ErrorClass.PERMANENT
+            return BadReply(f"HTTP {reply.status} {reply.reason}".strip(), error_class)
+        if isinstance(reply.body, Arrived) and (error := reply.body.error):
+            return BadReply(f"the reply broke off: {error!r}")
+        return None
+
+    def can_be_halved(self, reply: Reply) -> bool:
+        if media_type(reply.headers) in EVENT_STREAMS:
+            return False
+        return bool(reply.body.content) if isinstance(reply.body, Arrived) else _is_json(reply)
+
+    def halve(self, reply: Reply) -> Reply:
+        assert isinstance(reply.body, Arrived)
+        content = decompressor(reply.encoding)(reply.body.content)
+        return reply.with_plain_body(Arrived(content[: len(content) // 2]))
+
+    def follow(self, reply: Reply, call: Call) -> None:
+        is_whole = isinstance(reply.body, Arrived) and media_type(reply.headers) not in EVENT_STREAMS
+        if (
+            reply.body is not None
+            and not is_whole
+            and self._transfer.method != "HEAD"
+            and reply.status not in _BODILESS
+        ):
+            self._has_fault, self._transcript = call.strike is not None, Transcript(reply)
+            self._streamed = Streamed(reply, self._transcript, call, self._last_words, is_async=self._transfer.is_async)
+
+    def describe(self, reply: Reply, items: list[Any] | None) -> Any:
+        body = None
+        if self._transcript is not None:
+            body = self._transcript.body()
+        elif isinstance(reply.body, Arrived):
+            body = read_body(reply.body.content, reply.headers, reply.encoding)
+        return {"status": reply.status, "headers": read_headers(reply.headers), "body": body}
+
+    def _last_words(self, error: Exception) -> bytes:
+        """It is too late for a status, so a model's server tells of its failure in an event."""
+        framing = self._transcript and self._transcript.framing
+        if self._refused_midway and self._is_to_a_model and isinstance(framing, ServerSentEvents):
+            return framing.error_event(error_body(self._refused_midway))
+        return b""
+
+
+def _is_json(reply: Reply) -> bool:
+    return reply.body is not None and media_type(reply.headers).endswith("json")
+
+
+async def _read_all(body: Body) -> Arrived:
+    """Read a body. An error is kept for when the caller reads that far, where it would have met it."""
+    chunks = []
+    try:
+        while chunk := await body.read():
+            chunks.append(chunk)
+    except Exception as error:
+        return Arrived(b"".join(chunks), error)
+    finally:
+        await body.close()
+    return Arrived(b"".join(chunks))

@@ -1,0 +1,113 @@
+"""What the clients that are built on ``http.client`` share. A reply is handed back as bytes for it to parse."""
+
+import errno
+import http.client
+import io
+import os
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from types import SimpleNamespace
+from typing import Any
+
+from ..messages import Body, Reply, Transfer, finish, header
+
+_MOST_BYTES_A_READ = 1 << 16
+
+
+class SocketTransfer(Transfer):
+    """A transfer at the level where a failure is still the socket's own error."""
+
+    def reset(self, *, in_body: bool) -> Exception:
+        return ConnectionResetError(errno.ECONNRESET, os.strerror(errno.ECONNRESET))
+
+    def timeout(self, *, in_body: bool) -> Exception:
+        return TimeoutError("timed out")
+
+
+def read_upload(body: Any) -> tuple[bytes, Any]:
+    """Return the bytes of a request's body, and a body of the same kind to send in its place."""
+    if body is None or isinstance(body, str):
+        return (body or "").encode(errors="replace"), body
+    if hasattr(body, "read"):
+        content = _as_bytes(body.read())
+        return content, io.BytesIO(content)
+    with suppress(TypeError):
+        return bytes(memoryview(body)), body
+    chunks = [_as_bytes(chunk) for chunk in body]
+    return b"".join(chunks), iter(chunks)
+
+
+def _as_bytes(chunk: Any) -> bytes:
+    return chunk.encode() if isinstance(chunk, str) else bytes(chunk)
+
+
+class Source(Body):
+    """The body of an ``http.client`` response, or of the file that a mock has in its place."""
+
+    def __init__(self, file: Any, owner: object = None, abandon: Callable[[], object] | None = None) -> None:
+        """Keep ``owner``, which would close the file if it were collected.
+
+        ``abandon`` is called if the body is closed before its end, when its connection can't be used again.
+        """
+        self._file, self._owner, self._abandon = file, owner, abandon
+
+    async def read(self) -> bytes:
+        file = self._file
+        chunk: bytes = b"" if file.closed else getattr(file, "read1", file.read)(_MOST_BYTES_A_READ)
+        if not chunk:
+            if isinstance(file, http.client.HTTPResponse) and file.length:
+                raise http.client.IncompleteRead(b"", file.length)
+            self._abandon = None
+        return chunk
+
+    async def close(self) -> None:
+        self._file.close()
+        abandon, self._abandon = self._abandon, None
+        if abandon is not None:
+            abandon()
+
+
+def head_of(reply: Reply) -> bytes:
+    """Return a reply's status line and headers as they are sent."""
+    lines = [f"HTTP/1.1 {reply.status} {reply.reason}", *(f"{name}: {value}" for name, value in reply.headers)]
+    return "\r\n".join([*lines, "", ""]).encode("latin-1", errors="replace")
+
+
+def as_response(reply: Reply, method: str) -> http.client.HTTPResponse:
+    """Return a response that reads ``reply`` as it would a socket."""
+    assert reply.body is not None
+    file = io.BufferedReader(_Socket(_bytes_of(reply, reply.body), reply.body))
+    socket: Any = SimpleNamespace(makefile=lambda mode: file)
+    response = http.client.HTTPResponse(socket, method=method)
+    response.begin()
+    return response
+
+
+def _bytes_of(reply: Reply, body: Body) -> Iterator[bytes]:
+    yield head_of(reply)
+    # When a real body is cut off, the bytes just end. The reader then raises this itself, with what it has read.
+    with suppress(http.client.IncompleteRead):
+        if header(reply.headers, "transfer-encoding").lower() == "chunked":
+            for chunk in body.chunks():
+                yield b"%x\r\n%b\r\n" % (len(chunk), chunk)
+            yield b"0\r\n\r\n"
+        else:
+            yield from body.chunks()
+
+
+class _Socket(io.RawIOBase):
+    def __init__(self, chunks: Iterator[bytes], body: Body) -> None:
+        self._chunks, self._body, self._unread = chunks, body, memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        unread = self._unread or memoryview(next(self._chunks, b""))
+        size = min(len(buffer), len(unread))
+        buffer[:size], self._unread = unread[:size], unread[size:]
+        return size
+
+    def close(self) -> None:
+        super().close()
+        finish(self._body.close())

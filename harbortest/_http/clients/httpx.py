@@ -1,0 +1,150 @@
+"""httpx, and httpx2, which has the same parts under another name."""
+
+import errno
+import functools
+import inspect
+import os
+from collections.abc import AsyncIterator, Callable, Iterator
+from typing import Any, NamedTuple
+
+from ..._libraries import hook
+from ..._tools.watch import Watches
+from ..carrying import carry
+from ..messages import Arrived, Body, Reply, Transfer, as_headers, finish
+from .senders import is_an_app, watch_sender
+
+
+def install(watches: Watches, httpx: Any) -> None:
+    """Tap the real transports, and the method by which a client picks any other."""
+    for client, real, side in (
+        (httpx.Client, httpx.HTTPTransport, _side(httpx, httpx.BaseTransport, "handle_request")),
+        (httpx.AsyncClient, httpx.AsyncHTTPTransport, _side(httpx, httpx.AsyncBaseTransport, "handle_async_request")),
+    ):
+        watches.tap(hook(client, "_transport_for_url", httpx.__name__), around=side.pick)
+        if inspect.isfunction(send := getattr(real, side.method)):  # Unless it is a mock.
+            watches.tap(send, around=side.send)
+
+
+class _Side(NamedTuple):
+    """The sync or the async half of one library."""
+
+    httpx: Any
+    base: type
+    method: str
+
+    def pick(self, proceed: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return watch_sender(proceed(*args, **kwargs), self.method, self.base, self.send)
+
+    def send(self, proceed: Any, transport: Any, request: Any, /, *args: Any, **kwargs: Any) -> Any:
+        transfer = _Transfer(self.httpx, request, lambda each: proceed(transport, each, *args, **kwargs))
+        transfer.is_async, transfer.is_in_process = self.method != "handle_request", is_an_app(transport)
+        return carry(transfer)
+
+
+_side = functools.cache(_Side)
+"""Equal taps act once, and two methods are equal only if they are of one object."""
+
+
+class _Transfer(Transfer):
+    def __init__(self, httpx: Any, request: Any, proceed: Callable[[Any], Any]) -> None:
+        self._httpx, self._request, self._proceed = httpx, request, proceed
+        self._response: Any = None
+        self.method, self.url = request.method, str(request.url)
+        self.headers = as_headers(request.headers.raw)
+        self.read_timeout = request.extensions.get("timeout", {}).get("read")
+
+    def send_untouched(self) -> Any:
+        return self._proceed(self._request)
+
+    async def read_request(self) -> bytes:
+        request = self._request
+        if not isinstance(request.stream, self._httpx.ByteStream):
+            # Reading the caller's own request would let a retry send a generator again, which it really can't.
+            request = self._request = self._httpx.Request(
+                request.method,
+                request.url,
+                headers=request.headers,
+                stream=request.stream,
+                extensions=request.extensions,
+            )
+        content: bytes = await request.aread() if self.is_async else request.read()
+        return content
+
+    async def send(self) -> Reply:
+        response = self._response = await self.send_untouched() if self.is_async else self.send_untouched()
+        reply = Reply(response.status_code, response.reason_phrase, as_headers(response.headers.raw), None)
+        if response.is_stream_consumed:  # A mock's, which was given its content.
+            content = Arrived(response.content)
+            return reply.with_plain_body(content) if reply.encoding else reply.with_body(content)
+        return reply.with_body(_AsyncSource(response.stream) if self.is_async else _Source(response.stream))
+
+    async def hand_back(self, reply: Reply) -> Any:
+        if reply.body is None:
+            return self._response
+        extensions = {} if self._response is None else self._response.extensions
+        headers = [(name.encode("latin-1"), value.encode("latin-1")) for name, value in reply.headers]
+        stream = _stream_class(self._httpx)(reply.body)
+        return self._httpx.Response(reply.status, headers=headers, stream=stream, extensions=extensions)
+
+    def reset(self, *, in_body: bool) -> Exception:
+        cause = ConnectionResetError(errno.ECONNRESET, os.strerror(errno.ECONNRESET))
+        error: Exception = self._httpx.ReadError(str(cause))
+        error.__cause__ = cause
+        return error
+
+    def timeout(self, *, in_body: bool) -> Exception:
+        error: Exception = self._httpx.ReadTimeout("timed out")
+        return error
+
+
+class _Source(Body):
+    def __init__(self, stream: Any) -> None:
+        self._stream, self._chunks = stream, filter(None, stream)
+
+    async def read(self) -> bytes:
+        return bytes(next(self._chunks, b""))
+
+    async def close(self) -> None:
+        self._stream.close()
+
+
+class _AsyncSource(Body):
+    def __init__(self, stream: Any) -> None:
+        self._stream, self._chunks = stream, aiter(stream)
+
+    async def read(self) -> bytes:
+        async for chunk in self._chunks:
+            if chunk:
+                return bytes(chunk)
+        return b""
+
+    async def close(self) -> None:
+        await self._stream.aclose()
+
+
+@functools.cache
+def _stream_class(httpx: Any) -> Any:
+    class Stream(httpx.SyncByteStream, httpx.AsyncByteStream):  # type: ignore[misc]
+        def __init__(self, body: Body) -> None:
+            self._body = body
+
+        def __iter__(self) -> Iterator[bytes]:
+            try:
+                yield from self._body.chunks()
+            finally:  # An SDK may drop a stream after its last event, and never close it.
+                self.close()
+
+        async def __aiter__(self) -> AsyncIterator[bytes]:
+            try:
+                while chunk := await self._body.read():
+                    yield chunk
+            finally:
+                await self.aclose()
+
+        def close(self) -> None:
+            finish(self._body.close())
+
+        async def aclose(self) -> None:
+            await self._body.close()
+
+    return Stream

@@ -1,0 +1,135 @@
+"""requests, where its adapter is a mock or was written by hand. The real adapter is watched as urllib3."""
+
+import importlib
+from collections.abc import Callable
+from typing import Any
+
+from ..._libraries import hook
+from ..._tools.watch import Watches
+from ..carrying import carry
+from ..messages import Arrived, Reply, as_headers
+from .http_client import SocketTransfer, Source, read_upload
+from .senders import is_an_app, watch_sender
+from .urllib3 import as_urllib3_response
+
+
+def install(watches: Watches, requests: Any) -> None:
+    """Tap the method by which a session picks an adapter."""
+    watches.tap(requests.Session.get_adapter, around=_pick)
+
+
+def _pick(proceed: Any, /, *args: Any, **kwargs: Any) -> Any:
+    base = importlib.import_module("requests.adapters").BaseAdapter
+    return watch_sender(proceed(*args, **kwargs), "send", base, _send)
+
+
+def _send(proceed: Any, adapter: Any, request: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Send a request. A mock stands in for urllib3 too, so the adapter's ``Retry`` is shown the faults here."""
+    retries = getattr(adapter, "max_retries", None)
+    timeout = args[1] if len(args) > 1 else kwargs.get("timeout")
+    while True:
+        transfer = _Transfer(adapter, request, timeout, lambda: proceed(adapter, request, *args, **kwargs))
+        try:
+            response = carry(transfer)
+        except transfer.requests.RequestException as error:
+            if not transfer.is_injected(error) or not _allows_retries(retries):
+                raise
+            retries = transfer.retry_after_error(retries, error)
+            continue
+        if not transfer.is_injected_reply or not _allows_retries(retries):
+            return response
+        if (retries := transfer.retry_after_reply(retries, response)) is None:
+            return response
+
+
+def _allows_retries(retries: Any) -> bool:
+    return isinstance(retries, importlib.import_module("urllib3").Retry) and (
+        retries.total != 0 or bool(retries.history)
+    )
+
+
+class _Transfer(SocketTransfer):
+    def __init__(self, adapter: Any, request: Any, timeout: Any, proceed: Callable[[], Any]) -> None:
+        self.requests: Any = importlib.import_module("requests")
+        self._urllib3: Any = importlib.import_module("urllib3")
+        self._adapter, self._request, self._proceed = adapter, request, proceed
+        self._response: Any = None
+        self._injected: Exception | None = None
+        self.is_injected_reply = False
+        self.method, self.url = request.method, request.url
+        self.headers = as_headers(request.headers.items())
+        self.is_in_process = is_an_app(adapter)
+        timeout = timeout[1] if isinstance(timeout, tuple) else timeout
+        self.read_timeout = timeout if isinstance(timeout, int | float) else None
+
+    def send_untouched(self) -> Any:
+        return self._proceed()
+
+    async def read_request(self) -> bytes:
+        content, self._request.body = read_upload(self._request.body)
+        return content
+
+    async def send(self) -> Reply:
+        response = self._response = self.send_untouched()
+        if not isinstance(response, self.requests.Response):  # A mock, which only its owner knows how to read.
+            return Reply(int(response.status_code), "", [], None)
+        reply = Reply(response.status_code or 0, response.reason or "", as_headers(response.headers.items()), None)
+        if isinstance(response.raw, self._urllib3.HTTPResponse) and hook(response, "_content", "requests") is False:
+            return reply.with_body(Source(hook(response.raw, "_fp", "urllib3"), response.raw))
+        return reply.with_plain_body(Arrived(response.content or b"")) if reply.status else reply
+
+    async def hand_back(self, reply: Reply) -> Any:
+        if reply.body is None:
+            return self._response
+        raw = as_urllib3_response(self._urllib3, reply, self.method, preload_content=False, decode_content=False)
+        built = self.requests.adapters.HTTPAdapter.build_response(self._adapter, self._request, raw)
+        self.is_injected_reply = self._response is None or self._response.status_code != reply.status
+        if self.is_injected_reply:
+            return built
+        response = object.__new__(type(self._response))  # A mock may give the same one to every caller.
+        vars(response).update(vars(self._response))
+        response.status_code, response.reason, response.headers = built.status_code, built.reason, built.headers
+        response.raw, response._content, response._content_consumed = raw, False, False
+        return response
+
+    def reset(self, *, in_body: bool) -> Exception:
+        error = super().reset(in_body=in_body)
+        if not in_body:
+            cause = self._urllib3.exceptions.ProtocolError("Connection aborted.", error)
+            error = self._injected = self.requests.ConnectionError(cause, request=self._request)
+        return error
+
+    def timeout(self, *, in_body: bool) -> Exception:
+        error = super().timeout(in_body=in_body)
+        if not in_body:
+            cause = self._urllib3.exceptions.ReadTimeoutError(None, self.url, "Read timed out.")
+            error = self._injected = self.requests.ReadTimeout(cause, request=self._request)
+        return error
+
+    def is_injected(self, error: Exception) -> bool:
+        """Tell a fault from an error of the mock's own."""
+        return error is self._injected
+
+    def retry_after_error(self, retries: Any, error: Exception) -> Any:
+        """Wait, and return the retries that are left. Raise as the real adapter does if there are none."""
+        try:
+            retries = retries.increment(self.method, self.url, error=error.args[0])
+        except self._urllib3.exceptions.MaxRetryError as exhausted:
+            raise self.requests.ConnectionError(exhausted, request=self._request) from error
+        except self._urllib3.exceptions.HTTPError:
+            raise error from None
+        retries.sleep()
+        return retries
+
+    def retry_after_reply(self, retries: Any, response: Any) -> Any:
+        """Do the same for a reply, but return ``None`` if it is the one to hand back."""
+        if not retries.is_retry(self.method, response.status_code, "Retry-After" in response.headers):
+            return None
+        try:
+            retries = retries.increment(self.method, self.url, response=response.raw)
+        except self._urllib3.exceptions.MaxRetryError as exhausted:
+            if retries.raise_on_status:
+                raise self.requests.exceptions.RetryError(exhausted, request=self._request) from None
+            return None
+        retries.sleep(response.raw)
+        return retries

@@ -1,0 +1,51 @@
+"""The standard library's ``urllib.request``."""
+
+import socket
+from collections.abc import Callable
+from typing import Any
+
+from ..._tools.watch import Watches
+from ..carrying import carry
+from ..messages import Reply, as_headers
+from .http_client import SocketTransfer, Source, as_response, read_upload
+
+
+def install(watches: Watches, urllib_request: Any) -> None:
+    """Tap the method that is under every handler of redirects, errors and credentials."""
+    watches.tap(urllib_request.AbstractHTTPHandler.do_open, around=_open)
+
+
+def _open(proceed: Any, handler: Any, connection_class: Any, request: Any, /, **kwargs: Any) -> Any:
+    return carry(_Transfer(request, lambda: proceed(handler, connection_class, request, **kwargs)))
+
+
+class _Transfer(SocketTransfer):
+    def __init__(self, request: Any, proceed: Callable[[], Any]) -> None:
+        self._request, self._proceed = request, proceed
+        self._response: Any = None
+        self.method, self.url = request.get_method(), request.full_url
+        self.headers = as_headers(request.header_items())
+        is_given = isinstance(request.timeout, int | float | None)
+        self.read_timeout = request.timeout if is_given else socket.getdefaulttimeout()
+
+    def send_untouched(self) -> Any:
+        return self._proceed()
+
+    async def read_request(self) -> bytes:
+        request = self._request
+        length = request.get_header("Content-length")
+        content, request.data = read_upload(request.data)
+        if length is not None and not request.has_header("Content-length"):  # New data removes it.
+            request.add_unredirected_header("Content-length", length)
+        return content
+
+    async def send(self) -> Reply:
+        response = self._response = self._proceed()
+        return Reply(response.status, response.reason, as_headers(response.headers.items()), Source(response))
+
+    async def hand_back(self, reply: Reply) -> Any:
+        if reply.body is None:
+            return self._response
+        response: Any = as_response(reply, self.method)
+        response.url, response.msg = self.url, reply.reason  # As do_open leaves them.
+        return response

@@ -1,0 +1,99 @@
+"""urllib3, and so requests and botocore, under its ``Retry``."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from ..._libraries import hook
+from ..._tools.targets import innermost
+from ..._tools.watch import Watches
+from ..carrying import carry
+from ..messages import Reply, as_headers
+from .http_client import SocketTransfer, Source, as_response, read_upload
+
+_DEFAULT_PORTS = {"http": 80, "https": 443}
+
+
+def install(watches: Watches, urllib3: Any) -> None:
+    """Tap the method that makes one attempt."""
+    make_request = innermost(hook(urllib3.HTTPConnectionPool, "_make_request", "urllib3"))[0]
+    watches.tap(make_request, around=_sender(urllib3, make_request))
+
+
+@functools.cache
+def _sender(urllib3: Any, make_request: Any) -> Callable[..., Any]:
+    """Return the one function that goes around ``make_request``. Equal taps act once."""
+    names = list(inspect.signature(make_request).parameters)[1:]
+
+    def send(proceed: Any, pool: Any, /, *args: Any, **kwargs: Any) -> Any:
+        arguments = dict(zip(names, args, strict=False), **kwargs)
+        return carry(_Transfer(urllib3, pool, arguments, functools.partial(proceed, pool)))
+
+    return send
+
+
+def as_urllib3_response(urllib3: Any, reply: Reply, method: str, **options: Any) -> Any:
+    """Return a reply as a connection of urllib3 would."""
+    parsed = as_response(reply, method)
+    return urllib3.HTTPResponse(
+        parsed,
+        reply.headers,
+        reply.status,
+        parsed.version,
+        reason=reply.reason,
+        original_response=parsed,
+        request_method=method,
+        **options,
+    )
+
+
+class _Transfer(SocketTransfer):
+    def __init__(self, urllib3: Any, pool: Any, arguments: dict[str, Any], proceed: Callable[..., Any]) -> None:
+        self._urllib3, self._pool, self._arguments, self._proceed = urllib3, pool, arguments, proceed
+        self._response: Any = None
+        # Version 1 returns the response of http.client from this level, and wraps it further up.
+        self._is_wrapped = "preload_content" in arguments
+        self.method, self.url = arguments["method"], arguments["url"]
+        if self.url.startswith("/"):  # Only a proxy is given the whole URL.
+            host = f"[{pool.host}]" if ":" in pool.host else pool.host
+            port = "" if pool.port in (None, _DEFAULT_PORTS[pool.scheme]) else f":{pool.port}"
+            self.url = f"{pool.scheme}://{host}{port}{self.url}"
+        self.headers = as_headers((arguments["headers"] or {}).items())
+        timeout = arguments["timeout"].clone()
+        timeout.start_connect()
+        self.read_timeout = timeout.read_timeout if isinstance(timeout.read_timeout, int | float) else None
+
+    def send_untouched(self) -> Any:
+        return self._proceed(**self._arguments)
+
+    async def read_request(self) -> bytes:
+        content, self._arguments["body"] = read_upload(self._arguments["body"])
+        return content
+
+    async def send(self) -> Reply:
+        # The response that is handed back is the one to read the body and to give the connection back.
+        unread = {"preload_content": False, "response_conn": None} if self._is_wrapped else {}
+        response = self._response = self._proceed(**self._arguments | unread)
+        file = hook(response, "_fp", "urllib3") if self._is_wrapped else response
+        body = Source(file, response, self._arguments["conn"].close)
+        return Reply(response.status, response.reason, as_headers(response.headers.items()), body)
+
+    async def hand_back(self, reply: Reply) -> Any:
+        arguments = self._arguments
+        if reply.body is None:
+            self._response._connection = arguments.get("response_conn")
+            return self._response
+        if not self._is_wrapped:
+            return as_response(reply, self.method)
+        kept = ("preload_content", "decode_content", "enforce_content_length", "retries")
+        options = {name: arguments[name] for name in kept}
+        options |= {"pool": self._pool, "connection": arguments["response_conn"], "request_url": arguments["url"]}
+        return as_urllib3_response(self._urllib3, reply, self.method, **options)
+
+    def timeout(self, *, in_body: bool) -> Exception:
+        if in_body:
+            return super().timeout(in_body=True)
+        message = f"Read timed out. (read timeout={self.read_timeout})"
+        error: Exception = self._urllib3.exceptions.ReadTimeoutError(self._pool, self._arguments["url"], message)
+        return error

@@ -1,0 +1,150 @@
+"""Requests and replies, the same for every HTTP library.
+
+What sync and async clients share is written once, as coroutines. A sync client's never suspend, so
+:func:`finish` runs them with no event loop.
+"""
+
+import dataclasses
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Coroutine, Iterable, Iterator
+from typing import Any, TypeAlias, TypeVar
+
+T = TypeVar("T")
+Headers: TypeAlias = list[tuple[str, str]]
+
+_ABOUT_THE_BYTES = ("content-encoding", "content-length", "transfer-encoding")
+
+
+def finish(steps: Coroutine[Any, Any, T]) -> T:
+    """Run a coroutine that never suspends."""
+    try:
+        steps.send(None)
+    except StopIteration as end:
+        result: T = end.value
+        return result
+    raise RuntimeError(f"{steps!r} suspended on behalf of a sync HTTP client.")
+
+
+def header(headers: Headers, name: str) -> str:
+    """Return a header's value, or an empty string. ``name`` is in lower case."""
+    return ", ".join(value for each, value in headers if each.lower() == name)
+
+
+def media_type(headers: Headers) -> str:
+    """Return the content type without its parameters."""
+    return header(headers, "content-type").partition(";")[0].strip().lower()
+
+
+def as_headers(pairs: Iterable[tuple[Any, Any]]) -> Headers:
+    """Return headers as text, though a client may have been given bytes or numbers."""
+    return [(_as_text(name), _as_text(value)) for name, value in pairs]
+
+
+def _as_text(value: object) -> str:
+    return value.decode("latin-1") if isinstance(value, bytes) else str(value)
+
+
+class Body(ABC):
+    """A reply's body, which is read once."""
+
+    @abstractmethod
+    async def read(self) -> bytes:
+        """Return the next bytes as soon as there are any, and none at the end."""
+
+    @abstractmethod
+    async def close(self) -> None:
+        """Give up the rest. It may be called again, and after the end."""
+
+    def chunks(self) -> Iterator[bytes]:
+        """Read it for a sync client."""
+        while chunk := finish(self.read()):
+            yield chunk
+
+
+class Arrived(Body):
+    """A body that is in memory, with the error that ended it early, if one did."""
+
+    def __init__(self, content: bytes, error: Exception | None = None) -> None:
+        self.content, self.error = content, error
+        self._unread = deque(filter(None, [content]))
+
+    async def read(self) -> bytes:
+        if self._unread:
+            return self._unread.popleft()
+        if self.error is not None:
+            raise self.error
+        return b""
+
+    async def close(self) -> None:
+        self._unread.clear()
+
+
+@dataclasses.dataclass(frozen=True)
+class Reply:
+    """A reply whose head has arrived."""
+
+    status: int
+    reason: str
+    headers: Headers
+    body: Body | None
+    """``None`` if there is none to read, as when the connection has become a WebSocket."""
+    is_decompressed: bool = False
+    """Whether the library has already undone the ``Content-Encoding``."""
+
+    @property
+    def encoding(self) -> str:
+        """How the bytes of ``body`` are compressed."""
+        return "" if self.is_decompressed else header(self.headers, "content-encoding")
+
+    def with_body(self, body: Body) -> "Reply":
+        """Return this reply with a body that gives the same bytes."""
+        return dataclasses.replace(self, body=body)
+
+    def with_plain_body(self, body: Body) -> "Reply":
+        """Return this reply with another body, which is not compressed and may have another length."""
+        headers = [each for each in self.headers if each[0].lower() not in _ABOUT_THE_BYTES]
+        if isinstance(body, Arrived):
+            headers.append(("Content-Length", str(len(body.content))))
+        else:
+            headers.append(("Transfer-Encoding", "chunked"))
+        return Reply(self.status, self.reason, headers, body)
+
+
+class Transfer(ABC):
+    """One request that a library is about to send. Each library has a subclass."""
+
+    method: str
+    url: str
+    headers: Headers
+    read_timeout: float | None
+    """How many seconds the client waits for the server's next bytes."""
+    is_async = False
+    is_in_process = False
+    """Whether it goes to an ASGI or WSGI app."""
+    reads_json_at_once = False
+    """Whether a JSON reply of no stated length is read before the caller gets it."""
+
+    @abstractmethod
+    def send_untouched(self) -> Any:
+        """Do just what the library would have done, and return its response or an awaitable of it."""
+
+    @abstractmethod
+    async def read_request(self) -> bytes:
+        """Return the request's body, and leave it ready to be sent."""
+
+    @abstractmethod
+    async def send(self) -> Reply:
+        """Send the request."""
+
+    @abstractmethod
+    async def hand_back(self, reply: Reply) -> Any:
+        """Return a reply as the library's own response, whether or not the request was sent."""
+
+    @abstractmethod
+    def reset(self, *, in_body: bool) -> Exception:
+        """Return what is raised at this level when the connection is reset, before the reply's head or after it."""
+
+    @abstractmethod
+    def timeout(self, *, in_body: bool) -> Exception:
+        """Return what is raised at this level when the server falls silent for too long."""

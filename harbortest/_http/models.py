@@ -1,0 +1,59 @@
+"""Hands a watched model's fault to the requests that it makes, so that its own library raises the error."""
+
+import asyncio
+import time
+from collections.abc import Callable, Collection
+from typing import Any
+
+from .. import _patches
+from .._context.current import current_origin
+from .._tools.call import Call
+from .._tools.failures import ErrorClass
+from .._tools.watch import Watches
+from .carrying import HandsDown, faulted_model
+from .watching import tap_clients_in_use
+
+
+class ModelCall(HandsDown):
+    """One call of a watched model. Nothing is asked or patched unless the call has a fault."""
+
+    def __init__(self, watches: Watches, speaks_http: Callable[[], bool], overridden: Collection[ErrorClass]) -> None:
+        """``overridden`` are the classes for which the test has given an exception of its own."""
+        self.watches, self._speaks_http, self._overridden = watches, speaks_http, overridden
+        self._sleep: _patches.Patch | None = None
+
+    def hands_down(self, error_class: ErrorClass) -> bool:
+        if error_class in self._overridden or not self._speaks_http():
+            return False
+        tap_clients_in_use(self.watches)
+        run = current_origin().run
+        if run is None or not run.is_virtual:  # On virtual time the SDK's backoff costs nothing.
+            self.watches.tap(asyncio.tasks.sleep, around=_sleep_async)
+            self._sleep = _patches.wrap(time, "sleep", _sleep)
+        return True
+
+    def follow(self, reply: Any, call: Call) -> None:
+        """Fail a model that made no request after all, as when a test has mocked a part of its SDK."""
+        strike = call.strike
+        is_missed = strike is not None and strike.is_handed_down and not strike.has_landed
+        if strike is not None and is_missed and strike.fault.raises and strike.fault.after_items is None:
+            raise strike.error(strike.fault.error_class, is_midway=False)
+
+    def end(self) -> None:
+        self._speaks_http = bool  # An exploration keeps its calls, which must not keep the model alive.
+        if self._sleep is not None:
+            self._sleep.release()
+
+
+def _is_backing_off() -> bool:
+    """Tell whether an SDK is waiting to retry a request that is bound to fail again."""
+    call = faulted_model()
+    return call is not None and call.strike is not None and call.strike.has_landed
+
+
+def _sleep(sleep: Any, _: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    return sleep(0) if _is_backing_off() else sleep(*args, **kwargs)
+
+
+def _sleep_async(sleep: Any, delay: float, /, *args: Any, **kwargs: Any) -> Any:
+    return sleep(0 if _is_backing_off() else delay, *args, **kwargs)

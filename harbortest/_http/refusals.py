@@ -1,0 +1,51 @@
+"""The replies with which a server refuses a request."""
+
+import json
+from http import HTTPStatus
+from typing import Any, NamedTuple
+
+from .._tools.failures import ErrorClass, SimulatedRateLimitError
+from .messages import Arrived, Headers, Reply, header
+
+
+class _Refusal(NamedTuple):
+    status: HTTPStatus
+    type: str
+    """What the APIs of OpenAI and Anthropic call it."""
+    google_status: str
+    amazon_type: str
+
+
+REFUSALS = {
+    ErrorClass.SERVER: _Refusal(
+        HTTPStatus.SERVICE_UNAVAILABLE, "api_error", "UNAVAILABLE", "ServiceUnavailableException"
+    ),
+    ErrorClass.PERMANENT: _Refusal(
+        HTTPStatus.BAD_REQUEST, "invalid_request_error", "INVALID_ARGUMENT", "ValidationException"
+    ),
+    ErrorClass.RATE_LIMITED: _Refusal(
+        HTTPStatus.TOO_MANY_REQUESTS, "rate_limit_error", "RESOURCE_EXHAUSTED", "ThrottlingException"
+    ),
+    ErrorClass.UNAUTHORIZED: _Refusal(
+        HTTPStatus.UNAUTHORIZED, "authentication_error", "UNAUTHENTICATED", "UnrecognizedClientException"
+    ),
+}
+
+
+def error_body(error_class: ErrorClass) -> dict[str, Any]:
+    """Return one JSON body that has each field for which a provider's SDK looks."""
+    refusal = REFUSALS[error_class]
+    message = f"simulated {error_class} failure"
+    error = {"message": message, "type": refusal.type, "code": refusal.status.value, "status": refusal.google_status}
+    return {"error": error, "type": "error", "message": message}
+
+
+def refusal_of(error_class: ErrorClass, method: str, request_headers: Headers) -> Reply:
+    """Return the reply that stands for a class of failure."""
+    refusal, content = REFUSALS[error_class], json.dumps(error_body(error_class)).encode()
+    headers = [("Content-Type", "application/json"), ("Content-Length", str(len(content)))]
+    if error_class is ErrorClass.RATE_LIMITED:
+        headers += SimulatedRateLimitError.headers.items()
+    if header(request_headers, "amz-sdk-invocation-id"):  # AWS's SDKs choose the error, and the retry, by this.
+        headers.append(("x-amzn-ErrorType", refusal.amazon_type))
+    return Reply(refusal.status.value, refusal.status.phrase, headers, Arrived(b"" if method == "HEAD" else content))

@@ -1,0 +1,148 @@
+"""Records a reply's body as it is read, and lets the call path stop or break it between events."""
+
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from .._errors import Stopped
+from .._tools.call import Call
+from .._tools.streams import record_stream
+from .contents import decompressor, read_body
+from .framing import EVENT_STREAMS, Chunks, Framing, OneValue, Piece
+from .messages import Body, Reply, finish, media_type
+
+
+class Transcript:
+    """What has been read of a streamed body."""
+
+    def __init__(self, reply: Reply) -> None:
+        kind = media_type(reply.headers)
+        self.has_events = kind in EVENT_STREAMS
+        self.framing: Framing = EVENT_STREAMS.get(kind, OneValue if kind.endswith("json") else Chunks)()
+        self._headers, self._encoding = reply.headers, reply.encoding
+        self._events: list[Any] = []
+        self._unfinished: list[bytes] = []
+
+    def add(self, piece: Piece) -> None:
+        """Note a piece that the reader has been given."""
+        self._unfinished.append(piece.content)
+        if self.has_events and piece.events:
+            self._events += piece.events
+            self._unfinished.clear()
+
+    def body(self) -> Any:
+        """Return the list of events, or what a body with none holds."""
+        rest = b"".join(self._unfinished)
+        if not self.has_events:
+            return read_body(rest, self._headers, self._encoding)
+        return [*self._events, read_body(rest, [], "")] if rest.strip() else self._events
+
+
+class _Pieces:
+    """A body in pieces. As an iterator, it is what the call path reads to begin each event."""
+
+    def __init__(self, source: Body, framing: Framing, encoding: str) -> None:
+        self._source, self._framing, self._decompress = source, framing, decompressor(encoding)
+        self._waiting: deque[Piece] = deque()
+        self._has_ended = False
+        self.latest = Piece(b"")
+
+    async def advance(self) -> bool:
+        """Make the next piece the latest, and tell whether there was one."""
+        while not self._waiting and not self._has_ended:
+            if chunk := await self._source.read():
+                self._waiting.extend(self._framing.cut(self._decompress(chunk)))
+            else:
+                self._has_ended = True
+        if not self._waiting:
+            return False
+        self.latest = self._waiting.popleft()
+        return True
+
+
+class _SyncPieces(_Pieces):
+    def __iter__(self) -> "_SyncPieces":
+        return self
+
+    def __next__(self) -> None:
+        if not finish(self.advance()):
+            raise StopIteration
+
+    def close(self) -> None:
+        finish(self._source.close())
+
+
+class _AsyncPieces(_Pieces):
+    def __aiter__(self) -> "_AsyncPieces":
+        return self
+
+    async def __anext__(self) -> None:
+        if not await self.advance():
+            raise StopAsyncIteration
+
+    async def aclose(self) -> None:
+        await self._source.close()
+
+
+class Streamed(Body):
+    """A body that is still arriving. Its call lasts until it ends, breaks, or is closed or dropped."""
+
+    def __init__(
+        self,
+        reply: Reply,
+        transcript: Transcript,
+        call: Call,
+        last_words: Callable[[Exception], bytes],
+        *,
+        is_async: bool,
+    ) -> None:
+        """``last_words(error)`` gives the bytes that are to come before an error."""
+        assert reply.body is not None
+        self._source, self._transcript, self._call, self._last_words = reply.body, transcript, call, last_words
+        # Events can't be told apart while they are compressed.
+        encoding = reply.encoding if transcript.has_events else ""
+        self._pieces = (_AsyncPieces if is_async else _SyncPieces)(reply.body, transcript.framing, encoding)
+        self._events = record_stream(self._pieces, call)
+        self._is_async, self._is_between_events = is_async, True
+        self._error: Exception | None = None
+
+    async def read(self) -> bytes:
+        if self._error is not None:
+            raise self._error
+        try:
+            has_more = await self._go_on_with_event() or await self._begin_event()
+        except Exception as error:
+            if not (words := self._last_words(error)):
+                raise
+            self._error = error
+            return words
+        if not has_more:
+            await self.close()
+            return b""
+        piece = self._pieces.latest
+        self._is_between_events = bool(piece.events)
+        self._transcript.add(piece)
+        return piece.content
+
+    async def close(self) -> None:
+        with suppress(Stopped):  # The garbage collector may be the caller.
+            self._call.complete()
+        await self._source.close()
+
+    async def _go_on_with_event(self) -> bool:
+        if self._is_between_events:
+            return False
+        try:
+            self._call.count_item()
+            return await self._pieces.advance()
+        except BaseException as error:
+            self._call.fail(error)
+            raise
+
+    async def _begin_event(self) -> bool:
+        try:
+            await anext(self._events) if self._is_async else next(self._events)
+        except (StopIteration, StopAsyncIteration):
+            return False
+        return True
