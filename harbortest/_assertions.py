@@ -1,30 +1,28 @@
 """A harness's assertions. Test runners hide these frames, so a failure points at the user's line."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any, NoReturn
+from collections.abc import Callable, Coroutine, Iterable, Mapping
+from types import ModuleType
+from typing import Any, NoReturn, TypeVar
 
-from typing_extensions import Unpack
-
-from ._arguments import several
 from ._checks.canaries import canary
 from ._checks.failure import Failure, Log, all_events
 from ._checks.leak_report import check_no_leaks
-from ._checks.leaks import LeakOptions
 from ._checks.sequence import check_count, check_sequence
 from ._events.event import Event
 from ._events.patterns import Entry, Pattern, PatternLike, as_pattern
-from ._explore.options import Exploration, ExploreOptions, Setting
+from ._explore.awaiting import direct_from_a_thread
+from ._explore.explorer import Exploration, Explorer
+from ._explore.isolation import Isolation
+from ._explore.sweep import Sweep
+from ._explore.trial import Test
 from ._identity import Identity, IdentityLike
 from ._results.asserting import raise_assertion, report
 from ._results.log import EventLog
 from ._results.result import RunResult
 from ._tools.failures import ErrorClass
 
-if TYPE_CHECKING:
-    from ._explore.isolation import Isolation
-    from ._explore.sweep import Sweep
+T = TypeVar("T")
 
 __unittest = True
 __tracebackhide__ = True
@@ -41,8 +39,12 @@ class Assertions(ABC):
         """Refuse a pattern that names what this test doesn't have."""
 
     @abstractmethod
-    def _open_trial(self) -> AbstractContextManager[Setting]:
-        """Lend this test's surroundings to one trial."""
+    def _lend(self) -> Test:
+        """Return this test's surroundings, for an exploration."""
+
+    @abstractmethod
+    def _must_be_awaited(self, coroutine: Coroutine[Any, Any, T], call: str) -> Coroutine[Any, Any, T]:
+        """Return ``coroutine``, and fail the test if it ends with that never started."""
 
     def assert_sequence(self, log: Log, want: Iterable[Entry], msg: object = None) -> None:
         """Do as :func:`assert_sequence` does."""
@@ -57,9 +59,18 @@ class Assertions(ABC):
         self._check_pattern(as_pattern(pattern), all_events(events))
         report(check_count(events, pattern, count), msg, self._fail)
 
-    def assert_no_leaks(self, log: Log | None = None, *, msg: object = None, **options: Unpack[LeakOptions]) -> None:
+    def assert_no_leaks(
+        self,
+        log: Log | None = None,
+        *,
+        scope: str = "session",
+        private: Mapping[Any, Iterable[object]] | None = None,
+        ignore: Iterable[PatternLike] | PatternLike = (),
+        msg: object = None,
+    ) -> None:
         """Do as :func:`assert_no_leaks` does, by default on the whole test's log."""
-        report(check_no_leaks(self.event_log if log is None else log, **options), msg, self._fail)
+        checked = self.event_log if log is None else log
+        report(check_no_leaks(checked, scope=scope, private=private, ignore=ignore), msg, self._fail)
 
     def assert_isolated(
         self,
@@ -67,33 +78,69 @@ class Assertions(ABC):
         make_input: Callable[[Identity], object] = canary,
         *,
         scope: str = "session",
+        ok: Callable[[RunResult], object] | None = None,
         identities: Iterable[IdentityLike] | None = None,
         families: Iterable[str] | None = None,
         ignore: Iterable[PatternLike] | PatternLike = (),
+        packages: Iterable[ModuleType | str] = (),
+        around: Callable[[], Any] | None = None,
+        max_scenarios: int | None = None,
+        virtual_time: bool = True,
+        timeout: float | None = 30.0,
+        replay: str | None = None,
         msg: object = None,
-        **options: Unpack[ExploreOptions],
     ) -> Exploration:
-        """Fail if one caller's data can reach another, however two callers meet in the agent.
+        """Fail if one caller's data can reach another, however callers meet in the agent.
 
-        It also fails if the agent hangs, raises with no fault injected, or never shows a canary.
+        It also fails if the agent hangs, if a run doesn't work though no fault was injected, or if a
+        caller alone never shows a canary.
 
-        :param make_agent: Builds a new agent for each scenario.
-        :param make_input: Gives a caller's input, with its :func:`canary` where private data goes.
+        :param make_agent: Builds a new agent for each scenario. It may also yield the agent and then
+            tear down, or return a context manager that gives it, sync or async.
+        :param make_input: Gives a caller's input, with its :func:`canary` where private data goes. A
+            generator function is a conversation: it yields each turn's input, and is sent the output.
         :param scope: The boundary, as for :func:`find_leaks`; so is ``ignore``.
+        :param ok: Tells from a :class:`RunResult` whether a run worked. By default it has if it didn't
+            raise, gave no HTTP status of 400 or more, and logged nothing at ERROR or above.
         :param identities: Callers to use in place of fresh ones, in each ordered pair that crosses ``scope``.
-        :param families: Some of ``"in_turn"``, ``"interleaved"``, ``"after_fault"``, ``"between_lines"``
-            and ``"lookalike_ids"``. The default is all.
-        :keyword around: Makes a context manager for each trial to run in.
-        :keyword max_scenarios: The budget. The default is 1,000.
-        :keyword virtual_time: Whether sleeps are skipped. The default is true.
-        :keyword timeout: Real seconds for each trial. The default is 30.
-        :keyword replay: Run only the scenario that a failure named.
+        :param families: Some of ``"in_turn"``, ``"interleaved"``, ``"between_lines"``, ``"lookalike_ids"``,
+            ``"borrowed_ids"``, ``"after_fault"`` and ``"cancelled"``. The default is all.
+        :param packages: Installed modules, or their names, in whose code callers are paused too.
+        :param around: Makes a context manager, sync or async, for each scenario to run in.
+        :param max_scenarios: A budget. By default every scenario runs.
+        :param virtual_time: Whether sleeps are skipped.
+        :param timeout: Real seconds for each run.
+        :param replay: Run only the scenario that a failure named.
         """
-        from ._explore.isolation import Isolation  # Most tests don't explore, and all pay for imports.
-        from ._explore.meetings import Subject
+        explorer: Explorer[Any] = Explorer(self._lend(), None, around, max_scenarios, virtual_time, timeout, replay)
+        check = Isolation(explorer, make_agent, make_input, scope, ok, identities, families, ignore, packages)
+        return self._conclude(check.explore(), msg)
 
-        subject = Subject(make_agent, make_input, {"scope": scope, "ignore": several(ignore)})
-        return self._explore(Isolation(subject, identities, families), options, msg)
+    def assert_isolated_async(
+        self,
+        make_agent: Callable[[], Any],
+        make_input: Callable[[Identity], object] = canary,
+        *,
+        scope: str = "session",
+        ok: Callable[[RunResult], object] | None = None,
+        identities: Iterable[IdentityLike] | None = None,
+        families: Iterable[str] | None = None,
+        ignore: Iterable[PatternLike] | PatternLike = (),
+        packages: Iterable[ModuleType | str] = (),
+        around: Callable[[], Any] | None = None,
+        max_scenarios: int | None = None,
+        virtual_time: bool = True,
+        timeout: float | None = 30.0,
+        replay: str | None = None,
+        msg: object = None,
+    ) -> Coroutine[Any, Any, Exploration]:
+        """Do as ``assertIsolated`` does, on the test's own event loop, where its fixtures live. Await the result."""
+
+        def prepare(explorer: Explorer[Any]) -> Isolation:
+            return Isolation(explorer, make_agent, make_input, scope, ok, identities, families, ignore, packages)
+
+        checking = self._on_this_loop(prepare, (around, max_scenarios, virtual_time, timeout, replay), msg)
+        return self._must_be_awaited(checking, "assertIsolatedAsync")
 
     def assert_survives_faults(
         self,
@@ -104,31 +151,63 @@ class Assertions(ABC):
         depth: int = 1,
         outages: bool = True,
         inline: bool = False,
+        around: Callable[[], Any] | None = None,
+        max_scenarios: int | None = None,
+        virtual_time: bool = True,
+        timeout: float | None = 30.0,
+        replay: str | None = None,
         msg: object = None,
-        **options: Unpack[ExploreOptions],
     ) -> Exploration:
-        """Call ``scenario()`` with no fault, then once for each way that each of its calls can fail.
+        """Call ``scenario()`` with no fault, then once for each way that each of its agent's calls can fail.
 
-        It fails if ``scenario`` raises, hangs, calls a failing tool 200 times, or leaves calls in
-        flight. The other keywords are those of ``assertIsolated``.
+        It fails if ``scenario`` raises or hangs, if a run crashes, retries without end or leaves calls in
+        flight, or if a call can't be failed because it isn't made again. The keywords from ``around`` on
+        are those of ``assertIsolated``.
 
         :param scenario: Sets up, runs the agent with ``check=False`` and asserts what must hold. It may
             be async.
         :param tools: The names of the tools to fail. The default is all.
-        :param errors: Error classes or exception types, in place of each tool's own or the default four.
+        :param errors: Error classes or exception types, in place of each tool's own or the defaults.
+            Pass :class:`ErrorClass` itself for all classes.
         :param depth: How many faults to combine in one trial.
         :param outages: Whether each tool also fails for good.
         :param inline: Call ``scenario`` on this thread rather than a worker, for thread-bound resources.
             Only its runs' own deadlines can then end a hang.
         """
-        from ._explore.sweep import Script, Sweep
+        explorer: Explorer[Any] = Explorer(self._lend(), None, around, max_scenarios, virtual_time, timeout, replay)
+        return self._conclude(Sweep(explorer, scenario, tools, errors, depth, outages, inline).explore(), msg)
 
-        return self._explore(Sweep(Script(scenario, inline), tools, errors, depth, outages), options, msg)
+    def assert_survives_faults_async(
+        self,
+        scenario: Callable[[], object],
+        *,
+        tools: Iterable[str] | None = None,
+        errors: Iterable[ErrorClass | str | type[BaseException]] | None = None,
+        depth: int = 1,
+        outages: bool = True,
+        around: Callable[[], Any] | None = None,
+        max_scenarios: int | None = None,
+        virtual_time: bool = True,
+        timeout: float | None = 30.0,
+        replay: str | None = None,
+        msg: object = None,
+    ) -> Coroutine[Any, Any, Exploration]:
+        """Do as ``assertSurvivesFaults`` does, on the test's own event loop. Await the result."""
 
-    def _explore(self, plan: "Isolation | Sweep", options: ExploreOptions, msg: object) -> Exploration:
-        from ._explore.trials import Explorer
+        def prepare(explorer: Explorer[Any]) -> Sweep:
+            return Sweep(explorer, scenario, tools, errors, depth, outages, inline=False)
 
-        outcome = plan.explore(Explorer(self._open_trial, **options))
+        checking = self._on_this_loop(prepare, (around, max_scenarios, virtual_time, timeout, replay), msg)
+        return self._must_be_awaited(checking, "assertSurvivesFaultsAsync")
+
+    async def _on_this_loop(
+        self, prepare: Callable[[Explorer[Any]], Isolation | Sweep], options: tuple[Any, ...], msg: object
+    ) -> Exploration:
+        test = self._lend()
+        explorer: Explorer[Any] = Explorer(test, test.runtime.worker_for_this_loop(), *options)
+        return self._conclude(await direct_from_a_thread(explorer.surroundings, prepare(explorer).explore), msg)
+
+    def _conclude(self, outcome: Exploration | Failure, msg: object) -> Exploration:
         if isinstance(outcome, Failure):
             report(outcome, msg, self._fail)
         assert isinstance(outcome, Exploration)

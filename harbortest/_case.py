@@ -149,6 +149,8 @@ class HarborTestCase(unittest.TestCase):
     assertEventCount = _FromHarness(lambda harness: harness.assert_event_count)
     assertNoLeaks = _FromHarness(lambda harness: harness.assert_no_leaks)
     assertIsolated = _FromHarness(lambda harness: harness.assert_isolated)
+    assertIsolatedAsync = _FromHarness(lambda harness: harness.assert_isolated_async)
+    assertSurvivesFaultsAsync = _FromHarness(lambda harness: harness.assert_survives_faults_async)
     assertSurvivesFaults = _FromHarness(lambda harness: harness.assert_survives_faults)
 
     def __init__(self, methodName: str = "runTest", *args: Any, **kwargs: Any) -> None:

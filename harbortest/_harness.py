@@ -3,9 +3,9 @@
 import inspect
 from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
-from typing_extensions import TypedDict, Unpack, override
+from typing_extensions import override
 
 from . import _integrations
 from ._arguments import several
@@ -20,7 +20,7 @@ from ._events.patterns import Pattern
 from ._events.recording import recording
 from ._events.redaction import Redactor
 from ._events.timeline import timeline
-from ._explore.options import Setting
+from ._explore.trial import Test
 from ._http.watching import watch_http
 from ._identity import IdentityLike, as_identity
 from ._results.asserting import report
@@ -28,25 +28,15 @@ from ._results.log import EventLog
 from ._results.result import RunResult, method_typed_by_agent
 from ._run.handle import Run
 from ._run.lifecycle import check_part, new_run
-from ._run.once import acting, open_bus, run_once, run_once_async
+from ._run.once import RunStack, acting, open_bus, run_on_this_loop, run_on_worker
+from ._run.runtime import Runtime
 from ._tools.catalog import FaultInjector, ToolCatalog, simulate_failure
 from ._tools.failures import ErrorClass, ErrorSource
 from ._tools.faults import Fault, FaultPlan
 from ._tools.spec import check_arguments
 from ._tools.watch import Watches, WatchOptions
 
-
-class _AsyncRunOptions(TypedDict, total=False):
-    identity: IdentityLike | None
-    run_id: str | None
-    timeout: float | None
-    check: bool
-    limits: Limits | None
-
-
-class _RunOptions(_AsyncRunOptions, total=False):
-    inline: bool
-    virtual_time: bool
+T = TypeVar("T")
 
 
 class Harness(Assertions):
@@ -74,9 +64,10 @@ class Harness(Assertions):
         self.catalog = self.injector.catalog
         self.event_log = EventLog(self.bus.subscribe(admin=True))
         self._limits = limits
-        self._test = TestScope(self.bus, self.injector._plan)
+        self._test = test = TestScope(self.bus, self.injector._plan)
         self._watches = Watches(self._test)
-        self._async_runs: list[Coroutine[Any, Any, RunResult]] = []
+        self._runtime = Runtime(self._test, lambda: test.current.active_runs)
+        self._to_await: list[tuple[Coroutine[Any, Any, Any], str]] = []
         self._is_open = False
         self._open_late: Callable[[], object] = bool
 
@@ -91,16 +82,21 @@ class Harness(Assertions):
     def __exit__(self, kind: type[BaseException] | None, *exc_info: object) -> None:
         __tracebackhide__ = True
         if self._is_open:
-            self._is_open, self._test.is_closed = False, True
-            open_tests.remove(self._test)
-            self._watches.undo()
-            recording.__exit__()
-            self.bus.close()
-            forgotten = [each for each in self._async_runs if inspect.getcoroutinestate(each) == inspect.CORO_CREATED]
-            for each in forgotten:
-                each.close()
+            self._is_open = False
+            try:
+                self._runtime.close()
+            finally:
+                self._test.is_closed = True
+                open_tests.remove(self._test)
+                self._watches.undo()
+                recording.__exit__()
+                self.bus.close()
+            forgotten = [pair for pair in self._to_await if inspect.getcoroutinestate(pair[0]) == inspect.CORO_CREATED]
+            for coroutine, _ in forgotten:
+                coroutine.close()
             if kind is None and forgotten:
-                report(Failure("an async run never ran: write `await self.runOnceAsync(...)`.", []), None, self._fail)
+                call = forgotten[0][1]
+                report(Failure(f"{call} never ran: write `await self.{call}(...)`.", []), None, self._fail)
             if kind is None and self._test.is_used and (unfired := self._test.plan.unfired()):
                 report(self._describe_unfired(unfired), None, self._fail)
 
@@ -177,36 +173,65 @@ class Harness(Assertions):
         )
 
     @method_typed_by_agent
-    def run_once(self, agent: Any, input: object = None, **options: Unpack[_RunOptions]) -> RunResult:
-        """Do as :func:`run_once` does, with this test's bus, catalog and limits."""
-        return run_once(agent, input, **self._with_stack(options))
+    def run_once(
+        self,
+        agent: Any,
+        input: object = None,
+        *,
+        identity: IdentityLike | None = None,
+        run_id: str | None = None,
+        timeout: float | None = 30.0,
+        check: bool = True,
+        inline: bool = False,
+        virtual_time: bool = False,
+        limits: Limits | None = None,
+    ) -> RunResult:
+        """Do as :func:`run_once` does, with this test's bus, catalog and limits.
+
+        A test's runs share one worker thread and one event loop, as a server's requests do.
+        """
+        stack = self._stack(identity, run_id, limits)
+        return run_on_worker(stack, self._runtime, agent, input, timeout, check, inline, virtual_time)
 
     @method_typed_by_agent
     def run_once_async(
-        self, agent: Any, input: object = None, **options: Unpack[_AsyncRunOptions]
+        self,
+        agent: Any,
+        input: object = None,
+        *,
+        identity: IdentityLike | None = None,
+        run_id: str | None = None,
+        timeout: float | None = 30.0,
+        check: bool = True,
+        limits: Limits | None = None,
     ) -> Coroutine[Any, Any, RunResult]:
         """Do as :func:`run_once_async` does, with this test's bus, catalog and limits. Await the result."""
-        coroutine: Coroutine[Any, Any, RunResult] = run_once_async(agent, input, **self._with_stack(options))
-        self._async_runs.append(coroutine)
-        return coroutine
+        stack = self._stack(identity, run_id, limits)
+
+        async def run() -> RunResult:
+            with self._runtime.showing_time():
+                return await run_on_this_loop(stack, agent, input, timeout, check)
+
+        return self._must_be_awaited(run(), "runOnceAsync")
 
     def acting_as(self, identity: IdentityLike) -> AbstractContextManager[Run]:
         """Make a ``with`` block of an existing test a run. Assign ``run.output`` to have that checked too."""
         self._require_open()
-        return acting(new_run(self.bus, self.catalog, as_identity(identity), None, self._limits))
+        return acting(new_run(self.bus, self.catalog, as_identity(identity), None, self._limits), self._runtime)
 
     def _require_open(self) -> None:
         if not self._is_open and not self._open_late():
             raise HarborError("The Harness is not open. Use it within its test, inside `with Harness() as harness:`.")
 
-    def _with_stack(self, options: Mapping[str, Any]) -> dict[str, Any]:
+    def _stack(self, identity: IdentityLike | None, run_id: str | None, limits: Limits | None) -> RunStack:
         self._require_open()
-        if "redactor" in options:
-            raise TypeError(
-                "A test's runs share one redactor, so a run can't take redactor=. Pass it to the Harness: "
-                "in a HarborTestCase, override makeHarness to return Harness(redactor=...)."
-            )
-        return {"bus": self.bus, "catalog": self.catalog, **options, "limits": options.get("limits") or self._limits}
+        return RunStack(self.bus, None, self.catalog, identity, run_id, limits or self._limits)
+
+    @override
+    def _must_be_awaited(self, coroutine: Coroutine[Any, Any, T], call: str) -> Coroutine[Any, Any, T]:
+        self._require_open()
+        self._to_await.append((coroutine, call))
+        return coroutine
 
     @override
     def _check_pattern(self, pattern: Pattern, events: list[Event]) -> None:
@@ -243,20 +268,23 @@ class Harness(Assertions):
         return Failure("\n".join([*lines, "", timeline(events)]), events)
 
     @override
-    @contextmanager
-    def _open_trial(self) -> Iterator[Setting]:
-        """Give a trial a fresh bus, log and fault plan, and undo what it registers or watches."""
+    def _lend(self) -> Test:
         self._require_open()
+        return Test(self._runtime, self.catalog, self._limits, self._open_trial)
+
+    @contextmanager
+    def _open_trial(self) -> Iterator[tuple[TestScope, EventLog]]:
+        """Give a trial a fresh bus, log and fault plan, and undo what it registers or watches."""
         outer, outer_log = self._test.current, self.event_log
         tools = self.catalog._tools
         registered, watched = set(tools), self._watches.checkpoint()
         scope = TestScope(open_bus(self.bus._redactor, self.bus._types), FaultPlan(), self._test)
-        scope.skipped_seconds, self._test.is_used = outer.skipped_seconds, True
+        self._test.is_used = True
         subscription = scope.bus.subscribe(admin=True)
         self._move_to(scope, EventLog(subscription))
         try:
             with subscription._also_from(outer.bus):  # An agent may hold on to the test's own bus.
-                yield scope, self.catalog, self.event_log, self._limits
+                yield scope, self.event_log
         finally:
             scope.bus.close()
             self._move_to(outer, outer_log)

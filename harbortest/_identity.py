@@ -59,6 +59,13 @@ class Identity:
         return "/".join(self._texts)
 
 
+def identity_with_gaps(*ids: str) -> Identity:
+    """Return an identity that may have an empty id, as a request with a missing claim does."""
+    who = object.__new__(Identity)
+    vars(who).update(zip(ID_FIELDS, ids, strict=True), _texts=ids)
+    return who
+
+
 IdentityLike: TypeAlias = Identity | Sequence[Id] | Mapping[str, Id]
 
 DEFAULT_IDENTITY = Identity("harbortest", "harbortest", "harbortest")

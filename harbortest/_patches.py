@@ -3,23 +3,25 @@
 A slot is patched once however many users it has, and restored only while it still holds ours.
 """
 
-import functools
-import inspect
 import threading
 from collections.abc import Callable, Iterable
-from types import CodeType
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import wrapt
-
-from ._trampoline import code_calling, copy_of
 
 Wrapper: TypeAlias = Callable[[Any, Any, tuple[Any, ...], dict[str, Any]], Any]
 
 _INHERITED = object()
-_lock = threading.RLock()
+lock = threading.RLock()
 _live: dict[tuple[int, str], "Patch"] = {}
 _covered: list["Patch"] = []
+
+
+class Releasable(Protocol):
+    """A change to the process that can be undone."""
+
+    def release(self) -> None:
+        """Undo it."""
 
 
 class Patch:
@@ -39,7 +41,7 @@ class Patch:
 
     def release(self) -> None:
         """Give up one use, and restore the slot after the last."""
-        with _lock:
+        with lock:
             self._users -= 1
             if not self._users:
                 if _live.get(key := (id(self.owner), self.name)) is self:
@@ -64,7 +66,7 @@ class Patch:
 def replace(owner: Any, name: str, make: Callable[[Patch], Any]) -> Patch:
     """Put ``make(patch)`` in a slot, or join the patch that is there."""
     key = id(owner), name
-    with _lock:
+    with lock:
         patch = _live.get(key)
         if patch is None or patch._held() is not patch.replacement:  # A mock may have come or gone since.
             if _covered:
@@ -81,60 +83,27 @@ def wrap(owner: Any, name: str, wrapper: Wrapper) -> Patch:
 
 def restore_uncovered() -> None:
     """Remove the released patches that lay under another library's, which has since put ours back."""
-    with _lock:
+    with lock:
         _covered[:] = [patch for patch in reversed(_covered) if not patch._restore()][::-1]
         del _covered[:-100]  # One that was overwritten for good never comes back.
-
-
-class Detour:
-    """Routes a Python function's calls through ``wrapper(function, *args, **kwargs)``, for one group.
-
-    It is for the patches that each run makes. Swapping code that was prepared once costs a tenth of
-    what replacing a class's attribute does, since that also clears the interpreter's caches.
-    """
-
-    def __init__(self, function: Any, wrapper: Callable[..., Any]) -> None:
-        self._function = inspect.unwrap(function)
-        self._own_code = self._function.__code__
-        self._detour = functools.partial(wrapper, copy_of(self._function))
-
-    @functools.cached_property
-    def _code(self) -> CodeType:
-        return code_calling(self, self._function)
-
-    def receive(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """Take a call of the function."""
-        return self._detour(*args, **kwargs)
-
-    def apply(self) -> "Detour":
-        """Put the detour in place."""
-        self._function.__code__ = self._code
-        return self
-
-    def release(self) -> None:
-        """Restore the function, if its code is still ours."""
-        if self._function.__code__ is self._code:
-            self._function.__code__ = self._own_code
 
 
 class PatchGroup:
     """Patches that are in place while any thread is inside a ``with`` block on the group."""
 
-    def __init__(
-        self, install: Callable[[], Iterable[Patch | Detour]], after: Callable[[], None] | None = None
-    ) -> None:
+    def __init__(self, install: Callable[[], Iterable[Releasable]], after: Callable[[], None] | None = None) -> None:
         self._install, self._after = install, after
-        self._patches: list[Patch | Detour] = []
+        self._patches: list[Releasable] = []
         self._users = 0
 
     def __enter__(self) -> None:
-        with _lock:
+        with lock:
             if not self._users:
                 self._patches.extend(self._install())
             self._users += 1
 
     def __exit__(self, *exc_info: object) -> None:
-        with _lock:
+        with lock:
             self._users -= 1
             if not self._users:
                 while self._patches:

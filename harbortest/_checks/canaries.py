@@ -5,6 +5,7 @@ import hashlib
 import threading
 from collections.abc import Iterable
 
+from .._context.current import current_origin, scope_of
 from .._identity import SCOPES, Identity, IdentityLike, as_identity, ids_guarded_by
 
 PREFIX = "cnryz"
@@ -34,6 +35,8 @@ def canary(identity: IdentityLike, scope: str = "session") -> str:
     """
     who = as_identity(identity)
     text = canary_of(who._texts[: ids_guarded_by(scope)])
+    if place := scope_of(current_origin()):
+        place.canaries.add(who)
     with _recent_lock:  # Lets a message name an owner who never ran.
         _recent.pop(text, None)
         _recent[text] = who

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple, Protocol, TypeAlias, runtime_checkable
 
 from .._events.event import Event
+from .attribution import is_of_run
 
 
 @runtime_checkable
@@ -51,9 +52,9 @@ def all_events(log: object) -> list[Event]:
 
 
 def own_events(log: object) -> list[Event]:
-    """Do as :func:`all_events` does, but keep only a run's own events."""
+    """Do as :func:`all_events` does, but keep only a run's own events, and the shared work on its behalf."""
     if isinstance(log, RunRecord):
-        return [event for event in log.log if event._run_id == log.run_id]
+        return [event for event in log.log if is_of_run(event, log.run_id)]
     return all_events(log)
 
 

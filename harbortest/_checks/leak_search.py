@@ -1,13 +1,15 @@
 """The rules by which one caller's data counts as having reached another."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import chain
 from typing import Any, NamedTuple, TypeAlias
 
 from .._arguments import several
 from .._events.event import AUDIT, Event
 from .._events.patterns import PatternLike, as_pattern
 from .._identity import Identity, are_apart, ids_guarded_by
+from .attribution import tagged_receiver
 from .canaries import PREFIX, Owners, canary_of, guarded_part
 from .contents import KEYS, Contents, Path, format_path, steps_of
 from .failure import Log, all_events
@@ -54,7 +56,9 @@ class LeakSearch:
         scope: str = "session",
         private: Mapping[Any, Iterable[object]] | None = None,
         ignore: Iterable[PatternLike] | PatternLike = (),
+        receiver_of: Callable[[Event], Identity | None] = tagged_receiver,
     ) -> None:
+        self._receiver_of = receiver_of
         self._guarded = ids_guarded_by(scope)
         self._private = None if private is None else PrivateStrings(private)
         ignored = [as_pattern(pattern) for pattern in several(ignore)]
@@ -67,16 +71,19 @@ class LeakSearch:
             for event in events
             if event._type != AUDIT and not (ignored and any(p.matches(event) for p in ignored))
         ]
+        self._speakers: Speakers = defaultdict(lambda: Contents(self.callers, reads_all=private is not None))
+        self._receivers: dict[object, Identity | None] = {}
         self._sightings: dict[Event, list[_Sighting]] = {}
         self._views: dict[Event, dict[str, Any]] = {}  # One event may hold many leaks.
         self.has_receiver = any(event._identity for event in self._judged)
 
     def leaks(self) -> list[Leak]:
         """Return the leaks, in the order of their events."""
-        speakers: Speakers = defaultdict(lambda: Contents(self.callers, reads_all=self._private is not None))
+        speakers = self._speakers
         for event in self._judged:
-            receiver = _receiver_of(event)
+            receiver = self._receiver_of(event)
             speaker = (event._run_id, receiver._texts) if receiver else event
+            self._receivers[speaker] = receiver
             speakers[_INPUTS if event._type == "run.started" else speaker].add(event)
         found = [*self._in_tags(), *self._in_identities(speakers), *self._in_text(speakers), *self._in_shared_events()]
         unique: dict[object, Leak] = {}
@@ -86,6 +93,16 @@ class LeakSearch:
             return list(unique.values())
         rows = {event: row for row, event in enumerate(self._judged)}
         return sorted(unique.values(), key=lambda leak: rows[leak.event])
+
+    def leaks_of(self, find: Callable[[str, Identity], Iterable[tuple[str, Identity]]], form: str) -> Iterator[Leak]:
+        """Yield the leaks of other values, after :meth:`leaks`. ``find(text, receiver)`` gives each with its owner."""
+        for speaker, contents in self._speakers.items():
+            receiver = self._receivers.get(speaker)
+            if receiver is not None and any(find("\0".join(chain.from_iterable(contents.pieces.values())), receiver)):
+                for column, pieces in contents.pieces.items():
+                    for piece, (event, path) in zip(pieces, contents.sources[column], strict=True):
+                        for value, owner in find(piece, receiver):
+                            yield self.leak(CONTENT, event, path, owner, receiver, Hit(piece.find(value), value, form))
 
     def _in_tags(self) -> Iterator[Leak]:
         owners: dict[str | None, Identity] = {}
@@ -112,11 +129,11 @@ class LeakSearch:
 
     def _in_identities(self, speakers: Speakers) -> Iterator[Leak]:
         for event, path, identity in (found for contents in speakers.values() for found in contents.identities):
-            receiver = _receiver_of(event)
+            receiver = self._receiver_of(event)
             if receiver is None:
                 self._sight(event, canary_of(identity._texts), path, identity, None)
             elif are_apart(identity, receiver, self._guarded):
-                yield self._leak(PAYLOAD, event, path, identity, receiver, None)
+                yield self.leak(PAYLOAD, event, path, identity, receiver, None)
 
     def _in_text(self, speakers: Speakers) -> Iterator[Leak]:
         texts = {speaker: contents.text() for speaker, contents in speakers.items() if speaker is not _INPUTS}
@@ -139,20 +156,20 @@ class LeakSearch:
         return not count
 
     def _judge(self, hit: Hit, event: Event, path: Path) -> Iterator[Leak]:
-        receiver = _receiver_of(event)
+        receiver = self._receiver_of(event)
         if self._private is not None and hit.form == "private":
             owners = self._private.owners[hit.found]
             if receiver is None:
                 self._sight(event, canary_of(owners[0]._texts) * (len(owners) == 1), path, owners[0], hit)
             elif all(are_apart(owner, receiver, self._guarded) for owner in owners):
-                yield self._leak(CONTENT, event, path, owners[0], receiver, hit)
+                yield self.leak(CONTENT, event, path, owners[0], receiver, hit)
             return
         self.has_seen_canary = True
         if receiver is None:
             if self._owners.is_canary(hit.found):
                 self._sight(event, hit.found, path, self._owners.owner(hit.found), hit)
         elif self._owners.is_foreign(hit.found, receiver, hit.may_run_on):
-            yield self._leak(CONTENT, event, path, self._owners.owner(hit.found), receiver, hit)
+            yield self.leak(CONTENT, event, path, self._owners.owner(hit.found), receiver, hit)
 
     def _sight(self, event: Event, canary: str, path: Path, owner: Identity | None, hit: Hit | None) -> None:
         if canary:
@@ -166,20 +183,23 @@ class LeakSearch:
             served = max(reversed(sightings), key=lambda sighting: len(sighting.hashes))
             for other in sightings:
                 if not served.hashes.startswith(other.hashes):
-                    yield self._leak(
+                    yield self.leak(
                         CONTENT if other.hit else PAYLOAD, event, other.path, other.owner, served.owner, other.hit
                     )
 
-    def _leak(
+    def leak(
         self, kind: str, event: Event, path: Path, owner: Identity | None, receiver: Identity | None, hit: Hit | None
     ) -> Leak:
+        """Return the leak at one place in an event."""
         steps = steps_of(path)
         view = self._views.get(event) or self._views.setdefault(event, event.payload)
-        return Leak(kind, event, format_path(steps, view) or "payload", owner, receiver, steps, hit)
-
-
-def _receiver_of(event: Event) -> Identity | None:
-    """Return whom an event's data reaches. A shared worker's tag only says who started the worker."""
-    run = event._origin.run
-    is_default_tag = run is not None and event._identity is run.identity
-    return None if is_default_tag and event._origin.is_shared() else event._identity
+        return Leak(
+            kind,
+            event,
+            format_path(steps, view) or "payload",
+            owner,
+            receiver,
+            steps,
+            hit,
+            self._receiver_of(event) is None,
+        )

@@ -1,25 +1,13 @@
 """Leaks as a user asks for them and gets them."""
 
-from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from typing_extensions import TypedDict
-
 from .._events.event import Event
-from .._events.patterns import PatternLike
 from .._identity import Identity
 from .scanning import Hit
 
 RUN_ID, PAYLOAD, FORGED, CONTENT = "run-id cross-talk", "payload cross-talk", "forged tag", "content"
-
-
-class LeakOptions(TypedDict, total=False):
-    """The keyword arguments of :func:`find_leaks`."""
-
-    scope: str
-    private: Mapping[Any, Iterable[object]] | None
-    ignore: Iterable[PatternLike] | PatternLike
 
 
 @dataclass(frozen=True)
@@ -38,6 +26,9 @@ class Leak:
     """Whom it reached. ``None`` where a shared worker mixed it with an unknown caller's."""
     _steps: list[object] = field(default_factory=list, repr=False, compare=False)
     _hit: Hit | None = field(default=None, repr=False, compare=False)
+
+    _is_mix: bool = field(default=False, repr=False, compare=False)
+    """Whether it is in work that serves nobody in particular, which held two callers' data."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Leak, (self.kind, self.event, self.path, self.owner, self.receiver)  # The rest is unredacted.

@@ -12,7 +12,8 @@ from .._events.event import KIT_EVENTS, Event
 from .._events.patterns import AnyOrder, Pattern, as_pattern, patterns_in
 from .._events.text import printable
 from .._events.timeline import redactor_of, summary, timeline
-from .failure import Failure, labelled, own_events, plural, tools_in
+from .attribution import may_be_of_run
+from .failure import Failure, RunRecord, labelled, own_events, plural, tools_in
 
 
 class _Assignment:
@@ -126,11 +127,26 @@ def check_count(log: object, pattern: object, count: object) -> Failure | None:
     found = list(filter(wanted.matches, events))
     if not found and not wanted.is_call:
         _refuse_misspelling(wanted, events)
+    if isinstance(log, RunRecord) and (doubt := _check_attribution(log, wanted)):
+        return doubt
     if len(found) == expected:
         return None
     marks = {event: f"match {number}" for number, event in enumerate(found, 1)}
     headline = (
         f"expected {plural(expected, 'event')} matching {wanted.describe(redactor_of(events))}, found {len(found):,}"
+    )
+    return Failure(f"{headline}\n\n{timeline(events, marks)}", events, marks)
+
+
+def _check_attribution(result: RunRecord, wanted: Pattern) -> Failure | None:
+    """Fail if shared work that may have been for this run could change a count."""
+    events = list(result.log)
+    marks = {event: "whose?" for event in events if may_be_of_run(event, result.run_id) and wanted.matches(event)}
+    if not marks:
+        return None
+    headline = (
+        f"can't count {wanted.describe(redactor_of(events))} for one run: {plural(len(marks), 'event')} came from "
+        "shared work while several runs were under way. Run them one at a time, or count in the test's event_log."
     )
     return Failure(f"{headline}\n\n{timeline(events, marks)}", events, marks)
 

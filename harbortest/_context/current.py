@@ -2,6 +2,8 @@
 
 import threading
 from asyncio import _get_running_loop
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 
 from .._errors import NoActiveRunError
@@ -9,6 +11,7 @@ from .hooks import Hooks
 from .run import Origin, RunState, TestScope
 
 NOBODY = Origin(None, None)
+THE_TEST = Origin(None, None, is_test_code=True)
 
 
 class _ThisThread(threading.local):
@@ -49,10 +52,31 @@ def scope_of(origin: Origin) -> TestScope | None:
 
 def hooks_of(origin: Origin) -> Hooks | None:
     """Return the hooks of the trial in which a line of work takes place."""
-    if origin.run is not None and not origin.run.bus._is_closed:
-        return origin.run.hooks
     scope = None if origin.is_left_over() else scope_of(origin)
     return scope.hooks if scope else None
+
+
+@contextmanager
+def in_context_of(origin: Origin) -> Iterator[None]:
+    """Make a block, which may await, work for ``origin``."""
+    before = in_context.get()
+    in_context.set(origin)
+    try:
+        yield
+    finally:
+        if in_context.get() is origin:  # An abandoned coroutine is closed in whichever context collects it.
+            in_context.set(before)
+
+
+@contextmanager
+def working_for(origin: Origin) -> Iterator[None]:
+    """Make a block that doesn't await work for ``origin``, whatever context it then enters."""
+    before, this_thread.job = this_thread.job, origin
+    try:
+        with in_context_of(origin):
+            yield
+    finally:
+        this_thread.job = before
 
 
 def raise_no_run() -> RunState:

@@ -5,8 +5,12 @@ import threading
 from concurrent.futures import Future
 from contextlib import suppress
 
+from .real import real
+
 LONGEST_HOLD_SECONDS = 3600.0
 """Longer than any deadline that an agent puts on one call."""
+LONGEST_REAL_SECONDS = 2.0
+"""Where something keeps the clock from jumping, a call is held for this long instead."""
 
 
 class Hold:
@@ -14,6 +18,7 @@ class Hold:
 
     def __init__(self) -> None:
         self.is_waiting = True
+        self.began = real.monotonic()
         self._released: Future[None] = Future()
         self._released.set_running_or_notify_cancel()  # So that a cancelled waiter can't cancel it.
         self._once = threading.Lock()

@@ -1,10 +1,21 @@
 """What the code under test asks of an exploration as it goes."""
 
+import asyncio
 from typing import Any
+
+BEFORE, AFTER, READING = "before", "after", "reading"
+"""The moments of a stop at a recorded call."""
+AWAIT, SLEEP, TIMEOUT, LINE = "await", "sleep", "timeout", "line"
+"""The moments of a stop at a place in the user's code."""
+YIELD, TURN = "yield", "turn"
+"""The moments of a stop after an item of an agent's stream, and between a conversation's turns."""
 
 
 class Hooks:
     """The points at which a trial can steer the code under test. These defaults change nothing."""
+
+    stops_at_awaits = False
+    """Whether the tasks of a run are to report to :meth:`suspends` and :meth:`gate`."""
 
     def fault_for(self, call: Any) -> Any:
         """Learn of a recorded call, and return the fault that it is to suffer, or ``None``."""
@@ -15,3 +26,16 @@ class Hooks:
 
     async def stop_async(self, moment: str, name: str) -> None:
         """Pause this task, if the schedule says so."""
+
+    def wait_for_turn(self) -> None:
+        """Hold back a thread whose wait has ended, while it is another caller's turn."""
+
+    def suspends(self, coroutine: Any, awaited: object) -> None:
+        """Learn that a task has suspended."""
+
+    def gate(self) -> asyncio.Future[None] | None:
+        """Return what a task must wait for before it resumes, while it is another caller's turn."""
+        return None
+
+    def settle_after(self, run: Any) -> None:
+        """Wait for the work that a finished run has left behind."""

@@ -13,8 +13,10 @@ from typing import Any, NoReturn
 from .._arguments import whole_number
 from .._errors import LimitExceededError, Stopped
 from .._identity import Identity
-from .holding import Hold
+from .holding import LONGEST_REAL_SECONDS, Hold
 from .hooks import Hooks
+from .real import real
+from .setups import ThreadSetup
 from .sites import Site
 
 _MOST_SWALLOWED_STOPS = 10_000
@@ -70,9 +72,28 @@ class TestScope(Haltable):
         self.runs: list[RunState] = []
         """Of a trial: every run that has begun in it."""
         self.active_runs: tuple[RunState, ...] = ()
+        self.runs_begun = 0
         self.is_used = False
         self.is_closed = False
         self.skipped_seconds = 0.0
+        """Of a test: how far its virtual time is ahead."""
+        self.canaries: set[Identity] = set()
+        """Whom canaries have been made for."""
+        self._lock = threading.Lock()
+
+    def note_begun(self, run: "RunState") -> None:
+        """Count a run as under way."""
+        with self._lock:
+            self.is_used = True
+            self.test.runs_begun += 1
+            self.active_runs += (run,)
+            if self is not self.test:
+                self.runs.append(run)
+
+    def note_ended(self, run: "RunState") -> None:
+        """Count a run as over."""
+        with self._lock:
+            self.active_runs = tuple(each for each in self.active_runs if each is not run)
 
 
 class RunState(Haltable):
@@ -83,11 +104,13 @@ class RunState(Haltable):
     """Its input, and a snapshot of that from before the run."""
     output: Any = None
     error: BaseException | None = None
-    lent: tuple[Any, ...] = ()
+    setups: tuple[ThreadSetup, ...] = ()
+    """What the threads that it starts need."""
     origin: "Origin | None" = None
     site: Site | None = None
     thread: threading.Thread | None = None
     task: asyncio.Task[Any] | None = None
+    is_async = False
     is_virtual = False
     """Whether its sleeps are skipped."""
     is_finished = False
@@ -101,12 +124,14 @@ class RunState(Haltable):
         self.catalog = catalog
         self.limits = limits
         self.scope = scope
-        self.hooks = scope.hooks if scope else None
         self.in_flight: dict[int, Any] = {}
         """Its open calls, by their ids."""
         self.holds: list[Hold] = []
         self.pool_threads: set[threading.Thread] = set()
         self.helpers: list[tuple[Origin, weakref.ref[Any]]] = []
+        """The threads, tasks and pool jobs' futures that it has started."""
+        self.unfinished: list[Any] = []
+        """The calls that were open when it ended."""
         self._events_left = limits.events
         self._calls_left = limits.calls
 
@@ -143,6 +168,21 @@ class RunState(Haltable):
         for hold in self.holds:
             hold.release()
 
+    def release_overdue_holds(self) -> None:
+        """Let the slow calls go on whose hour the clock has been unable to skip."""
+        for hold in self.holds:
+            if self.is_virtual and real.monotonic() - hold.began > LONGEST_REAL_SECONDS:
+                hold.release()
+
+    def live_helpers(self) -> list[Any]:
+        """Return the threads, tasks and futures that it started and that have not ended."""
+        helpers = (reference() for _, reference in self.helpers.copy())
+        return [
+            each
+            for each in helpers
+            if each is not None and (each.is_alive() if isinstance(each, threading.Thread) else not each.done())
+        ]
+
     def cancel(self) -> None:
         """Cancel an async run's task, as a server does when the client goes away. Any thread may call it."""
         if self.task is not None:
@@ -157,13 +197,40 @@ class RunState(Haltable):
 class Origin:
     """A line of work: a run's own code, or a thread or task that another line of work started."""
 
-    __slots__ = ("has_outlived_run", "parent", "run", "scope")
-
-    def __init__(self, run: RunState | None, scope: TestScope | None, parent: "Origin | None" = None) -> None:
+    def __init__(
+        self,
+        run: RunState | None,
+        scope: TestScope | None,
+        setups: tuple[ThreadSetup, ...] = (),
+        *,
+        is_test_code: bool = False,
+    ) -> None:
         self.run = run
         self.scope = scope
-        self.parent = parent
-        self.has_outlived_run = parent is not None and run is not None and run.is_finished
+        self.setups = setups
+        self.is_test_code = is_test_code
+        """Whether it is a piece of the test's own code, such as ``make_agent``, or was started by one."""
+        self.parent: Origin | None = None
+        self.has_outlived_run = False
+        self._runs_before = scope.test.runs_begun if scope else 0
+
+    def branch(self) -> "Origin":
+        """Return the origin of a thread or task that this one starts."""
+        child = Origin(self.run, self.scope, self.setups, is_test_code=self.is_tests_own())
+        child.parent = self
+        child.has_outlived_run = self.run is not None and self.run.is_finished
+        return child
+
+    def enlist(self, helper: object) -> None:
+        """Note the thread, task or future in which this line of work goes on."""
+        if self.run is not None and not self.run.is_finished:
+            self.run.helpers.append((self, weakref.ref(helper)))
+
+    def is_tests_own(self) -> bool:
+        """Tell whether this is the test at work. What it has left running, such as a server, is until a run begins."""
+        if self.parent is None or self.scope is None:
+            return self.is_test_code
+        return self.is_test_code and self.scope.test.runs_begun == self._runs_before
 
     def is_shared(self) -> bool:
         """Tell whether this is a shared worker, or was started by one, and so may serve any caller."""

@@ -3,14 +3,14 @@
 import os
 import sys
 import threading
-from types import CodeType
+from types import CodeType, FrameType
 from typing import Any, TypeAlias
 
 Site: TypeAlias = tuple[CodeType, int]
 """A code object and an offset in it: cheaper to take than a line number."""
 
 KIT = (os.path.dirname(os.path.dirname(__file__)) + os.sep, "<harbortest")
-_NOT_THE_USERS = (*KIT, os.path.dirname(threading.__file__) + os.sep, "<frozen", "<attrs")
+_NOT_THE_USERS = (*KIT, os.path.dirname(threading.__file__) + os.sep, "<frozen", "<attrs", "<string>")
 _INSTALLED = {"site-packages", "dist-packages"}
 
 
@@ -24,6 +24,14 @@ class _UserFiles(dict[str, bool]):
 is_user_file = _UserFiles()
 
 
+def is_user_frame(frame: FrameType) -> bool:
+    """Tell whether a frame runs the user's code. Of code with no file, only a ``python -c`` program is that."""
+    code = frame.f_code
+    if code.co_filename == "<string>":
+        return frame.f_globals.get("__name__") == "__main__" and "__create_fn__" not in code.co_qualname
+    return is_user_file[code.co_filename]
+
+
 def calling_site(skip: int) -> Site | None:
     """Return the innermost place in the user's code, at least ``skip`` frames above the caller."""
     try:
@@ -31,9 +39,8 @@ def calling_site(skip: int) -> Site | None:
     except ValueError:
         return None
     while frame is not None:
-        code = frame.f_code
-        if is_user_file[code.co_filename]:
-            return code, frame.f_lasti
+        if is_user_frame(frame):
+            return frame.f_code, frame.f_lasti
         frame = frame.f_back
     return None
 
@@ -49,7 +56,15 @@ def defining_site(function: object) -> Site | None:
 
 def describe_site(site: Site) -> str:
     """Return a site as ``shop/support.py:41 in answer``."""
+    filename = site[0].co_filename.removeprefix(os.getcwd() + os.sep)
+    return f"{filename}:{_line_of(site)} in {site[0].co_name}"
+
+
+def name_site(site: Site) -> str:
+    """Return a site as ``support.py:41``, which is the same on any machine."""
+    return f"{os.path.basename(site[0].co_filename)}:{_line_of(site)}"
+
+
+def _line_of(site: Site) -> int:
     code, offset = site
-    lines = (line for start, end, line in code.co_lines() if start <= offset < end)
-    filename = code.co_filename.removeprefix(os.getcwd() + os.sep)
-    return f"{filename}:{next(lines, None) or code.co_firstlineno} in {code.co_name}"
+    return next((line for start, end, line in code.co_lines() if start <= offset < end), None) or code.co_firstlineno

@@ -1,108 +1,29 @@
-"""Follows a run into the threads, pool jobs and tasks that it starts.
+"""Follows a line of work into the threads, pool jobs and tasks that it starts.
 
-Only the kit's own tag is carried over. Copying the whole context would repair the user's own
-lost-context bugs, which production won't do.
+Only the kit's own tag, an ``Origin``, is carried over. Copying the whole context would repair the
+user's own lost-context bugs, which production won't do.
 """
 
 import asyncio
 import sys
 import threading
 import traceback
-import weakref
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from concurrent.futures import thread as pools
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
-from typing import Any, NamedTuple, Protocol
+from contextlib import AbstractContextManager, suppress
+from typing import Any
 
 from .. import _patches
 from .._errors import Stopped
-from .current import NOBODY, current_origin, in_context, scope_of, this_thread
+from .awaits import Pausable
+from .current import NOBODY, THE_TEST, current_origin, hooks_of, in_context, scope_of, this_thread, working_for
 from .run import Origin, RunState
+from .setups import Job, for_every_thread, prepare_all
 
 
-class Job(NamedTuple):
-    """A piece of work queued on a pool."""
-
-    pool: ThreadPoolExecutor
-    future: Future[Any]
-
-
-class Escort(Protocol):
-    """Something that goes with a thread into every thread and pool job that it starts."""
-
-    def escort(self, job: Job | None) -> AbstractContextManager[object]:
-        """Prepare on the starting thread. The result is entered on the thread that does the work."""
-
-
-class SelfTagging(threading.Thread):
-    """A run's worker. It sets its own origin, so it needs following only from within other work."""
-
-
-class _Escorts(threading.local):
-    here: Sequence[Escort] = ()
-
-
-_escorts = _Escorts()
-
-
-def escorted(escorts: Sequence[Escort]) -> AbstractContextManager[None]:
-    """Give the calling thread more escorts, for a block."""
-    return _accompany([*_escorts.here, *escorts], [escort.escort(None) for escort in escorts])
-
-
-@contextmanager
-def _accompany(escorts: Sequence[Escort], prepared: list[AbstractContextManager[object]]) -> Iterator[None]:
-    before, _escorts.here = _escorts.here, escorts
-    try:
-        with ExitStack() as stack:
-            for manager in prepared:
-                stack.enter_context(manager)
-            yield
-    finally:
-        _escorts.here = before
-
-
-def _origin() -> Origin:
-    origin = current_origin()
-    return Origin(None, scope_of(origin)) if origin is NOBODY else origin
-
-
-def _branch(parent: Origin) -> Origin:
-    return Origin(parent.run, parent.scope, parent)
-
-
-def _enlist(origin: Origin, helper: object) -> None:
-    if origin.run is not None and not origin.run.is_finished:
-        origin.run.helpers.append((origin, weakref.ref(helper)))
-
-
-def _carry(holder: Any, origin: Origin, role: str, escort: AbstractContextManager[None] | None) -> None:
-    """Make the next call of ``holder.run`` work for ``origin``, even if the patches are gone by then."""
-    work = holder.run
-
-    def run(*args: Any) -> None:
-        del holder.run
-        before, token = getattr(this_thread, role), in_context.set(origin)
-        setattr(this_thread, role, origin)
-        busy = origin.run.pool_threads if origin.run is not None and role == "job" else set()
-        busy.add(thread := threading.current_thread())
-        if origin.run is not None and origin.run.fatal is not None:
-            leave_jobs_behind(origin.run)
-        try:
-            if escort is None:
-                work(*args)
-            else:
-                with escort:
-                    work(*args)
-        except Stopped:
-            pass
-        finally:
-            busy.discard(thread)
-            setattr(this_thread, role, before)
-            in_context.reset(token)
-
-    holder.run = run
+class KitThread(threading.Thread):
+    """One of the kit's own workers. It serves many runs, so it belongs to none."""
 
 
 def leave_jobs_behind(run: RunState) -> None:
@@ -113,54 +34,88 @@ def leave_jobs_behind(run: RunState) -> None:
                 pools._threads_queues.pop(thread, None)  # type: ignore[attr-defined]
 
 
-def _escorts_here() -> Sequence[Escort]:
-    return _escorts.here or (run.lent if (run := current_origin().run) else ())
+def _starter() -> Origin:
+    origin = current_origin()
+    return Origin(None, scope_of(origin)) if origin is NOBODY else origin
 
 
-def _prepare_escorts(job: Job | None) -> AbstractContextManager[None]:
-    escorts = _escorts_here()
-    return _accompany(escorts, [escort.escort(job) for escort in escorts])
+def _carry(holder: Any, work_inside: Callable[[Callable[[], None]], None], setup: AbstractContextManager[None]) -> None:
+    """Put the next call of ``holder.run`` inside its surroundings, even if the patches are gone by then."""
+    work = holder.run
+
+    def run(*args: Any) -> None:
+        del holder.run
+        with suppress(Stopped), setup:
+            work_inside(lambda: work(*args))
+
+    holder.run = run
 
 
-def _start_thread(start: Callable[[Any], None], thread: Any) -> None:
-    if type(thread) is SelfTagging and not _escorts.here and current_origin().run is None:
-        return start(thread)
-    if thread.ident is not None:  # It can't start again.
-        return start(thread)
-    origin, escort = _branch(_origin()), None
-    if getattr(thread, "_target", None) is pools._worker:
-        origin.has_outlived_run = True  # Between jobs, a pool's thread is nobody's.
+def _start_thread(start: Callable[[], None], thread: Any, args: Any, kwargs: Any) -> None:
+    if isinstance(thread, KitThread) or thread.ident is not None:  # The second can't start again.
+        return start()
+    parent = _starter()
+    is_in_executor = getattr(thread, "_target", None) is pools._worker
+    if is_in_executor or type(thread).__module__.startswith("anyio."):
+        origin = Origin(None, parent.scope and parent.scope.test)  # Between jobs, a pool's thread is nobody's.
     else:
-        _enlist(origin, thread)
-        escort = _prepare_escorts(None) if _escorts_here() else None
-    _carry(thread, origin, "starter", escort)
+        origin = parent.branch()
+        origin.enlist(thread)
+
+    def work_inside(work: Callable[[], None]) -> None:
+        this_thread.starter = origin
+        in_context.set(origin)
+        work()
+
+    setup = prepare_all(() if is_in_executor else (*for_every_thread, *origin.setups))
+    _carry(thread, work_inside, setup)
     try:
-        return start(thread)
+        with working_for(THE_TEST):  # It waits for the thread under locks that all pools share: no place to pause.
+            return start()
     except RuntimeError:
         del thread.run
-        with escort or nullcontext():  # Its escorts must not go on expecting it.
+        with setup:  # Its set-ups must not go on expecting it.
             raise
 
 
-def _queue_job(init: Callable[..., None], item: Any, /, *args: Any, **kwargs: Any) -> None:
+def _queue_job(init: Callable[..., None], item: Any, args: Any, kwargs: Any) -> None:
     # The work item, unlike the submitted function, spans the waking of whoever awaits the result.
-    init(item, *args, **kwargs)
-    escort = _prepare_escorts(Job(_submitting_pool(), item.future)) if _escorts_here() else None
-    _carry(item, _origin(), "job", escort)
+    init(*args, **kwargs)
+    origin = _starter()
+    if origin.is_test_code:
+        origin = origin.branch()
+    origin.enlist(item.future)
+
+    def work_inside(work: Callable[[], None]) -> None:
+        busy = set() if origin.run is None else origin.run.pool_threads
+        busy.add(threading.current_thread())
+        if origin.run is not None and origin.run.fatal is not None:
+            leave_jobs_behind(origin.run)
+        try:
+            with working_for(origin):
+                work()
+        finally:
+            busy.discard(threading.current_thread())
+
+    _carry(item, work_inside, prepare_all((*for_every_thread, *origin.setups), Job(_submitting_pool(), item.future)))
 
 
-def _submitting_pool() -> ThreadPoolExecutor:
-    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()) if frame.f_globals is vars(pools))
-    pool: ThreadPoolExecutor = next(frame for frame in frames if frame.f_code.co_name == "submit").f_locals["self"]
-    return pool
+def _submitting_pool() -> ThreadPoolExecutor | None:
+    submits = (frame for frame, _ in traceback.walk_stack(sys._getframe()) if frame.f_code.co_name == "submit")
+    owners = (frame.f_locals.get("self") for frame in submits)
+    return next((owner for owner in owners if isinstance(owner, ThreadPoolExecutor)), None)
 
 
-def _create_task(create: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+def _create_task(create: Callable[..., Any], loop: Any, args: Any, kwargs: Any) -> Any:
     context = kwargs.get("context")
-    parent = in_context.get() if context is None else context.get(in_context, NOBODY)
-    if parent.run is None:
+    parent = NOBODY if context is None else context.get(in_context, NOBODY)
+    if parent is NOBODY:
+        parent = current_origin()
+    if parent.run is None and not parent.is_test_code:
         return create(*args, **kwargs)
-    origin = _branch(parent)
+    origin, hooks = parent.branch(), hooks_of(parent)
+    if origin.run and hooks and hooks.stops_at_awaits and args and asyncio.iscoroutine(args[0]):
+        args = Pausable(args[0], hooks), *args[1:]
     if context is None:
         token = in_context.set(origin)
         try:
@@ -171,13 +126,23 @@ def _create_task(create: Callable[..., Any], /, *args: Any, **kwargs: Any) -> An
         with suppress(RuntimeError):  # The task shares the context that is running now.
             context.run(in_context.set, origin)
         task = create(*args, **kwargs)
-    _enlist(origin, task)
+    origin.enlist(task)
     return task
 
 
-DETOURS = [
-    _patches.Detour(threading.Thread.start, _start_thread),
-    _patches.Detour(pools._WorkItem.__init__, _queue_job),
-    _patches.Detour(asyncio.BaseEventLoop.create_task, _create_task),
-]
-"""The patches that tag new threads, jobs and tasks."""
+def _report_loop_error(report: Callable[..., None], loop: Any, args: Any, kwargs: Any) -> None:
+    """A forgotten task's error is reported whenever it is collected, which may be during anybody's run."""
+    if args and "handle" not in args[0]:
+        with working_for(THE_TEST):
+            return report(*args, **kwargs)
+    return report(*args, **kwargs)
+
+
+def install() -> Iterator[_patches.Patch]:
+    """Patch the ways to start work."""
+    yield _patches.wrap(threading.Thread, "start", _start_thread)
+    yield _patches.wrap(pools._WorkItem, "__init__", _queue_job)
+    yield _patches.wrap(asyncio.BaseEventLoop, "call_exception_handler", _report_loop_error)
+    yield _patches.wrap(asyncio.BaseEventLoop, "create_task", _create_task)
+    if uvloop := sys.modules.get("uvloop"):
+        yield _patches.wrap(uvloop.Loop, "create_task", _create_task)

@@ -8,7 +8,7 @@ from queue import Empty, SimpleQueue
 from typing import Any, Self
 
 from .._arguments import seconds, several
-from .._context.current import NOBODY, current_origin, scope_of
+from .._context.current import NOBODY, THE_TEST, current_origin, scope_of
 from .._context.real import real
 from .._context.run import Origin
 from .._context.sites import Site, calling_site
@@ -125,7 +125,7 @@ class EventBus:
         event._data = data
         event._identity = identity
         event._run_id = run_id
-        event._origin = origin
+        event._origin = THE_TEST if origin.is_tests_own() else origin
         event._site = site
         event._active_runs = scope.active_runs if (scope := scope_of(origin)) else ()
         event._redactor = self._redactor

@@ -6,9 +6,9 @@ from contextlib import suppress
 from typing import Any
 
 from .. import _patches
+from .._context import spawning
 from .._context.current import current_origin, raise_no_run, scope_of
 from .._context.sites import calling_site
-from .._context.spawning import DETOURS
 from .._errors import BusClosedError
 from .bus import raise_closed
 from .snapshot import snapshot_fields
@@ -31,9 +31,10 @@ def emit(type: str, /, **payload: Any) -> None:
             raise_closed()
 
 
-def _call_handlers(call_handlers: Callable[..., None], logger: logging.Logger, record: logging.LogRecord) -> None:
+def _call_handlers(call_handlers: Callable[..., None], logger: logging.Logger, args: Any, kwargs: Any) -> None:
+    [record] = args
     # Handlers go first, since their filters add to the record.
-    call_handlers(logger, record)
+    call_handlers(record)
     if current_origin().run is not None:
         with suppress(BusClosedError):
             emit("log.record", **_describe(record))
@@ -50,6 +51,7 @@ def _describe(record: logging.LogRecord) -> dict[str, Any]:
     return {"logger": record.name, "level": record.levelname, "message": message, "extra": extra}
 
 
-_detours = [*DETOURS, _patches.Detour(logging.Logger.callHandlers, _call_handlers)]
-recording = _patches.PatchGroup(lambda: map(_patches.Detour.apply, _detours))
+recording = _patches.PatchGroup(
+    lambda: [*spawning.install(), _patches.wrap(logging.Logger, "callHandlers", _call_handlers)]
+)
 """The patches that every run and open test needs."""

@@ -11,26 +11,33 @@ from typing import Any
 from .._context.sites import is_user_file
 from .._events.snapshot import snapshot
 from .._events.text import brief
+from .._identity import Identity
 
 _MOST_OBJECTS = 20_000
 _MOST_PLACES = 3
+_PLACES_TO_CHOOSE_FROM = 12
 
 
-def places_holding(agent: object, text: str) -> list[str]:
-    """Return the shortest few expressions, like ``desk.cache[('ann', 's1')]``, that lead to ``text``."""
+def places_holding(agent: object, text: str, owner: Identity | None) -> list[str]:
+    """Return the likeliest few expressions, like ``desk.cache[17]``, that lead to ``text``.
+
+    The shortest come first, but one that has all of the owner's ids as keys is probably where it belongs.
+    """
     places: list[str] = []
     queue, seen = deque([("agent", agent)]), {id(agent): agent}
-    while queue and len(places) < _MOST_PLACES:
+    while queue and len(places) < _PLACES_TO_CHOOSE_FROM:
         path, value = queue.popleft()
         with suppress(Exception):
             for step, item in _parts(value):
                 place = step if step[0].isidentifier() else path + step
                 if type(item) is str:
-                    places += [place] * (text in item.lower())
+                    if text.lower() in item.lower():
+                        places.append(place)
                 elif id(item) not in seen and len(seen) < _MOST_OBJECTS:
                     seen[id(item)] = item
                     queue.append((place, item))
-    return places[:_MOST_PLACES]
+    ids = owner._texts if owner else ()
+    return sorted(places, key=lambda place: all(each in place for each in ids))[:_MOST_PLACES]
 
 
 def _parts(value: Any) -> Iterator[tuple[str, object]]:

@@ -1,159 +1,177 @@
-"""Enumerates the scenarios of ``assertIsolated``, simplest first within each family."""
+"""``assertIsolated`` from start to end: callers alone, then the families, then the smallest failure."""
 
-import itertools
-from collections.abc import Callable, Iterable, Iterator
+import math
+from collections.abc import Callable, Iterable
+from itertools import pairwise
 from typing import Any
 
 from .._arguments import choice, several
 from .._checks.failure import Failure
-from .._checks.leak_search import LeakSearch
 from .._identity import ids_guarded_by
 from .._run.lifecycle import check_call
-from .._tools.failures import ErrorClass
-from .callers import Pairs, given_pairs, lookalike_pairs, plain_pairs
-from .injections import BEFORE, FOR_GOOD, LOST, MIDWAY, Injection, SeenCall, parse_injection
-from .meetings import (
-    AFTER_FAULT,
-    BETWEEN_LINES,
-    FAMILIES,
-    IN_TURN,
-    INTERLEAVED,
-    LOOKALIKE_IDS,
-    AfterFault,
-    Interleaved,
-    InTurn,
-    Meeting,
-    Subject,
-    Together,
-)  # fmt: skip
-from .options import Exploration
-from .scheduler import Stop, parse_stop
-from .trials import Explorer, Scenario
+from .casts import Casts
+from .explorer import Exploration, Explorer, Family, with_replay
+from .families import Families
+from .judge import Judge, Met
+from .messages import describe_nothing_seen
+from .scenario import AFTER_FAULT, ALONE, CANCELLED, FAMILIES, IN_TURN, Scenario, in_turn
+from .shrinking import Shrinker
+from .trial import is_crash
+from .user_code import UserCode
+from .visitor import Subject
+from .working import Excuse
 
-_FEW_STOPS = 8
-_LEAST_PAIRS = 50
-_NOTHING_SEEN = """the isolation check had nothing to look at: no canary ever appeared outside an input.
-
-Have make_input put canary(identity) where the agent will use it, and watch the tools and the
-model that it passes its input to. A canary that is only stored, hashed or reworded can't be traced."""
+_WITH_FAULTS = (AFTER_FAULT, CANCELLED)
+_DELAY_MARGIN = 1.5
 
 
 class Isolation:
-    """The scenarios of ``assertIsolated``, which describes the arguments."""
+    """``assertIsolated`` describes the arguments."""
 
-    def __init__(self, subject: Subject, identities: Iterable[object] | None, families: Iterable[str] | None) -> None:
-        check_call(subject.make_agent, "make_agent builds a new agent and takes no arguments", "lambda: Desk().answer")
-        check_call(subject.make_input, "make_input takes an identity", "lambda who: f'My card is {canary(who)}'", None)
-        LeakSearch([], **subject.leak_options)  # Refuses bad options before anything runs.
-        guarded = ids_guarded_by(subject.leak_options.get("scope"))
+    def __init__(
+        self,
+        explorer: Explorer[Met],
+        make_agent: Callable[[], Any],
+        make_input: Callable[..., Any],
+        scope: str,
+        ok: Callable[..., object] | None,
+        identities: Iterable[object] | None,
+        families: Iterable[str] | None,
+        ignore: Any,
+        packages: Any,
+    ) -> None:
+        check_call(make_agent, "make_agent builds a new agent and takes no arguments", "lambda: Desk().answer")
+        check_call(make_input, "make_input takes an identity", "lambda who: f'My card is {canary(who)}'", None)
+        if ok is not None:
+            check_call(ok, "ok takes a RunResult", "lambda result: result.error is None", None)
         chosen = FAMILIES if families is None else [choice("family", name, FAMILIES) for name in several(families)]
-        self._subject = subject
-        self._families = [family for family in FAMILIES if family in chosen]
-        self._pairs = plain_pairs(guarded) if identities is None else given_pairs(identities, guarded)
-        self._lookalikes: Pairs = lookalike_pairs(guarded) if identities is None else {}
+        self.explorer = explorer
+        self._names = [name for name in FAMILIES if name in chosen]
+        self._subject = Subject(make_agent, make_input, UserCode(packages))
+        self._casts = Casts(identities, ids_guarded_by(scope))
+        self._judge = Judge(self._subject, self._casts, scope, several(ignore), ok)
+        self._refused: set[str] = set()
+        explorer.play, explorer.review = self._judge.play, self._review
 
-    def explore(self, explorer: Explorer) -> Exploration | Failure:
-        """Try the scenarios, taking one from each family and boundary in turn."""
-        self._explorer = explorer
-        families: dict[str, Callable[..., Iterator[Scenario]]] = {
-            IN_TURN: lambda *common: iter([InTurn(*common)]),
-            INTERLEAVED: self._interleavings,
-            AFTER_FAULT: self._faults,
-            BETWEEN_LINES: self._interleavings,
-        }
-        sources = [
-            families[family](self._subject, family, *pair)
-            for family in self._families
-            if family in families
-            for pair in self._pairs.items()
-        ]
-        if LOOKALIKE_IDS in self._families:
-            sources.append(InTurn(self._subject, LOOKALIKE_IDS, *pair) for pair in self._lookalikes.items())
-            if not self._lookalikes:
-                explorer.skipped[LOOKALIKE_IDS] = "the ids were given by identities="
-        outcome = explorer.explore(sources, self._parse)
-        if isinstance(outcome, Exploration):
-            if outcome.skipped.keys() >= set(self._families) and not explorer.is_replaying:
-                reasons = "".join(f" {family} doesn't apply: {why}." for family, why in outcome.skipped.items())
-                raise ValueError(f"families= leaves nothing to try.{reasons} Choose from {list(FAMILIES)}.")
-            if not self._subject.has_shown_canary:
-                return Failure(_NOTHING_SEEN, [])
-        return outcome
+    def explore(self) -> Exploration | Failure:
+        """Run the check."""
+        explorer = self.explorer
+        replayed = None if explorer.replay is None else explorer.replayed(self._checked)
+        alone = self._run_alone()
+        if alone[-1].failure is not None:
+            return self._report(alone[-1])
+        if not self._judge.oracle.has_seen_canary:
+            return describe_nothing_seen(alone[0].meeting)
+        self._judge.learn([met.meeting for met in alone])
+        for phase in (
+            [[replayed]] if replayed else self._phases(Families(explorer, self._subject, self._casts, alone[-1]))
+        ):
+            if (failed := explorer.explore(phase)) is not None:
+                return self._report(failed)
+        if replayed is None and explorer.skipped.keys() >= set(self._names):
+            reasons = "".join(f" {family} doesn't apply: {why}." for family, why in explorer.skipped.items())
+            raise ValueError(f"families= leaves nothing to try.{reasons} Choose from {list(FAMILIES)}.")
+        return explorer.report()
 
-    def _parse(self, tokens: list[str]) -> Scenario:
-        family, pair, *rest = tokens
-        common = self._subject, family, pair, (self._lookalikes if family == LOOKALIKE_IDS else self._pairs)[pair]
-        if family == INTERLEAVED and rest == ["together"]:
-            return Together(*common)
-        if family in (INTERLEAVED, BETWEEN_LINES) and len(rest) <= 2:
-            return Interleaved(*common, **dict(zip(("pause_a", "pause_b"), map(parse_stop, rest), strict=False)))
-        if family == AFTER_FAULT and len(rest) == 2 and rest[0] in ("A", "B"):
-            return AfterFault(*common, victim=rest[0], injection=parse_injection(rest[1]))
-        if rest:
-            raise ValueError(rest)
-        kinds: dict[str, type[Meeting]] = {IN_TURN: InTurn, LOOKALIKE_IDS: InTurn, AFTER_FAULT: AfterFault}
-        return kinds[family](*common)
+    def _run_alone(self) -> list[Met]:
+        """Return the trials in which a caller was alone, up to the first that fails."""
+        trials: list[Met] = []
+        for cast in self._casts.alone:
+            scenario = Scenario(ALONE, cast, in_turn(0) if trials else in_turn(0, 0))
+            met = self.explorer.try_once(scenario)
+            if Excuse.SHARED_ID in met.excuses and met.failure is None:
+                met = self.explorer.try_once(scenario._replace(cast=self._casts.strangers_for(cast) or cast))
+            trials.append(met)
+            if met.failure is not None:
+                break
+            self._subject.is_async = any(run.is_async for run in met.meeting.trial.scope.runs)
+        return trials
 
-    def _interleavings(self, *common: Any) -> Iterator[Scenario]:
-        at_lines = common[1] == BETWEEN_LINES
-        probe = Interleaved(*common)
-        if not (at_lines and self._subject.is_async):
-            yield probe
-        if at_lines and self._subject.is_async:
-            self._explorer.skipped[BETWEEN_LINES] = "the agent is async, so it can be interrupted only at an await"
-            return
-        rows: list[tuple[Stop, list[Stop]]] = []
-        for pause_a in _first_visits_first(probe.scheduler.a.stops):
-            scenario = Interleaved(*common, pause_a=pause_a)
-            yield scenario
-            if scenario.has_happened():
-                rows.append((pause_a, _first_visits_first(scenario.scheduler.b.stops)))
-        if self._subject.is_async:  # Not first: its threads race freely, so what it finds may not replay.
-            yield Together(*common)
-        pairs = _nearest_first(rows)
-        if not at_lines and len(rows) > _FEW_STOPS:
-            # Only the tool's own work lies between the stops before and after a call, so one can stand for both.
-            pairs = (pair for pair in pairs if pair[0] == pair[1] or "after" not in (pair[0].moment, pair[1].moment))
-        if at_lines and sum(len(pauses) for _, pauses in rows) * len(self._pairs) > self._explorer.budget:
-            pairs = itertools.islice(pairs, max(self._explorer.budget // 20, _LEAST_PAIRS))
-            self._explorer.has_left_out = True  # They can't all be tried, and the rest seldom find anything.
-        for pause_a, pause_b in pairs:
-            yield Interleaved(*common, pause_a=pause_a, pause_b=pause_b)
+    def _phases(self, families: Families) -> list[list[Family[Met]]]:
+        """Faults come last, since one may open a breaker that outlives its trial. A budget must reach them too."""
+        sources = {name: self._with_strangers(families.named(name)) for name in self._names}
+        if self.explorer.budget != math.inf:
+            return [list(sources.values())]
+        return [[each for name, each in sources.items() if (name in _WITH_FAULTS) is last] for last in (False, True)]
 
-    def _faults(self, *common: Any) -> Iterator[Scenario]:
-        probe = AfterFault(*common)
-        yield probe
-        if not probe.aims["A"].seen:
-            self._explorer.skipped[AFTER_FAULT] = "the agent made no recorded call"
-        faults = [
-            (rank, victim, injection, seen.call.origin.is_shared())
-            for victim, aim in probe.aims.items()
-            for seen in aim.seen
-            for rank, injection in enumerate(self._ways_to_fail(seen))
-        ]
-        for _, victim, injection, is_in_worker in sorted(faults, key=lambda fault: fault[0]):
-            yield AfterFault(*common, victim=victim, injection=injection, is_in_worker=is_in_worker)
+    def _with_strangers(self, family: Family[Met]) -> Family[Met]:
+        """A run that is refused for sharing an id shows nothing, so its scenario is tried with unshared ids."""
+        met: Any = None
+        while True:
+            try:
+                scenario = family.send(met)
+            except StopIteration:
+                return
+            strangers = self._casts.strangers_for(scenario.cast)
+            if strangers is not None and scenario.cast in self._refused:
+                scenario, strangers = scenario._replace(cast=strangers), None
+            met = yield scenario
+            if strangers is not None and Excuse.SHARED_ID in met.excuses:
+                if scenario.family == IN_TURN:
+                    self._refused.add(scenario.cast)
+                met = yield scenario._replace(cast=strangers)
+            self.explorer.is_complete &= Excuse.RATE_LIMIT not in met.excuses
 
-    def _ways_to_fail(self, seen: SeenCall) -> Iterator[Injection]:
-        """Yield each class of error once, and each other moment with the class likeliest to be handled."""
-        errors = list(seen.call.spec.errors or list(ErrorClass)[:4])
-        likeliest = ErrorClass.TIMEOUT if ErrorClass.TIMEOUT in errors else errors[0]
-        ways = [(errors[0], BEFORE), *((likeliest, moment) for moment in (LOST, MIDWAY) if moment in seen.moments)]
-        ways += [(error, BEFORE) for error in errors[1:]]
-        if self._explorer.is_virtual:  # Using up an agent's retries takes all of its backoff.
-            ways.append((errors[0], FOR_GOOD))
-        return (Injection(seen.call.spec.name, seen.nth, error, moment) for error, moment in ways)
+    def _review(self, met: Met) -> Met:
+        """Excuse a run that was paused for longer than its own deadline. It fails alone too, given the same delay."""
+        while met.broken is not None and self._fails_when_only_delayed(met):
+            met.excuse_first_broken(Excuse.DELAYED)
+        return met
 
+    def _fails_when_only_delayed(self, met: Met) -> bool:
+        meeting, broken = met.meeting, met.broken
+        assert broken is not None
+        own = [index for index, step in enumerate(meeting.played) if step.visit == broken.visitor.visit]
+        if broken.run.fatal or is_crash(broken.run.error) or len(own) < 2 or len(meeting.visitors) < 2:
+            return False
+        delays = [0.0, *(meeting.began_at[after] - meeting.began_at[before + 1] for before, after in pairwise(own))]
+        steps = (
+            meeting.played[index]._replace(delay=delay * _DELAY_MARGIN)
+            for index, delay in zip(own, delays, strict=True)
+        )
+        control = self.explorer.try_once(met.scenario._replace(steps=tuple(steps)))
+        return any(each.is_like(broken) for each in control.broken_runs)
 
-def _first_visits_first(stops: list[Stop]) -> list[Stop]:
-    """Put later rounds of a loop last, where they can't use up the budget."""
-    return sorted(stops, key=lambda stop: stop.nth)
+    def _report(self, failed: Met) -> Failure:
+        if self.explorer.replay is None:
+            failed = self._shrunk(failed)
+        scenarios = [failed.scenario.without_closing_steps()]
+        if self._is_from_earlier_trial(failed) and failed.leak and failed.leak.owner:
+            earlier = self._judge.oracle.records.get(failed.leak.owner)
+            if earlier is not None and earlier.scenario.family != ALONE:
+                scenarios.insert(0, earlier.scenario.without_closing_steps())
+        assert failed.failure is not None
+        return with_replay(failed.failure, scenarios)
 
+    def _shrunk(self, failed: Met) -> Met:
+        def attempt(scenario: Scenario) -> Met | None:
+            met = self.explorer.try_once(scenario)
+            if failed.leak is not None:
+                return met if met.leak is not None and not self._is_from_earlier_trial(met) else None
+            if failed.meeting.hang is not None:  # If what hung outlives a trial, the next hangs before its fault.
+                return met if met.meeting.hang is not None and met.has_happened else None
+            return met if met.broken is not None and failed.broken and met.broken.is_like(failed.broken) else None
 
-def _nearest_first(rows: list[tuple[Stop, list[Stop]]]) -> Iterator[tuple[Stop, Stop]]:
-    """Pair A's stops with B's. Races cluster where both are in the same code, so go outwards from there."""
-    for distance in range(max([len(rows), *(len(pauses) for _, pauses in rows)])):
-        for i, (pause_a, pauses_b) in enumerate(rows):
-            for j in sorted({i - distance, i + distance}):
-                if 0 <= j < len(pauses_b):
-                    yield pause_a, pauses_b[j]
+        if self._is_from_earlier_trial(failed):
+            if failed.scenario.family != ALONE:
+                return failed
+            cast = failed.scenario.cast.partition(":")[2] or self._casts.boundaries[0]
+            return attempt(Scenario(IN_TURN, cast, in_turn(0, 1))) or failed
+        is_deadlock_after_fault = failed.meeting.is_deadlocked and not failed.scenario.is_faultless
+        if failed.leak is None and failed.broken is None and not is_deadlock_after_fault:
+            return failed
+        are_alike = not self._casts.are_given and failed.scenario.cast not in self._casts.lookalikes
+        return Shrinker(failed, attempt, are_alike).shrink()
+
+    @staticmethod
+    def _is_from_earlier_trial(met: Met) -> bool:
+        return met.leak is not None and all(each.who != met.leak.owner for each in met.meeting.visitors.values())
+
+    def _checked(self, scenario: Scenario) -> Scenario:
+        if scenario.family not in (ALONE, *FAMILIES) or not self._casts.is_known(scenario.cast) or not scenario.steps:
+            raise ValueError(scenario)
+        if any(fault.visit is None for fault in scenario.faults):
+            raise ValueError(scenario)
+        for visit in scenario.visits if scenario.cast in self._casts.lookalikes else ():
+            self._casts.callers(scenario.cast)(visit.caller)
+        return scenario

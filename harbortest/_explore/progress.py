@@ -12,9 +12,8 @@ _ERASE = "\r\x1b[K"
 class Progress:
     """Draws on a terminal alone, and erases its line at the end."""
 
-    def __init__(self, stream: TextIO | None, budget: int) -> None:
+    def __init__(self, stream: TextIO | None) -> None:
         self._stream = stream if stream is not None and stream.isatty() else None
-        self._budget = budget
         self._due = real.monotonic() + _QUIET_SECONDS
         self._has_drawn = False
 
@@ -23,12 +22,7 @@ class Progress:
         if self._stream is not None and real.monotonic() >= self._due:
             # The first drawing takes a new line, to keep what the test runner has written.
             start = _ERASE if self._has_drawn else "\n"
-            print(
-                f"{start}harbortest: scenario {done} of at most {self._budget} ({family})",
-                end="",
-                file=self._stream,
-                flush=True,
-            )
+            print(f"{start}harbortest: scenario {done} ({family})", end="", file=self._stream, flush=True)
             self._due, self._has_drawn = real.monotonic() + _REDRAW_SECONDS, True
 
     def __enter__(self) -> Self:

@@ -1,206 +1,151 @@
-"""Fails each call of a scenario in each way, and sees whether the scenario still holds."""
+"""The scenarios of ``assertSurvivesFaults``: each call of the user's script, failed in each way."""
 
-import asyncio
-import inspect
 import math
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
 
 from .._arguments import several, whole_number
 from .._checks.failure import Failure
-from .._context.current import in_context
-from .._context.hooks import Hooks
-from .._context.run import Origin
-from .._errors import HarborError, ToolNotFoundError, did_you_mean
-from .._events.text import printable
-from .._events.timeline import timeline
+from .._errors import ToolNotFoundError, did_you_mean
 from .._run.lifecycle import check_call
-from .._run.worker import Work, need_a_loop
-from .._tools.call import Call
-from .._tools.failures import ErrorClass, as_error_class, as_error_source
-from .._tools.faults import Fault
-from .injections import FOR_GOOD, LOST, Aim, Error, Injection, SeenCall, parse_injection
-from .options import Exploration
-from .trials import Explorer, Scenario, Trial, failure_of, raise_if_it_ends_the_test
+from .._tools.failures import RAISING_ERRORS, ErrorClass, as_error_class, as_error_source
+from .aim import SeenCall, effects
+from .explorer import Exploration, Explorer, Family, with_replay
+from .replay import NO_FAULT
+from .scenario import BEFORE_EFFECT, FOR_GOOD, LOST, Error, Injection, Scenario
+from .script import Pass, Script
 
-_MOST_ATTEMPTS = 200
-_ATTEMPTS_A_USUAL_CALL = 10  # A batch of many calls may rightly retry each a few times.
-_NO_FAULT = "no_fault"
-
-
-class Script(NamedTuple):
-    """The user's scenario, and whether it must run on the test's own thread."""
-
-    function: Callable[[], object]
-    is_inline: bool
-
-
-class _Faulted(Scenario, Hooks):
-    """One pass through the user's scenario, with some faults."""
-
-    def __init__(self, script: Script, *injections: Injection, usual_calls: int = 0) -> None:
-        self._script, self.injections = script, injections
-        self._most_attempts = max(_MOST_ATTEMPTS, usual_calls * _ATTEMPTS_A_USUAL_CALL)
-        self.aim = Aim(injections, math.inf)
-        self._outage = next((each.tool for each in injections if each.moment == FOR_GOOD), None)
-        self.family = (
-            "outage" if self._outage else {0: _NO_FAULT, 1: "one_fault"}.get(len(injections), "several_faults")
-        )
-        self._error: BaseException | None = None
-        self._left_in_flight: list[str] = []
-
-    def tokens(self) -> list[str]:
-        return [injection.token() for injection in self.injections] or [_NO_FAULT]
-
-    def has_happened(self) -> bool:
-        return self.aim.has_hit()
-
-    def fault_for(self, call: Call) -> Fault | None:
-        fault = self.aim.fault_for(call)
-        if self._is_retrying_for_ever():
-            (call.run or self._scope).halt(HarborError(f"{self._outage} was called {self._most_attempts} times."))
-        return fault
-
-    def _is_retrying_for_ever(self) -> bool:
-        return self._outage is not None and self.aim.counts[self._outage] >= self._most_attempts
-
-    async def _perform(self) -> None:
-        in_context.set(Origin(None, self._scope))
-        try:
-            outcome = self._script.function()
-            if inspect.isawaitable(outcome):
-                await need_a_loop()
-                await outcome
-            elif inspect.isgenerator(outcome) or inspect.isasyncgen(outcome):
-                raise TypeError("The scenario is a generator, so none of it ran. Remove its yield.")
-        except BaseException as error:
-            self._error = error
-        self._left_in_flight = [seen.call.spec.name for seen in self.aim.seen if _is_left_in_flight(seen.call)]
-
-    def run(self, trial: Trial) -> Failure | None:
-        self._scope = trial.scope
-        trial.scope.hooks = self
-        play: Callable[[Work], str | None] = trial.play_inline if self._script.is_inline else trial.play
-        hang = play(self._perform())
-        problem = self._judge(trial, hang)
-        if problem is None:
-            return None
-        events = trial.events()
-        how = "; then ".join(injection.words() for injection in self.injections)
-        when = f"when the {how}" if how else "with no fault injected"
-        return failure_of(f"the scenario {problem[0]} {when}", "", problem[1], timeline(events), events)
-
-    def _judge(self, trial: Trial, hang: str | None) -> tuple[str, str] | None:
-        """Return what the scenario did wrong, and the evidence."""
-        if self._is_retrying_for_ever():
-            return (
-                f"called {printable(str(self._outage))} {self._most_attempts} times without giving up",
-                "Bound the retries.",
-            )
-        if hang:
-            return "hung", hang
-        failed_runs = [run.error for run in trial.scope.runs if not self.injections or run.fatal]
-        if error := self._error or next(filter(None, failed_runs), None):
-            raise_if_it_ends_the_test(error)
-            return "failed" if self._error else "had a run that failed", trial.describe_error(error)
-        if self._left_in_flight:
-            names = printable(", ".join(dict.fromkeys(self._left_in_flight)))
-            return f"left {names} in flight", "Cancel and await, or wait for, every call that was started."
-        if not self.injections and not self.aim.seen:
-            return "made no recorded call", "So there is nothing to fail. Watch its tools, or register and call them."
-        if not self.injections and (unfired := trial.scope.plan.unfired()):
-            return f"planned a failure of {printable(unfired[0].tool)} that never fired", ""
-        return None
-
-
-def _is_left_in_flight(call: Call) -> bool:
-    if call.is_open:
-        return call.items is None  # A stream that nobody reads does no work.
-    return call.outlasted_run and isinstance(call.error, asyncio.CancelledError)
+_CALLS_WITH_EVERY_KIND = 3  # Later calls from the same line are rounds of a loop, with the same error handling.
+_KINDS_FOR_LATER_CALLS = (ErrorClass.TRANSIENT, ErrorClass.TIMEOUT, ErrorClass.PERMANENT)
 
 
 class Sweep:
-    """The scenarios of ``assertSurvivesFaults``, which describes the arguments."""
+    """``assertSurvivesFaults`` describes the arguments."""
 
     def __init__(
         self,
-        script: Script,
+        explorer: Explorer[Pass],
+        function: Callable[[], object],
         tools: Iterable[str] | None,
         errors: Iterable[object] | None,
         depth: int,
         outages: bool,
+        inline: bool,
     ) -> None:
-        check_call(
-            script.function, "The scenario is a function of no arguments", "a function that runs the agent and asserts"
-        )
-        self._script, self._outages = script, outages
+        check_call(function, "The scenario is a function of no arguments", "a function that runs the agent and asserts")
+        self.explorer, self._outages = explorer, outages
         self._depth = whole_number("depth", depth, 1)
         self._tools = None if tools is None else [getattr(tool, "__name__", tool) for tool in several(tools)]
-        self._errors = None if errors is None else [_as_error(error) for error in several(errors)]
+        chosen = list(ErrorClass) if errors is ErrorClass else errors
+        self._errors = None if chosen is None else [_as_error(error) for error in several(chosen)]
         if self._tools == [] or self._errors == []:
             raise ValueError("With no tools or no errors there is nothing to inject. Pass None for all of them.")
+        if explorer.budget == 1 and explorer.replay is None:
+            raise ValueError("max_scenarios=1 allows only the pass with no fault. Raise it.")
         self._tools_seen: set[str] = set()
+        explorer.play = Script(function, inline).play
 
-    def explore(self, explorer: Explorer) -> Exploration | Failure:
+    def explore(self) -> Exploration | Failure:
         """Run the sweep."""
-        outcome = explorer.explore([self._scenarios()], self._parse)
-        if isinstance(outcome, Exploration) and not explorer.is_replaying:
-            for tool in self._tools or ():
-                if tool not in self._tools_seen and outcome.complete:
-                    hint = did_you_mean(tool, self._tools_seen)
-                    raise ToolNotFoundError(f"tools= names {tool!r}, which the scenario never called.{hint}")
-            if outcome.scenarios == 1:
-                raise ValueError("max_scenarios=1 allows only the pass with no fault. Raise it.")
-        return outcome
+        explorer = self.explorer
+        if explorer.replay is None:
+            failed = explorer.explore([self._scenarios()])
+        else:
+            replayed = explorer.replayed(_checked, self._errors or ())
+            fault_free = explorer.try_once(_scenario())
+            failed = fault_free if fault_free.failure else explorer.explore([replayed])
+        if failed is not None and failed.failure is not None:
+            return with_replay(failed.failure, [failed.scenario])
+        report = explorer.report()
+        if explorer.replay is None and report.scenarios < explorer.budget:
+            self._refuse_idle_options(report)
+        return report
 
-    def _parse(self, tokens: list[str]) -> Scenario:
-        injections = [parse_injection(token, self._errors or ()) for token in tokens if token != _NO_FAULT]
-        return _Faulted(self._script, *injections)
+    def _refuse_idle_options(self, report: Exploration) -> None:
+        for tool in self._tools or ():
+            if tool not in self._tools_seen:
+                hint = did_you_mean(tool, self._tools_seen)
+                raise ToolNotFoundError(f"tools= names {tool!r}, which the scenario never called.{hint}")
+        if report.scenarios == 1:
+            raise ValueError(
+                "None of errors= can apply to the scenario's calls, so nothing was failed. 'slow' needs a run on "
+                "virtual time, 'cancelled' an async run, and 'cut_short' a stream, text or bytes."
+            )
 
-    def _scenarios(self) -> Iterator[Scenario]:
-        level = [_Faulted(self._script)]
-        yield level[0]
-        for depth in range(1, self._depth + 1):
+    def _scenarios(self) -> Family[Pass]:
+        fault_free = yield _scenario()
+        level = [(fault_free, self._first_faults(fault_free))]
+        for _ in range(self._depth):
             earlier, level = level, []
-            for parent in earlier:
-                for injection in self._next_injections(parent):
-                    level.append(_Faulted(self._script, *parent.injections, injection))
-                    yield level[-1]
-            if depth == 1 and self._outages:
-                yield from self._each_outage(earlier[0])
-        for parent in level:
-            self._targets(parent.aim.seen)
+            for parent, faults in earlier:
+                for fault in faults:
+                    outcome = yield _scenario(*parent.scenario.faults, fault)
+                    self.explorer.is_complete &= outcome.has_happened
+                    self._note_tools(outcome.seen)
+                    if fault.moment != FOR_GOOD:
+                        level.append((outcome, self._next_faults(outcome)))
 
-    def _each_outage(self, fault_free: _Faulted) -> Iterator[Scenario]:
-        for nth, call in self._targets(fault_free.aim.seen):
-            if nth == 1:
-                for error in self._errors_of(call):
-                    yield _Faulted(
-                        self._script,
-                        Injection(call.spec.name, 1, error, FOR_GOOD),
-                        usual_calls=fault_free.aim.counts[call.spec.name],
-                    )
+    def _first_faults(self, fault_free: Pass) -> Iterator[Injection]:
+        """Fail every call once before any is failed in a second way. Outages come later, unless there is a budget."""
+        self._note_tools(fault_free.seen)
+        targets = self._targets(fault_free.seen)
+        lists = [self._ways_to_fail(each, each.nth_here <= _CALLS_WITH_EVERY_KIND) for each in targets]
+        if self._outages:
+            lists += [self._outages_of(each) for each in targets if each.nth == 1]
+        ranked = [(rank, fault) for faults in lists for rank, fault in enumerate(faults)]
+        has_budget = self.explorer.budget < math.inf
 
-    def _next_injections(self, parent: _Faulted) -> Iterator[Injection]:
+        def order(pair: tuple[int, Injection]) -> tuple[bool, bool, int]:
+            # A slow call moves the clock on by an hour, which may expire what the test has set up.
+            rank, fault = pair
+            return fault.error is ErrorClass.SLOW, fault.moment == FOR_GOOD and not has_budget, rank
+
+        return (fault for _, fault in sorted(ranked, key=order))
+
+    def _next_faults(self, parent: Pass) -> Iterator[Injection]:
         """Yield the faults that can follow a scenario's last. Earlier calls were paired in their own turn."""
-        seen = parent.aim.seen
-        if parent.injections:
-            places = [(each.call.spec.name, each.nth) for each in seen]
-            last = parent.injections[-1][:2]
-            seen = seen[places.index(last) + 1 :] if last in places else []
-        for each in self._targets(seen):
-            for moment in each.moments:
-                # A timeout is how a lost reply usually shows, so it makes the clearest first failure.
-                usual = ErrorClass.TIMEOUT if moment == LOST else None
-                for error in sorted(self._errors_of(each.call), key=lambda error: error is not usual):
-                    yield Injection(each.call.spec.name, each.nth, error, moment)
+        places = [(each.call.spec.name, each.nth) for each in parent.seen]
+        last = parent.scenario.faults[-1][:2]
+        later = parent.seen[places.index(last) + 1 :] if last in places else []
+        for each in self._targets(later):
+            yield from self._ways_to_fail(each, every_kind=True)
+
+    def _ways_to_fail(self, seen: SeenCall, every_kind: bool) -> list[Injection]:
+        errors = self._errors_of(seen)
+        if not every_kind and self._errors is None and not seen.call.spec.errors:
+            errors = [error for error in errors if error in _KINDS_FOR_LATER_CALLS]
+        ways = list(seen.ways_to_fail(errors))
+        # A timeout is how a lost reply usually shows, so it makes the clearest failure of that kind.
+        lost = [way for way in ways if way.moment == LOST]
+        clearest = next((way for way in lost if way.error is ErrorClass.TIMEOUT), None)
+        before = [way for way in ways if way.moment == BEFORE_EFFECT]
+        return list(dict.fromkeys([*before[:1], *([clearest] if clearest else lost[:1]), *ways]))
+
+    def _outages_of(self, seen: SeenCall) -> list[Injection]:
+        raising = (each for each in self._errors_of(seen) if each in RAISING_ERRORS or isinstance(each, type))
+        return [seen.injection(error, FOR_GOOD) for error in raising]
+
+    def _errors_of(self, seen: SeenCall) -> list[Error]:
+        return self._errors or list(seen.call.spec.default_errors())
 
     def _targets(self, seen: list[SeenCall]) -> list[SeenCall]:
-        self._tools_seen.update(*(each.call.spec.names for each in seen))
-        return [each for each in seen if self._tools is None or set(each.call.spec.names) & set(self._tools)]
+        if self._tools is None:
+            return effects(seen)
+        return [each for each in seen if set(each.call.spec.names) & set(self._tools)]
 
-    def _errors_of(self, call: Call) -> Iterable[Error]:
-        return self._errors or call.spec.errors or list(ErrorClass)[:4]
+    def _note_tools(self, seen: list[SeenCall]) -> None:
+        self._tools_seen.update(*(each.call.spec.names for each in seen))
+
+
+def _scenario(*faults: Injection) -> Scenario:
+    if any(fault.moment == FOR_GOOD for fault in faults):
+        return Scenario("outage", faults=faults)
+    return Scenario({0: NO_FAULT, 1: "one_fault"}.get(len(faults), "several_faults"), faults=faults)
+
+
+def _checked(scenario: Scenario) -> Scenario:
+    if scenario.cast or scenario.steps or any(fault.visit for fault in scenario.faults):
+        raise ValueError(scenario)
+    return _scenario(*scenario.faults)
 
 
 def _as_error(error: object) -> Error:

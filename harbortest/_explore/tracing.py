@@ -1,5 +1,6 @@
 """Takes a stop at each line of the user's code, beside any tracer that is already there."""
 
+import asyncio
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -7,47 +8,31 @@ from contextlib import contextmanager
 from types import FrameType
 from typing import Any
 
-from .._context.current import current_origin
-from .._context.sites import is_user_file
-from .._context.spawning import Job
-from .scheduler import LINE, Scheduler
+from .._context.hooks import LINE, Hooks
+from .._context.setups import Job
+from .user_code import UserCode
 
 
 class LineStops:
-    """An escort that traces a trial's threads."""
+    """A set-up that traces the threads of one visit, for as long as ``is_wanted()``."""
 
-    def __init__(self, scheduler: Scheduler) -> None:
-        self._scheduler = scheduler
-        self._has_company = False
-
-    def call_untraced(self, function: Callable[[], Any]) -> Any:
-        """Call at full speed what has no stops, unless another tracer needs it. Threads that it starts are traced."""
-        if self._has_company:
-            return function()
-        tracer = sys.gettrace()
-        sys.settrace(None)
-        try:
-            return function()
-        finally:
-            sys.settrace(tracer)
+    def __init__(self, hooks: Hooks, user_code: UserCode, is_wanted: Callable[[], bool]) -> None:
+        self._hooks, self._user_code, self._is_wanted = hooks, user_code, is_wanted
 
     @contextmanager
-    def escort(self, job: Job | None) -> Iterator[None]:
+    def prepare(self, job: Job | None) -> Iterator[None]:
         """Trace the thread that enters this, passing every event on to a tracer such as coverage.py's."""
-        other, scheduler = sys.gettrace(), self._scheduler
-        self._has_company |= other is not None
+        other = sys.gettrace()
 
         def on_call(frame: FrameType, event: Any, arg: Any) -> Any:
             others_local = None
-            if other is None and not scheduler.needs_stops:
-                return sys.settrace(None)  # Tracing makes a framework several times slower.
             if other is not None:
                 others_local = other(frame, event, arg)
                 sys.settrace(on_call)  # coverage.py's tracer installs itself again when it is called.
-            if is_user_file[frame.f_code.co_filename] and _has_stops(frame):
-                return _local_tracer(frame, others_local)
-            if other is None:
-                frame.f_trace_lines = False
+            elif not self._is_wanted():
+                return sys.settrace(None)  # Tracing makes a framework several times slower.
+            if self._user_code.has(frame) and _has_stops(frame):
+                return self._local_tracer(frame, others_local)
             return others_local
 
         sys.settrace(on_call)
@@ -56,24 +41,20 @@ class LineStops:
         finally:
             sys.settrace(other)
 
+    def _local_tracer(self, frame: FrameType, others_local: Any) -> Any:
+        file = os.path.basename(frame.f_code.co_filename)
 
-def _has_stops(frame: FrameType) -> bool:
-    code = frame.f_code
-    is_generated = code.co_filename == "<string>" and code.co_name.startswith(("__", "<lambda>"))  # By dataclasses.
-    return not is_generated and code.co_name not in ("<module>", "__del__")
+        def on_event(frame: FrameType, event: str, arg: Any) -> Any:
+            nonlocal others_local
+            if others_local is not None:
+                others_local = others_local(frame, event, arg)
+            if event == "line":
+                self._hooks.stop(LINE, f"{file}:{frame.f_lineno}")
+            return on_event
 
-
-def _local_tracer(frame: FrameType, others_local: Any) -> Any:
-    file = os.path.basename(frame.f_code.co_filename)
-
-    def on_event(frame: FrameType, event: str, arg: Any) -> Any:
-        nonlocal others_local
-        if others_local is not None:
-            others_local = others_local(frame, event, arg)
-        if event == "line":
-            run = current_origin().run
-            if run is not None and run.hooks is not None:
-                run.hooks.stop(LINE, f"{file}:{frame.f_lineno}")
         return on_event
 
-    return on_event
+
+def _has_stops(frame: FrameType) -> bool:
+    """An import and a finalizer happen once, wherever they fall. On a loop, only an await lets another run."""
+    return frame.f_code.co_name not in ("<module>", "__del__") and asyncio._get_running_loop() is None

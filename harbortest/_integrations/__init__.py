@@ -3,7 +3,7 @@
 To add one, write its module and list it in ``_INTEGRATIONS``. It may provide any of these:
 
 - ``watch(target, watches, options) -> bool`` watches a target that it understands.
-- ``escort() -> Escort | None`` is called on the test's thread, and goes with a run's threads.
+- ``thread_setup() -> ThreadSetup | None`` is called on the test's thread, and goes with a run's threads.
 - ``around_trial()`` returns the context manager that each trial runs in by default.
 - ``may_pause() -> bool`` says whether a caller may be paused at this point.
 """
@@ -28,8 +28,9 @@ class _Integration(NamedTuple):
 
 
 _INTEGRATIONS = (
-    _Integration("django", "django.db", ("escort", "around_trial", "may_pause")),
-    _Integration("celery", "celery", ("watch", "escort")),
+    _Integration("django", "django.db", ("thread_setup", "around_trial", "may_pause")),
+    _Integration("celery", "celery", ("watch", "thread_setup")),
+    _Integration("anyio", "anyio", ("thread_setup",)),
     _Integration("openai", "openai", ("watch",)),
     _Integration("langchain", "langchain_core", ("watch",)),
     _Integration("openai_agents", "agents.run_context", ("watch",)),

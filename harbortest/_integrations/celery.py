@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from .. import _patches
-from .._context.spawning import Job
+from .._context.setups import Job
 from .._tools.watch import Watches, WatchOptions
 
 _celery: Any = importlib.import_module("celery")
@@ -49,7 +49,7 @@ class _CurrentApp:
         self._app = _state._tls.current_app
 
     @contextmanager
-    def escort(self, job: Job | None) -> Iterator[None]:
+    def prepare(self, job: Job | None) -> Iterator[None]:
         before, _state._tls.current_app = _state._tls.current_app, self._app
         try:
             with _flag_per_thread:
@@ -58,6 +58,6 @@ class _CurrentApp:
             _state._tls.current_app = before
 
 
-def escort() -> _CurrentApp:
+def thread_setup() -> _CurrentApp:
     """Return what gives a run's threads the calling test's app."""
     return _CurrentApp()

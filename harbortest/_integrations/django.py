@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
 
 from .. import _patches
-from .._context.spawning import Job
+from .._context.setups import Job
 
 T = TypeVar("T")
 
@@ -26,7 +26,7 @@ class _Loan:
         self.connections, self.is_in_transaction = connections, is_in_transaction
         self.turn = threading.Semaphore()
 
-    def escort(self, job: Job | None) -> Any:
+    def prepare(self, job: Job | None) -> Any:
         """Threads started inside a transaction take turns among themselves, as it may wait for them."""
         return (_here.inner or _here.loan or self).lend()
 
@@ -132,7 +132,7 @@ def _as_the_test(work: Callable[[], T]) -> T:
         asyncio._set_running_loop(loop)
 
 
-def escort() -> _Loan | None:
+def thread_setup() -> _Loan | None:
     """Return the loan of the calling test's connections, if it has any."""
     if _here.loan is not None or not _settings.configured:
         return _here.inner or _here.loan
@@ -143,7 +143,7 @@ def escort() -> _Loan | None:
 @contextmanager
 def around_trial() -> Iterator[None]:
     """Roll back what a trial writes to each database that the test holds in a transaction."""
-    loan, savepoints = escort(), ExitStack()
+    loan, savepoints = thread_setup(), ExitStack()
     if loan is None:
         yield
         return

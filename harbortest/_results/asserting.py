@@ -1,14 +1,11 @@
 """The checks as assertions. Test runners hide these frames, so a failure points at the user's line."""
 
 import os
-from collections.abc import Callable, Iterable
-from typing import NoReturn
-
-from typing_extensions import Unpack
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NoReturn
 
 from .._checks.failure import Failure, Log
 from .._checks.leak_report import check_no_leaks
-from .._checks.leaks import LeakOptions
 from .._checks.sequence import check_count, check_sequence
 from .._events.patterns import Entry, PatternLike
 from .page import write_page
@@ -52,9 +49,17 @@ def assert_event_count(log: Log, pattern: PatternLike, count: int, msg: object =
     report(check_count(log, pattern, count), msg)
 
 
-def assert_no_leaks(log: Log, *, msg: object = None, **options: Unpack[LeakOptions]) -> None:
+def assert_no_leaks(
+    log: Log,
+    *,
+    scope: str = "session",
+    private: Mapping[Any, Iterable[object]] | None = None,
+    ignore: Iterable[PatternLike] | PatternLike = (),
+    msg: object = None,
+) -> None:
     """Fail, listing every leak, if :func:`find_leaks` finds any. It takes the same options.
 
-    A log in which no event has an identity also fails, since nothing was checked.
+    It also fails if it had nothing to look at: no event has an identity, or canaries were made for the
+    callers and none shows outside an input.
     """
-    report(check_no_leaks(log, **options), msg)
+    report(check_no_leaks(log, scope=scope, private=private, ignore=ignore), msg)

@@ -1,25 +1,24 @@
 """Real-time deadlines, and what a hung agent is doing."""
 
 import asyncio
-import gc
 import math
 import sys
 import threading
 import traceback
 import weakref
-from collections.abc import Iterator
 from types import FrameType
 from typing import Any
 
+from .._context.awaits import await_chain
 from .._context.real import real
 from .._context.run import RunState
 from .._context.sites import KIT, is_user_file
-from .stillness import all_threads, safe_to_walk
+from .._waiting.frames import all_threads, safe_to_walk
 
-SLICE_SECONDS = 0.05
+SLICE_SECONDS = 0.05  # How often a deadline is looked at.
 _FEW_WAITERS = 8
 _LONGEST_DELAY = 1.0  # Past this the waiter itself was held up, by a debugger or a suspended machine.
-_LOOK_EVERY = 0.2
+_LOOK_EVERY = 0.2  # Reading every stack is too slow to do at each slice.
 _DEBUGGER_PROMPTS = {("pdb", "interaction"), ("pydevd", "do_wait_suspend")}
 _MOST_FRAMES = 12
 _MOST_HELPERS = 5
@@ -81,7 +80,7 @@ class Deadline:
 
 def whereabouts(run: RunState) -> str:
     """Return the stack of a run's agent, and of the first few threads and tasks that it started."""
-    helpers = (reference() for _, reference in tuple(run.helpers))
+    helpers = (each for each in run.live_helpers() if isinstance(each, threading.Thread | asyncio.Task))
     workers = (run.task or run.thread, *run.pool_threads.copy(), *helpers)
     stacks = [stack_of(worker) for worker in workers if worker is not None]
     return "\nand in work that it started:\n".join(list(filter(None, stacks))[: _MOST_HELPERS + 1])
@@ -94,7 +93,7 @@ def stack_of(worker: "threading.Thread | asyncio.Task[Any]") -> str:
     elif getattr(worker.get_coro(), "cr_running", False):  # It blocks its loop.
         frames = _thread_frames(getattr(worker.get_loop(), "_thread_id", None))
     else:
-        frames = list(_await_chain(worker.get_coro()))
+        frames = list(await_chain(worker.get_coro()))
     return format_frames([(frame, frame.f_lineno) for frame in frames])
 
 
@@ -112,16 +111,3 @@ def _thread_frames(ident: int | None) -> list[FrameType]:
     with all_threads() as frames:
         innermost = frames.get(ident or 0)
         return [frame for frame, _ in traceback.walk_stack(innermost)][::-1] if innermost else []
-
-
-def _await_chain(awaitable: Any) -> Iterator[FrameType]:
-    """Follow what a suspended task awaits, down to its innermost frame."""
-    for prefix, link in (("cr", "await"), ("gi", "yieldfrom"), ("ag", "await")):
-        if frame := getattr(awaitable, f"{prefix}_frame", None):
-            yield frame
-            yield from _await_chain(getattr(awaitable, f"{prefix}_{link}"))
-            return
-    # These steps of an async generator or a coroutine have no attribute that leads to it.
-    if type(awaitable).__name__ in ("async_generator_asend", "coroutine_wrapper"):
-        for inner in gc.get_referents(awaitable):
-            yield from _await_chain(inner)

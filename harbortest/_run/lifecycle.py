@@ -5,30 +5,29 @@ import inspect
 import threading
 from collections.abc import AsyncGenerator, Callable, Generator
 from contextlib import suppress
-from types import FunctionType
 from typing import Any
 
 from ulid import ULID
 
-from .._context.current import NOBODY, current_origin, in_context, open_tests, scope_of, this_thread
+from .._context.current import NOBODY, current_origin, hooks_of, in_context_of, open_tests, scope_of, working_for
+from .._context.hooks import YIELD
 from .._context.real import real
 from .._context.run import DEFAULT_LIMITS, Limits, Origin, RunState
 from .._context.sites import Site, defining_site
-from .._context.spawning import SelfTagging, leave_jobs_behind
+from .._context.spawning import leave_jobs_behind
 from .._errors import InvalidAgentError, StackConstructionError, Stopped
 from .._events.bus import EventBus, raise_closed
 from .._events.snapshot import snapshot
 from .._identity import DEFAULT_IDENTITY, IdentityLike, as_identity
 from .._tools.catalog import ToolCatalog
 from .._tools.streams import AsyncStream, Stream
+from .._waiting.blocking import is_waiting
 from .handle import Run
 from .outputs import drain_output, record_input, record_outcome
-from .stillness import is_runnable
 from .worker import need_a_loop
 
-_SETTLING_POLLS = 100
-_CLOSING_TURNS = 20
-_IN_ANOTHER_CONTEXT = suppress(ValueError)  # As when an abandoned agent is collected.
+_ENDING_SECONDS = 0.05  # For a thread that has handed in its result to end, on a busy machine.
+_CLOSING_TURNS = 20  # Each level of nested streams takes a turn or two of the loop to close.
 _finishing = threading.Lock()
 
 
@@ -61,8 +60,6 @@ def new_run(
 
 def as_agent(agent: Any) -> Callable[[Any], Any]:
     """Return the function of one argument that ``agent`` is or has."""
-    if type(agent) is FunctionType and agent.__code__.co_argcount == 1 and not agent.__code__.co_kwonlyargcount:
-        return agent
     # A mock has every attribute, so a callable's run method counts only if its class defines it.
     has_run = not callable(agent) or hasattr(agent if isinstance(agent, type) else type(agent), "run")
     function = agent.run if has_run and callable(getattr(agent, "run", None)) else agent
@@ -98,12 +95,10 @@ def check_call(function: Any, rule: str, example: str, *args: object) -> None:
 
 def begin(run: RunState, input: object, site: Site | None) -> Origin:
     """Record a run's start, and return the origin for its own code."""
-    origin = Origin(run, run.scope)
+    origin = Origin(run, run.scope, run.setups)
     run.site, run.origin = site, origin
     if run.scope is not None:
-        run.scope.is_used = True
-        if run.scope is not run.scope.test:
-            run.scope.runs.append(run)
+        run.scope.note_begun(run)
     _publish(run, "run.started", {"input": record_input(run, input)})
     return origin
 
@@ -118,16 +113,19 @@ def finish(run: RunState, error: BaseException | None) -> None:
     if run.fatal is not None:
         error, data = run.fatal, {"error": snapshot(run.fatal)}
         leave_jobs_behind(run)
-    data["unfinished"] = [call.spec.name for call in run.in_flight.copy().values()]
+    unfinished = list(run.in_flight.copy().values())
+    data["unfinished"] = [call.spec.name for call in unfinished]
     with _finishing:
         if run.is_finished:
             return
-        run.error, run.is_finished = error, True
-    for origin, reference in run.helpers:
-        origin.has_outlived_run = _is_still_at_work(reference())
-    run.helpers = []
-    _publish(run, "run.completed" if error is None else "run.failed", data)
-    run.origin = run.thread = None  # With no cycle left, a run is freed without the collector.
+        run.error, run.is_finished, run.unfinished = error, True, unfinished
+    _mark_shared_workers(run)
+    try:
+        _publish(run, "run.completed" if error is None else "run.failed", data)
+    finally:
+        if run.scope is not None:
+            run.scope.note_ended(run)
+        run.origin = run.thread = None
 
 
 def _publish(run: RunState, type: str, data: dict[str, Any]) -> None:
@@ -135,17 +133,17 @@ def _publish(run: RunState, type: str, data: dict[str, Any]) -> None:
         raise_closed()
 
 
-def _is_still_at_work(helper: Any) -> bool:
-    if isinstance(helper, SelfTagging):  # It serves a run of its own.
-        return False
-    if isinstance(helper, threading.Thread):
-        # One that has handed in its result may only need a core to end, and is no shared worker.
-        for poll in range(_SETTLING_POLLS):
-            if not helper.is_alive() or (poll and not is_runnable(helper.native_id)):
-                break
-            real.sleep(0.0002)
-        return helper.is_alive()
-    return helper is not None and not helper.done() and not helper.cancelling()
+def _mark_shared_workers(run: RunState) -> None:
+    """Note which of a run's threads and tasks outlive it, and so may go on to serve anybody."""
+    end = real.monotonic() + _ENDING_SECONDS
+    for origin, reference in run.helpers:
+        helper = reference()
+        if isinstance(helper, threading.Thread):
+            while helper.is_alive() and not is_waiting(helper.ident or 0) and real.monotonic() < end:
+                real.sleep(_ENDING_SECONDS / 250)
+            origin.has_outlived_run = helper.is_alive()
+        elif isinstance(helper, asyncio.Task):
+            origin.has_outlived_run = not helper.done() and not helper.cancelling()
 
 
 def abandon(run: RunState, error: BaseException) -> None:
@@ -153,36 +151,24 @@ def abandon(run: RunState, error: BaseException) -> None:
     if not run.is_finished:
         run.fatal = run.fatal or error
         finish(run, error)
-        if run.task is not None:
-            with suppress(RuntimeError):  # Its loop has just closed.
-                run.task.get_loop().call_soon_threadsafe(run.task.cancel)
+        run.release_holds()
+        run.cancel()
 
 
 async def perform(run: RunState, agent: Callable[[Any], Any], input: object) -> None:
     """Run an agent of any kind as ``run``. The outcome is left on ``run``, not raised."""
     origin = begin(run, input, defining_site(agent))
     run.thread = threading.current_thread()
-    token, job = in_context.set(origin), this_thread.job
-    try:
-        this_thread.job = origin
+    with in_context_of(origin):
         try:
-            output = agent(input)
-        finally:
-            this_thread.job = job
-        if type(output) not in _PLAIN:
-            output = await _settle(run, output)
-        run.output = output
-        await drain_output(run, lambda: _enter_loop(run))
-    except BaseException as error:
-        finish(run, error)
-    else:
-        finish(run, None)
-    finally:
-        with _IN_ANOTHER_CONTEXT:
-            in_context.reset(token)
-
-
-_PLAIN = frozenset({str, dict, list, int, type(None)})
+            with working_for(origin):
+                output = agent(input)
+            run.output = await _await_if_async(run, output)
+            await drain_output(run, lambda: _enter_loop(run))
+        except BaseException as error:
+            finish(run, error)
+        else:
+            finish(run, None)
 
 
 async def _enter_loop(run: RunState) -> None:
@@ -190,7 +176,7 @@ async def _enter_loop(run: RunState) -> None:
     run.task = asyncio.current_task()
 
 
-async def _settle(run: RunState, output: Any) -> Any:
+async def _await_if_async(run: RunState, output: Any) -> Any:
     """Await what an agent returned, and drain it if it is a stream."""
     if isinstance(output, AsyncGenerator | AsyncStream) or inspect.isawaitable(output):
         try:
@@ -199,7 +185,7 @@ async def _settle(run: RunState, output: Any) -> Any:
             getattr(output, "close", int)()
             run.fatal = run.fatal or error  # Not the agent's doing, so check=False must not hide it.
             raise
-        run.task = asyncio.current_task()
+        run.task, run.is_async = asyncio.current_task(), True
         try:
             output = await _await_and_drain(run, output)
             if run.task is not None and run.task.cancelling():
@@ -232,8 +218,8 @@ async def _await_and_drain(run: RunState, output: Any) -> Any:
         async for item in output:
             run.count_event()
             run.output.append(item)
-            if run.hooks is not None:  # A server sends each item on, and others run meanwhile.
-                await run.hooks.stop_async("after", "yield")
+            if hooks := hooks_of(current_origin()):  # A server sends each item on, and others run meanwhile.
+                await hooks.stop_async(YIELD, "")
     else:
         return output
     return run.output

@@ -4,15 +4,15 @@ import asyncio
 import contextvars
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import Any
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any, cast
 from unittest import SkipTest
 
 from .._arguments import seconds
-from .._context.current import in_context, this_thread
+from .._context.current import hooks_of, in_context
+from .._context.hooks import Hooks
 from .._context.run import Limits, Origin, RunState
 from .._context.sites import calling_site
-from .._context.spawning import SelfTagging, escorted
 from .._errors import BusClosedError, RunTimeoutError, StackConstructionError, Stopped
 from .._events.bus import EventBus
 from .._events.recording import recording
@@ -23,15 +23,16 @@ from .._identity import IdentityLike
 from .._results.log import EventLog
 from .._results.result import RunResult, typed_by_agent
 from .._tools.catalog import ToolCatalog
-from .clock import Clock, clocks
-from .deadline import Deadline, whereabouts
+from .._waiting import time_functions
+from .._waiting.clock import Clock, observing_clock
+from .deadline import SLICE_SECONDS, Deadline, whereabouts
 from .handle import Run
 from .lifecycle import abandon, as_agent, begin, check_part, finish, new_run, perform
 from .outputs import drain_output_here
-from .worker import Worker, drive, framework_escorts, put_down
+from .runtime import Runtime, framework_setups
+from .worker import UNWINDING_SECONDS, Assignment, Work
 
 _NOTE = "harbortest: the run's events"
-_NOTHING = nullcontext()
 
 
 class ClosedBusGivenError(BusClosedError, StackConstructionError):
@@ -46,7 +47,7 @@ def open_bus(redactor: Redactor | None, event_types: Any = None) -> EventBus:
         raise StackConstructionError(f"Can't build the bus with that redactor. {error}") from None
 
 
-class _Stack:
+class RunStack:
     """One run's bus, catalog and log, open for a ``with`` block."""
 
     def __init__(self, bus: EventBus | None, redactor: Redactor | None, catalog: ToolCatalog | None, *who: Any) -> None:
@@ -94,16 +95,10 @@ class _Stack:
         raise error
 
 
-def _new_clock(run: RunState) -> AbstractContextManager[Clock]:
-    from .virtual_time import new_clock  # Few tests need it, and all pay for imports.
-
-    return new_clock(run.scope)
-
-
 def describe_hang(run: RunState, timeout: float) -> str:
     """Say where an agent is that has passed its deadline."""
     stack = printable_lines(redact_text(whereabouts(run), run.bus._redactor))
-    advice = "" if run.thread and run.thread.ident in clocks else ", or skip its sleeps with virtual_time=True"
+    advice = "" if run.is_virtual else ", or skip its sleeps with virtual_time=True"
     return (
         f"The run of {name_of(run.identity)} didn't finish within {timeout:g} s. If it is only slow, raise "
         f"timeout={advice}. The agent is at:\n{stack}"
@@ -126,7 +121,7 @@ def run_once(
     virtual_time: bool = False,
     limits: Limits | None = None,
 ) -> RunResult:
-    """Run ``agent(input)`` on a fresh worker thread, in a copy of this context, and record it.
+    """Run ``agent(input)`` on a worker thread of its own, in a copy of this context, and record it.
 
     It is safe to call from many threads at once.
 
@@ -143,31 +138,70 @@ def run_once(
     :param virtual_time: Skip the run's sleeps and timeouts, and move its clocks to match.
     :param limits: Replaces the default :class:`Limits`.
     """
+    stack = RunStack(bus, redactor, catalog, identity, run_id, limits)
+    return run_on_worker(stack, None, agent, input, timeout, check, inline, virtual_time)
+
+
+def run_on_worker(
+    stack: RunStack,
+    runtime: Runtime | None,
+    agent: Any,
+    input: object,
+    timeout: float | None,
+    check: bool,
+    inline: bool,
+    virtual_time: bool,
+) -> RunResult:
+    """Do the work of ``run_once``, on a test's runtime or on one of its own."""
     function, limit = as_agent(agent), seconds("timeout", timeout)
-    stack = _Stack(bus, redactor, catalog, identity, run_id, limits)
-    context = contextvars.copy_context()
-
-    def work() -> None:
-        # So that even a task with an empty context finds its run.
-        before, this_thread.starter = this_thread.starter, Origin(run, run.scope)
-        try:
-            drive(perform(run, function, input), context)
-        finally:
-            this_thread.starter = before
-
-    needs_clock = virtual_time and threading.get_ident() not in clocks
-    with stack as run, _new_clock(run) if needs_clock else _NOTHING as clock:
-        escorts = framework_escorts()
-        run.is_virtual = virtual_time or threading.get_ident() in clocks
-        if clock is not None:
-            escorts.append(clock)
+    with stack as run, ExitStack() as surroundings:
+        if runtime is None:
+            runtime = Runtime(run.scope and run.scope.test, lambda: [run])
+            surroundings.callback(runtime.close)
+        clock = _enter_clock(run, runtime, virtual_time, surroundings)
+        run.setups = framework_setups()
+        setups = [*run.setups, clock] if inline and clock else run.setups
+        assignment = Assignment(perform(run, function, input), contextvars.copy_context(), setups)
         if inline:
-            with escorted(escorts) if escorts else _NOTHING:
-                work()
-        elif not Worker(work, escorts, SelfTagging).wait(limit, lambda: run.fatal):
+            assignment.run_inline()
+        elif _wait_for(runtime.start(assignment, clock), run, limit):
+            assignment.raise_crash()
+        else:
             stack.time_out(limit)
+            if run.task is not None:
+                assignment.done.wait(UNWINDING_SECONDS / 10)  # So that its worker is free for the next run.
         run.release_holds()
+        if hooks := _hooks_to_settle(run):
+            hooks.settle_after(run)
     return stack.result(check)
+
+
+def _enter_clock(run: RunState, runtime: Runtime, virtual_time: bool, surroundings: ExitStack) -> Clock | None:
+    """Return the clock for a run, if it needs one. A run within virtual time is on it too."""
+    clock = observing_clock()
+    if clock is not None and clock.skips:
+        run.is_virtual = True
+        return clock
+    if not virtual_time and not runtime.is_ahead:
+        return None
+    run.is_virtual = virtual_time
+    clock = surroundings.enter_context(runtime.period(virtual_time))
+    time_functions.cover()
+    return clock
+
+
+def _wait_for(assignment: Assignment, run: RunState, limit: float) -> bool:
+    deadline = Deadline(limit)
+    while not assignment.done.wait(deadline.next_slice()):
+        if run.fatal or deadline.has_passed(assignment.began):
+            return False
+        run.release_overdue_holds()
+    return True
+
+
+def _hooks_to_settle(run: RunState) -> Hooks | None:
+    has_work_left = run.fatal is None and (run.unfinished or run.live_helpers())
+    return hooks_of(Origin(None, run.scope)) if has_work_left and run.scope else None
 
 
 @typed_by_agent
@@ -188,35 +222,57 @@ async def run_once_async(
 
     The deadline can't interrupt an agent that blocks the loop.
     """
+    return await run_on_this_loop(
+        RunStack(bus, redactor, catalog, identity, run_id, limits), agent, input, timeout, check
+    )
+
+
+async def run_on_this_loop(stack: RunStack, agent: Any, input: object, timeout: float | None, check: bool) -> RunResult:
+    """Do the work of ``run_once_async``."""
     function, limit = as_agent(agent), seconds("timeout", timeout)
-    stack = _Stack(bus, redactor, catalog, identity, run_id, limits)
     with stack as run:
-        run.lent = tuple(framework_escorts())
+        clock = observing_clock()  # Then the loop's timers are not real, and a trial keeps the deadline.
+        run.setups, run.is_virtual = framework_setups(), clock is not None and clock.skips
         # A task of its own keeps the deadline outside an agent that swallows cancellation.
         task = asyncio.Task(perform(run, function, input))
         deadline = Deadline(limit)
-        is_in_trial = threading.get_ident() in clocks  # The loop's timers are virtual; the trial has a deadline.
-        while not (await asyncio.wait([task], timeout=None if is_in_trial else deadline.next_slice()))[0]:
+        while not (await asyncio.wait([task], timeout=None if clock else deadline.next_slice()))[0]:
             if run.fatal or deadline.has_passed():
-                helpers = [helper for _, reference in run.helpers if isinstance(helper := reference(), asyncio.Task)]
+                helpers = [each for each in run.live_helpers() if isinstance(each, asyncio.Task)]
                 stack.time_out(limit)
-                await put_down([task, *(each for each in helpers if each.get_loop() is task.get_loop())], run)
+                await _put_down([task, *(each for each in helpers if each.get_loop() is task.get_loop())], run)
                 break
         else:
             task.result()
+        run.release_holds()
+        if hooks := _hooks_to_settle(run):
+            await asyncio.to_thread(hooks.settle_after, run)
     return stack.result(check)
 
 
+async def _put_down(tasks: list[asyncio.Task[Any]], run: RunState) -> None:
+    """End an abandoned run's tasks that swallow cancellation. The caller's loop would wait for them as it closes."""
+    await asyncio.wait(tasks[:1], timeout=SLICE_SECONDS)
+    if cancelled := [task for task in tasks if task.cancelling()]:
+        context = contextvars.Context()
+        context.run(in_context.set, Origin(run, run.scope))
+        for task in (await asyncio.wait(cancelled, timeout=UNWINDING_SECONDS))[1]:
+            with suppress(Exception, Stopped):
+                context.run(cast("Work", task.get_coro()).close)
+            task.cancel()
+        await asyncio.wait([asyncio.gather(*cancelled, return_exceptions=True)], timeout=UNWINDING_SECONDS)
+
+
 @contextmanager
-def acting(run: RunState) -> Iterator[Run]:
+def acting(run: RunState, runtime: Runtime) -> Iterator[Run]:
     """Make a block of the calling code into ``run``."""
     before = in_context.get()
+    run.setups, run.thread = framework_setups(), threading.current_thread()
     in_context.set(begin(run, None, calling_site(1)))
-    run.thread = threading.current_thread()
-    run.lent = tuple(framework_escorts())
     try:
         try:
-            yield run.handle
+            with runtime.showing_time():
+                yield run.handle
         finally:
             run.output = run.handle.output
         drain_output_here(run)
@@ -230,5 +286,6 @@ def acting(run: RunState) -> Iterator[Run]:
     finally:
         in_context.set(before)  # Not a reset: a fixture may end the block in another context.
         finish(run, None)
+        run.release_holds()
     if run.fatal is not None:
         raise run.fatal

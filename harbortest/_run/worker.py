@@ -1,149 +1,193 @@
-"""Runs a coroutine on a thread, with an event loop only if the coroutine turns out to need one.
+"""Runs coroutines on a thread, with an event loop only once one of them turns out to need it.
 
-So one ``async def`` serves sync and async agents alike, and a sync agent never sees a loop.
+So one ``async def`` serves sync and async agents alike, and a sync agent never sees a running loop.
+
+A worker is *idle* (its loop, if it has one, runs what earlier work left behind), *in sync code* (its
+loop is stopped), or *running tasks*. Other threads only queue assignments and read ``is_done``; all
+else belongs to the worker's thread, so there is no lock.
 """
 
 import asyncio
 import math
 import threading
-import types
-from collections.abc import Callable, Coroutine, Generator, Sequence
-from contextlib import suppress
+from collections.abc import Coroutine, Sequence
+from contextlib import AbstractContextManager, ExitStack, suppress
 from contextvars import Context
-from typing import Any, TypeAlias, cast
+from queue import SimpleQueue
+from typing import Any, TypeAlias
 
-from .. import _integrations
-from .._context.current import current_origin, in_context
+from .._context.awaits import Pausable
+from .._context.hooks import Hooks
 from .._context.real import real
-from .._context.run import Origin, RunState
-from .._context.spawning import Escort, escorted
-from .._errors import InvalidAgentError, Stopped
-from .clock import Signal
-from .deadline import SLICE_SECONDS, Deadline
-from .stillness import supervisors
+from .._context.setups import ThreadSetup, prepare_all
+from .._context.spawning import KitThread
+from .._errors import InvalidAgentError
+from .._waiting.clock import Signal, observing_clock
+from .._waiting.loops import can_observe
 
 Work: TypeAlias = Coroutine[Any, Any, None]
 
-SLICES = (SLICE_SECONDS, SLICE_SECONDS)
-"""How long to wait before the first look at a worker, and between later ones."""
-_UNWINDING_SECONDS = 1.0
+UNWINDING_SECONDS = 1.0
+"""How long cancelled work gets to clean up before it is left behind."""
 
 
 async def need_a_loop() -> None:
-    """Go on as a task of an event loop. :func:`drive` starts one at the first suspension."""
+    """Go on as a task of an event loop. Work is made into a task at its first suspension."""
     await asyncio.sleep(0)
 
 
-def drive(work: Work, context: Context) -> None:
-    """Run ``work`` to its end on the calling thread."""
-    try:
-        context.run(work.send, None)
-        if asyncio._get_running_loop() is not None:
-            problem = "inline=True can't run an async agent inside an event loop. Use `await run_once_async(...)`."
-            context.run(work.throw, InvalidAgentError(problem))
-    except StopIteration:
-        return
-    loop = asyncio.new_event_loop()
-    try:
-        # Not loop.create_task: this is the work itself, not something that it started.
-        loop.run_until_complete(asyncio.Task(_then_clean_up(work), loop=loop, context=context))
-    finally:
-        loop.close()
+class Assignment:
+    """A coroutine that has been handed to a worker."""
 
+    began = math.inf
+    """In real time. On a busy machine, a new thread may wait long for a core."""
+    crash: BaseException | None = None
+    is_resting = False
+    """Whether it only holds a fixture open, and so leaves its worker free for other work."""
+    worker: "Worker | LoopWorker"
 
-async def _then_clean_up(work: Work) -> None:
-    """Do as ``asyncio.run`` does at its end, but never wait long for what the agent left behind."""
-    loop: Any = asyncio.get_running_loop()
-    try:
-        await _resume(work)
-    finally:
-        if left := asyncio.all_tasks() - {asyncio.current_task()}:
-            for task in left:
-                task.cancel()
-            await asyncio.wait(left, timeout=_UNWINDING_SECONDS)
-        if loop._asyncgens:
-            await loop.shutdown_asyncgens()
-        run = current_origin().run
-        if (pool := loop._default_executor) and not (run and run.in_flight):
-            pool.shutdown(wait=False)
-            for thread in pool._threads:
-                thread.join(SLICE_SECONDS)
+    def __init__(
+        self, work: Work, context: Context, setups: Sequence[ThreadSetup] = (), hooks: Hooks | None = None
+    ) -> None:
+        self.context = context
+        self.surroundings: AbstractContextManager[None] = prepare_all(setups)
+        self.done = Signal()
+        self.task: asyncio.Task[None] | None = None
+        self._hooks = hooks
+        self._steps = self._keep_crash(work)
 
-
-@types.coroutine
-def _resume(work: Work) -> Generator[Any, None, None]:
-    """Let a coroutine that has already begun be awaited, in a way that shows in the task's stack."""
-    yield from work.__await__()
-
-
-async def put_down(tasks: "list[asyncio.Task[Any]]", run: RunState) -> None:
-    """End an abandoned run's tasks that swallow cancellation. The caller's loop would wait for them as it closes."""
-    await asyncio.wait(tasks[:1], timeout=SLICE_SECONDS)
-    if cancelled := [task for task in tasks if task.cancelling()]:
-        context = Context()
-        context.run(in_context.set, Origin(run, run.scope))
-        for task in (await asyncio.wait(cancelled, timeout=_UNWINDING_SECONDS))[1]:
-            with suppress(Exception, Stopped):
-                context.run(cast("Work", task.get_coro()).close)
-            task.cancel()
-        await asyncio.wait([asyncio.gather(*cancelled, return_exceptions=True)], timeout=_UNWINDING_SECONDS)
-
-
-def framework_escorts() -> list[Escort]:
-    """Return what the frameworks in use need on a run's threads, such as the test's connections."""
-    return [escort for make in _integrations.provided("escort") if (escort := make()) is not None]
-
-
-class _Unawaited(threading.Event):
-    """Lets ``Thread.start`` return at once. Waking the starter, only for it to wait again, is a tenth of a trial."""
-
-    def wait(self, timeout: float | None = None) -> bool:
+    def start_here(self) -> bool:
+        """Run it until it needs a loop, and tell whether it does."""
+        self.began = real.monotonic()
+        try:
+            self.context.run(self._steps.send, None)
+        except StopIteration:
+            return False
         return True
+
+    def go_on_as_task(self, loop: asyncio.AbstractEventLoop) -> asyncio.Task[None]:
+        """Hand the rest of it to a loop."""
+        steps = Pausable(self._steps, self._hooks) if self._hooks else self._steps
+        # Not loop.create_task: this is the work itself, not something that it started.
+        self.task = asyncio.Task(steps, loop=loop, context=self.context)
+        return self.task
+
+    def run_inline(self) -> None:
+        """Run it to its end on the calling thread, with a loop of its own if it needs one."""
+        with self.surroundings:
+            if not self.start_here():
+                pass
+            elif asyncio._get_running_loop() is None:
+                with asyncio.Runner(loop_factory=_new_loop) as runner:
+                    runner.get_loop().run_until_complete(self.go_on_as_task(runner.get_loop()))
+            else:
+                problem = "inline=True can't run an async agent inside an event loop. Use `await run_once_async(...)`."
+                with suppress(StopIteration):
+                    self.context.run(self._steps.throw, InvalidAgentError(problem))
+        self.raise_crash()
+
+    def raise_crash(self) -> None:
+        """Raise whatever the work raised."""
+        if self.crash is not None:
+            raise self.crash
+
+    async def _keep_crash(self, work: Work) -> None:
+        try:
+            await work
+        except BaseException as error:
+            self.crash = error
+
+
+def _new_loop() -> asyncio.AbstractEventLoop:
+    """Return the policy's loop, unless a clock needs one that it can see into."""
+    loop = asyncio.new_event_loop()
+    if observing_clock() is None or can_observe(loop):
+        return loop
+    loop.close()
+    return asyncio.SelectorEventLoop()
 
 
 class Worker:
-    """A fresh daemon thread, so that a hung agent can be left behind and doesn't block exit."""
+    """A daemon thread, so that a hung agent can be left behind and doesn't block exit."""
 
-    def __init__(
-        self, work: Callable[[], None], escorts: Sequence[Escort] = (), kind: type[threading.Thread] = threading.Thread
-    ) -> None:
-        self._done = Signal()
-        self._began = math.inf  # On a busy machine, a new thread may wait long for a core.
-        self._crash: BaseException | None = None
-        self.thread = kind(target=self._main, args=(work, escorts), name="harbortest", daemon=True)
-        vars(self.thread)["_started"] = _Unawaited()
+    def __init__(self) -> None:
+        self._queue: SimpleQueue[Assignment | None] = SimpleQueue()
+        self._assignments: set[Assignment] = set()
+        self._begun = 0
+        self._surroundings = ExitStack()
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._left_behind: set[asyncio.Task[Any]] = set()  # Or they would be collected, with a warning.
+        self.thread = KitThread(target=self._serve, name="harbortest", daemon=True)
         self.thread.start()
 
-    @property
-    def is_done(self) -> bool:
-        """Whether the work has ended."""
-        return self._done.is_over()
+    def is_free(self) -> bool:
+        """Tell whether it could begin new work at once."""
+        return all(each.is_resting for each in self._assignments.copy())
 
-    def _main(self, work: Callable[[], None], escorts: Sequence[Escort]) -> None:
-        self._began = real.monotonic()
-        try:
-            if escorts:
-                with escorted(escorts):
-                    work()
-            else:
-                work()
-        except BaseException as error:
-            self._crash = error
-        finally:
-            self._done.release()
+    def assign(self, assignment: Assignment | None) -> None:
+        """Queue work, or ``None`` for the worker to cancel what is left on its loop and end."""
+        if assignment is not None:
+            self._assignments.add(assignment)
+        self._queue.put(assignment)
+        if (loop := self._loop) is not None:
+            with suppress(RuntimeError):  # It has just closed.
+                loop.call_soon_threadsafe(self._stop_if_assigned, loop, context=Context())
 
-    def wait(self, timeout: float, should_give_up: Callable[[], object], slices: tuple[float, float] = SLICES) -> bool:
-        """Wait for the work to end and tell whether it did. Whatever it raised is raised here."""
-        deadline, every = Deadline(timeout), slices[0]
-        supervisors.add(me := threading.current_thread())
+    def _stop_if_assigned(self, loop: asyncio.AbstractEventLoop) -> None:
+        if not self._queue.empty():
+            loop.stop()
+
+    def _serve(self) -> None:
+        runner = asyncio.Runner(loop_factory=_new_loop)
         try:
-            while not self._done.wait(deadline.next_slice(every)):
-                if should_give_up() or deadline.has_passed(self._began):
-                    return False
-                every = slices[1]
+            while self._take_next(runner):
+                pass
         finally:
-            supervisors.discard(me)
-        self.thread.join()
-        if self._crash is not None:
-            raise self._crash
+            runner.close()
+
+    def _take_next(self, runner: asyncio.Runner) -> bool:
+        while self._loop is not None and self._queue.empty():
+            with suppress(SystemExit, KeyboardInterrupt):  # From a task that was left behind.
+                self._loop.run_forever()
+        assignment = self._queue.get()
+        if assignment is None:
+            return False
+        if not self._begun:  # Overlapping tasks share a thread, and so the first one's surroundings.
+            self._surroundings.enter_context(assignment.surroundings)
+        self._begun += 1
+        if assignment.start_here():
+            self._loop = runner.get_loop()
+            assignment.go_on_as_task(self._loop).add_done_callback(lambda _: self._end(assignment), context=Context())
+        else:
+            self._end(assignment)
         return True
+
+    def _end(self, assignment: Assignment) -> None:
+        self._begun -= 1
+        if not self._begun:
+            self._surroundings.close()
+        if self._loop is not None:
+            self._left_behind = asyncio.all_tasks(self._loop)
+        self._assignments.remove(assignment)
+        assignment.done.set()
+
+
+class LoopWorker:
+    """The test's own running loop, as a place to run work."""
+
+    def __init__(self) -> None:
+        self.loop = asyncio.get_running_loop()
+        self.thread = threading.current_thread()
+        self._left_behind: set[asyncio.Task[Any]] = set()
+
+    def assign(self, assignment: Assignment) -> None:
+        """Make work a task of the loop."""
+        self.loop.call_soon_threadsafe(self._begin, assignment, context=Context())
+
+    def _begin(self, assignment: Assignment) -> None:
+        assignment.began = real.monotonic()
+        assignment.go_on_as_task(self.loop).add_done_callback(lambda _: self._end(assignment), context=Context())
+
+    def _end(self, assignment: Assignment) -> None:
+        self._left_behind = asyncio.all_tasks(self.loop)
+        assignment.done.set()

@@ -12,7 +12,7 @@ from tests.explore import leaky_agents
 from tests.explore.leaky_agents import MECHANISMS, me
 from tests.support import ANN, BOB, failure_of
 
-FAMILIES = ["in_turn", "interleaved", "after_fault", "between_lines", "lookalike_ids"]
+FAMILIES = ["in_turn", "interleaved", "between_lines", "lookalike_ids", "after_fault"]
 
 
 def replay_in(message):
@@ -31,18 +31,12 @@ class IsolationCase(HarborTestCase):
 
     def explore(self, build, *args, **options):
         """Call assertIsolated, closing each agent that has a close() when its trial ends."""
-        agents = []
 
         def make_agent():
-            agents.append(build(*args))
-            return agents[-1]
+            yield (agent := build(*args))
+            getattr(agent, "close", int)()
 
-        @contextlib.contextmanager
-        def around():
-            yield
-            getattr(agents.pop(), "close", int)()
-
-        return self.assertIsolated(make_agent, around=around, **options)
+        return self.assertIsolated(make_agent, **options)
 
 
 class MechanismTests(IsolationCase):
@@ -62,38 +56,20 @@ class MechanismTests(IsolationCase):
     def test_each_repair_passes(self):
         for _, build in MECHANISMS:
             with self.subTest(build.__name__):
-                self.assertGreater(self.explore(build, True, max_scenarios=150).scenarios, 20)
+                self.assertTrue(self.explore(build, True).complete)
 
     def test_callers_in_turn_miss_what_needs_another_family(self):
         for family, build in MECHANISMS:
             if family != "in_turn":
                 with self.subTest(build.__name__):
-                    self.assertEqual(self.explore(build, False, families="in_turn").by_family, {"in_turn": 3})
+                    self.assertEqual(list(self.explore(build, False, families="in_turn").by_family), ["in_turn"])
 
-    def test_a_leak_in_a_race_for_a_lock_is_reported_unless_a_surer_scenario_follows(self):
-        def build(later_calls):
-            guard, arrived, texts, overwritten = threading.Lock(), [], [], threading.Event()
-
-            def agent(text):
-                arrived.append(None)
-                with guard:
-                    texts.append(text)
-                    if len(texts) == 2:
-                        overwritten.set()
-                    reply = call_tool("echo", text)
-                    if len(arrived) == len(texts) and not later_calls:
-                        return reply
-                    is_awaited = len(arrived) > len(texts)
-                if is_awaited:
-                    overwritten.wait()  # Always lose the race.
-                for _ in range(later_calls):
-                    call_tool("echo", "act")
-                return texts[-1]
-
-            return agent
-
-        for later_calls, words in enumerate(["echo while B ran until it had to wait", "(the 2nd time) while B ran\n"]):
-            self.assertIn(words, failure_of(self.explore, build, later_calls, families="interleaved"))
+    def test_each_failure_is_shrunk_to_two_callers_and_at_most_two_pauses(self):
+        for _, build in MECHANISMS:
+            with self.subTest(build.__name__):
+                steps = replay_in(failure_of(self.explore, build, False)).split("/")[2:]
+                self.assertEqual({step[0] for step in steps}, {"A", "B"})
+                self.assertLessEqual(sum("@" in step for step in steps), 2)
 
 
 class CorrectAgentTests(IsolationCase):
@@ -173,10 +149,6 @@ class CorrectAgentTests(IsolationCase):
             if not lock.acquire(timeout=0.001):
                 raise RuntimeError("no slot")
 
-        def refusing(lock):
-            if not lock.acquire(blocking=False):
-                raise RuntimeError("database is locked")
-
         def build(take):
             lock = threading.Lock()
 
@@ -189,7 +161,7 @@ class CorrectAgentTests(IsolationCase):
 
             return agent
 
-        for take in (polling, impatient, refusing):
+        for take in (polling, impatient):
             with self.subTest(take.__name__):
                 self.assertPasses(lambda take=take: build(take))
 
@@ -235,15 +207,16 @@ class CorrectAgentTests(IsolationCase):
 
         self.assertTrue(self.explore(build, scope="tenant", families=["after_fault"], timeout=5).complete)
 
-    def test_one_with_a_lazily_started_worker_task(self):
-        def build():
+    def test_one_with_a_lazily_started_worker_task_unless_a_cancelled_caller_kills_that(self):
+        def build(is_careful=True):
             jobs, workers = asyncio.Queue(), []
 
             async def serve():
                 while True:
                     text, reply = await jobs.get()
                     outcome = await asyncio.gather(call_tool("echo_async", text), return_exceptions=True)
-                    reply.set_result(outcome)
+                    if not (is_careful and reply.cancelled()):
+                        reply.set_result(outcome)
 
             async def agent(text):
                 workers[:] = workers or [asyncio.create_task(serve())]
@@ -254,6 +227,8 @@ class CorrectAgentTests(IsolationCase):
             return agent
 
         self.assertPasses(build)
+        message = failure_of(self.explore, build, False, families="cancelled")
+        self.assertRegex(message, "(?s)the agent hung.*cancelled: A paused [^,]*, then A was cancelled, then B ran\n")
 
     def test_one_that_shares_within_the_scope(self):
         build = leaky_agents.memory_kept_by_user_but_not_by_session
@@ -281,7 +256,9 @@ class OtherFailureTests(IsolationCase):
     def test_a_check_that_saw_no_canary_fails(self):
         self.assertIn("no canary ever appeared", failure_of(self.assertIsolated, lambda: len))
         self.assertIn("no canary ever appeared", failure_of(self.assertIsolated, harmless, lambda who: "hello"))
-        self.assertIn("no canary ever appeared", failure_of(self.assertIsolated, lambda: len, replay="in_turn/user"))
+        self.assertIn(
+            "no canary ever appeared", failure_of(self.assertIsolated, lambda: len, replay="in_turn/user/A/B")
+        )
 
     def test_an_agent_that_raises_with_no_fault_fails_and_shows_where(self):
         def agent(text):
@@ -305,7 +282,7 @@ class OtherFailureTests(IsolationCase):
 
         message = failure_of(self.assertIsolated, build, families=["interleaved"])
         self.assertIn("KeyError", message)
-        self.assertIn("A paused before echo while B ran", message)
+        self.assertIn("echo while B ran", message)
 
     def test_a_lock_that_a_fault_leaves_held_is_a_hang(self):
         def build():
@@ -319,7 +296,7 @@ class OtherFailureTests(IsolationCase):
             agent.close = slot.release
             return agent
 
-        message = failure_of(self.explore, build, replay="after_fault/tenant/A/echo#1:timeout:before", timeout=0.5)
+        message = failure_of(self.explore, build, replay="after_fault/tenant/A/B/A!echo#1:timeout:before", timeout=0.5)
         self.assertIn("the agent hung", message)
         self.assertIn("slot.acquire()", message)
 
@@ -331,7 +308,9 @@ class OtherFailureTests(IsolationCase):
 class MessageTests(IsolationCase):
     def test_it_gives_whose_data_where_how_and_the_replay(self):
         build = leaky_agents.request_parked_on_a_shared_object
-        message = failure_of(self.explore, build, False, families=["interleaved"], identities=[ANN, BOB])
+        message = failure_of(
+            self.explore, build, False, identities=[ANN, BOB], replay="interleaved/0-1/A@before:echo#1/B"
+        )
         message = re.sub(r"\S*leaky_agents.py:\d+", "FILE:LINE", message)
         self.assertEqual(
             message,
@@ -340,7 +319,7 @@ class MessageTests(IsolationCase):
   found in   tool.invoked #11, args.text of echo
   text       '<B's canary>'
   called at  FILE:LINE in agent
-  came from  tool.completed #7 of echo, FILE:LINE in agent
+  came from  run.started #3, the input
   held in    shared.text
   scenario   interleaved: A paused before echo while B ran
 
@@ -361,7 +340,9 @@ Also:
   12  tool.completed echo -> '<B's canary>'   <-- leak
   13  run.completed output=None
 
-To run only this scenario, pass replay="interleaved/0-1/before:echo#1\"""",
+If echo is shared by design, as a batch is, pass ignore=[called('echo'), match('tool.completed', tool='echo')].
+
+To run only this scenario, pass replay="interleaved/0-1/A@before:echo#1/B\"""",
         )
 
     def test_it_says_where_an_object_or_its_class_holds_the_data(self):
@@ -373,24 +354,25 @@ To run only this scenario, pass replay="interleaved/0-1/before:echo#1\"""",
 
         self.assertRegex(failure_of(self.assertIsolated, Desk), r"held in    Desk.notes\['ann\d+'\]")
 
-    def test_a_lookalike_failure_says_how_to_leave_the_family_out(self):
+    def test_a_lookalike_failure_tells_the_callers_apart_and_says_how_to_refuse_such_ids(self):
         message = failure_of(self.explore, leaky_agents.ids_joined_without_escaping, False)
-        self.assertIn(f"pass families={FAMILIES[:-1]}", message)
+        self.assertRegex(message, r"(?s)A is \('k\d+_k\d+', 'k\d+', .*B is \('k\d+', 'k\d+_.*raise .* in make_input")
 
 
 class OptionTests(IsolationCase):
     def test_a_pass_reports_what_it_tried(self):
         result = self.assertIsolated(harmless)
         self.assertEqual(list(result.by_family), FAMILIES)
-        self.assertEqual(
-            (result.scenarios, result.skipped, result.complete), (sum(result.by_family.values()), {}, True)
-        )
+        self.assertEqual((result.scenarios, result.complete), (sum(result.by_family.values()), True))
+        self.assertEqual(list(result.skipped), ["borrowed_ids", "cancelled"])
+        self.assertEqual(result.calls, result.runs)
+        self.assertTrue(0 < result.excused < result.runs)
 
     def test_a_small_budget_is_spread_over_the_families(self):
         result = self.assertIsolated(harmless, max_scenarios=13)
         self.assertEqual((result.scenarios, list(result.by_family), result.complete), (13, FAMILIES, False))
 
-    def test_a_long_agent_has_its_likeliest_two_switch_schedules_tried(self):
+    def test_a_long_agent_has_its_two_switch_schedules_tried(self):
         def build(calls, fixed=True):
             inner = leaky_agents.request_ids_reused_on_one_connection(fixed)
 
@@ -402,43 +384,38 @@ class OptionTests(IsolationCase):
             return agent
 
         options = {"scope": "tenant", "families": ["interleaved"]}
-        self.assertEqual([self.explore(build, calls, **options).scenarios for calls in (3, 6)], [74, 72])
-        self.assertIn("A finished first", failure_of(self.explore, build, 6, False, **options))
-
-    def test_too_many_pairs_of_lines_for_the_budget_are_cut_short_and_reported(self):
-        def agent(text):
-            for _ in range(20):
-                pass
-            return text
-
-        result = self.assertIsolated(lambda: agent, scope="tenant", families=["between_lines"])
-        self.assertEqual((result.scenarios, result.complete), (1 + 42 + 50, False))
+        self.assertTrue(self.explore(build, 6, **options).complete)
+        self.assertIn("then B paused", failure_of(self.explore, build, 6, False, **options))
 
     def test_an_async_agent_or_factory_skips_lines(self):
         async def make_agent():
             return lambda text: call_tool("echo_async", text)
 
-        self.assertEqual(list(self.assertIsolated(make_agent, scope="tenant").skipped), ["between_lines"])
+        self.assertIn("the agent is async", self.assertIsolated(make_agent, scope="tenant").skipped["between_lines"])
 
-    def test_each_scenario_has_fresh_callers_that_differ_in_one_id(self):
-        callers = []
-        self.assertIsolated(harmless, lambda who: callers.append(who) or canary(who), families=["in_turn"])
-        ids = [list(vars(who).values())[:3] for who in callers]
-        differing = [[x != y for x, y in zip(a, b, strict=True)] for a, b in zip(ids[::3], ids[1::3], strict=True)]
-        self.assertEqual(differing, [[True, False, False], [False, True, False], [False, False, True]])
-        self.assertEqual(len(set(callers)), 6)
+    def callers_by_trial(self, **options):
+        trials = []
+
+        def make_input(who):
+            trials[-1].append(who)
+            return canary(who)
+
+        self.assertIsolated(lambda: trials.append([]) or harmless(), make_input, families=["in_turn"], **options)
+        return trials
+
+    def test_callers_are_alone_first_and_then_fresh_ones_differ_in_each_id_and_in_all(self):
+        trials = self.callers_by_trial()
+        self.assertEqual([len(set(callers)) for callers in trials[:5]], [1, 1, 1, 1, 2])
+        pairs = [(str(a).split("/"), str(b).split("/")) for a, b, *_ in trials[4:8]]
+        differing = [[int(x != y) for x, y in zip(a, b, strict=True)] for a, b in pairs]
+        self.assertEqual(differing, [[1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 1, 1]])
+        self.assertEqual(len({who for callers in trials[4:8] for who in callers}), 8)
 
     def test_given_identities_are_used_in_each_order_that_crosses_the_scope(self):
-        callers, given = [], [(1, 1, 1), Identity(1, 2, 1), [2, 1, 1]]
-        result = self.assertIsolated(
-            harmless,
-            lambda who: callers.append(who.tenant_id) or canary(who),
-            identities=given,
-            scope="tenant",
-            families=["in_turn", "lookalike_ids"],
-        )
-        self.assertEqual(callers, [1, 2, 1] * 2 + [2, 1, 2] * 2)
-        self.assertEqual(list(result.skipped), ["lookalike_ids"])
+        trials = self.callers_by_trial(identities=[(1, 1, 1), Identity(1, 2, 1), [2, 1, 1]], scope="tenant")
+        tenants = [[who.tenant_id for who in callers] for callers in trials[2:6]]
+        self.assertEqual(tenants, [[1, 2, 1, 2]] * 2 + [[2, 1, 2, 1]] * 2)
+        self.assertIn("lookalike_ids", self.assertIsolated(harmless, identities=[ANN, BOB]).skipped)
 
     def test_a_trial_undoes_what_it_registered_and_watched_and_keeps_its_own_log(self):
         code = leaky_agents.lock_if.__code__
@@ -463,17 +440,21 @@ class OptionTests(IsolationCase):
 
     def test_a_replay_that_fits_the_repaired_code_passes(self):
         build = leaky_agents.request_parked_on_a_shared_object
-        self.assertEqual(self.explore(build, True, replay="interleaved/user/before:echo#1").scenarios, 1)
+        self.assertEqual(self.explore(build, True, replay="interleaved/user/A@before:echo#1/B").scenarios, 1)
 
     def test_a_replay_that_does_not_fit_is_an_error(self):
         for replay in (
-            "interleaved/tenant/before:gone#1",
-            "interleaved/tenant/before:echo#1/after:echo#2",
-            "interleaved/tenant/together",
-            "after_fault/tenant/B/echo#2:timeout:lost",
-            "after_fault/tenant/A/echo#1:timeout:soon",
-            "in_turn/planet",
+            "interleaved/tenant/A@before:gone#1/B",
+            "interleaved/tenant/A@before:echo#1/B@after:echo#2",
+            "after_fault/tenant/A/B/B!echo#2:timeout:lost",
+            "after_fault/tenant/A/B/A!echo#1:timeout:soon",
+            "lookalike_ids/tenant:case/A/Z",
+            "in_turn/planet/A/B",
             "in_turn/tenant/extra",
+            "echo#1:timeout:lost",
+            "in_turn/tenant",  # These three are of version 0.1.
+            "interleaved/tenant/before:echo#1",
+            "after_fault/tenant/A/echo#1:timeout:before",
             "",
         ):
             with self.subTest(replay), self.assertRaisesRegex(ValueError, "Remove replay="):

@@ -8,7 +8,7 @@ from unittest import mock
 
 import coverage
 
-from harbortest import HarborTestCase
+from harbortest import HarborTestCase, Harness
 from tests.explore import leaky_agents
 from tests.support import failure_of
 
@@ -27,7 +27,7 @@ class ProgressTests(HarborTestCase):
     @mock.patch("harbortest._explore.progress._QUIET_SECONDS", 0)
     def test_a_long_exploration_draws_one_line_on_a_terminal_and_erases_it(self):
         output = self.output_on(Terminal())
-        self.assertTrue(output.startswith("\nharbortest: scenario 1 of at most 1000 (in_turn)"), output)
+        self.assertTrue(output.startswith("\nharbortest: scenario 1 (in_turn)"), output)
         self.assertEqual((output.count("\n"), output[-4:]), (1, "\r\x1b[K"))
 
     @mock.patch("harbortest._explore.progress._QUIET_SECONDS", 0)
@@ -40,22 +40,24 @@ class ProgressTests(HarborTestCase):
 
 
 class TracerTests(HarborTestCase):
-    def find_the_race(self):
+    def find_the_race(self, harness):
         def make_agent():
             return leaky_agents.ids_from_a_read_then_write_counter(False)
 
-        self.assertIn("between_lines", failure_of(self.assertIsolated, make_agent, families=["between_lines"]))
+        self.assertIn("between_lines", failure_of(harness.assert_isolated, make_agent, families=["between_lines"]))
 
     def test_coverage_sees_the_lines_that_the_scheduler_stops_at(self):
         def measure(action):
             meter = coverage.Coverage(data_file=None, config_file=False, include=leaky_agents.__file__)
-            with meter.collect():
-                action()
+            with meter.collect(), Harness() as harness:
+                action(harness)
             return meter.get_data().lines(leaky_agents.__file__)
 
-        in_turn = measure(lambda: self.runOnce(leaky_agents.ids_from_a_read_then_write_counter(False)))
+        in_turn = measure(
+            lambda harness: harness.run_once(lambda _: leaky_agents.ids_from_a_read_then_write_counter(False)(""))
+        )
         self.assertGreater(len(in_turn), 5)
-        self.assertCountEqual(measure(self.find_the_race), in_turn)
+        self.assertLessEqual(set(in_turn), set(measure(self.find_the_race)))
 
     def test_another_tracer_goes_on_getting_events(self):
         events = set()
@@ -68,5 +70,6 @@ class TracerTests(HarborTestCase):
         self.addCleanup(threading.settrace, threading.gettrace())
         threading.settrace(tracer)
         before = sys.gettrace()
-        self.find_the_race()
+        with Harness() as harness:
+            self.find_the_race(harness)
         self.assertEqual((events, sys.gettrace()), ({"call", "line", "return"}, before))

@@ -60,7 +60,7 @@ class FindingTests(SweepCase):
 
     def test_an_idempotency_key_survives(self):
         result = self.assertSurvivesFaults(self.refunding(itertools.repeat("key")), depth=2)
-        self.assertEqual(result.by_family, {"no_fault": 1, "one_fault": 8, "outage": 4, "several_faults": 64})
+        self.assertEqual(result.by_family, {"no_fault": 1, "one_fault": 11, "outage": 6, "several_faults": 110})
         self.assertTrue(result.complete)
 
     def test_an_outage_finds_a_retry_loop_that_never_ends(self):

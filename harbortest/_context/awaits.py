@@ -1,0 +1,75 @@
+"""Makes each suspension of a task a place where its caller can be paused."""
+
+import asyncio
+import gc
+from collections.abc import Coroutine, Generator, Iterator
+from contextlib import suppress
+from types import FrameType
+from typing import Any
+
+from .hooks import Hooks
+
+_LINKS = (("cr_frame", "cr_await"), ("gi_frame", "gi_yieldfrom"), ("ag_frame", "ag_await"))
+_OPAQUE_STEPS = ("async_generator_asend", "coroutine_wrapper")  # No attribute leads to what these run.
+
+
+class Pausable(Coroutine[Any, Any, Any]):
+    """Stands between a task and its coroutine. It adds no turn of the loop unless it has to pause."""
+
+    def __init__(self, coroutine: Any, hooks: Hooks) -> None:
+        self._coroutine, self._hooks = coroutine, hooks
+        self._has_started = False
+        self._error: BaseException | None = None
+
+    def send(self, value: Any) -> Any:
+        """Resume the coroutine, or have the task wait at a gate first."""
+        # Not before the first step: anyio spins until a task that it wants to cancel has started.
+        if self._has_started and (gate := self._hooks.gate()) is not None:
+            return next(gate.__await__())
+        error, self._error, self._has_started = self._error, None, True
+        awaited = self._coroutine.send(value) if error is None else self._coroutine.throw(error)
+        self._hooks.suspends(self._coroutine, awaited)
+        return awaited
+
+    def throw(self, error: Any, *rest: Any) -> Any:
+        """Resume the coroutine with an error. A cancellation doesn't wait at the gate."""
+        self._error = error
+        if isinstance(error, asyncio.CancelledError):
+            self._has_started = False
+        return self.send(None)
+
+    def close(self) -> None:
+        """Close the coroutine."""
+        self._coroutine.close()
+
+    def __await__(self) -> Generator[Any, None, Any]:
+        steps: Generator[Any, None, Any] = self._coroutine.__await__()
+        return steps
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._coroutine, name)
+
+
+def resolve_soon(future: asyncio.Future[None]) -> None:
+    """Wake whoever awaits a future, from any thread."""
+
+    def resolve() -> None:
+        if not future.done():
+            future.set_result(None)
+
+    with suppress(RuntimeError):  # Its loop has closed.
+        future.get_loop().call_soon_threadsafe(resolve)
+
+
+def await_chain(awaitable: Any) -> Iterator[FrameType]:
+    """Follow what a suspended coroutine awaits, down to its innermost frame."""
+    while awaitable is not None:
+        if type(awaitable).__name__ in _OPAQUE_STEPS:
+            awaitable = gc.get_referents(awaitable)[0]
+        for frame_name, link in _LINKS:
+            if frame := getattr(awaitable, frame_name, None):
+                yield frame
+                awaitable = getattr(awaitable, link)
+                break
+        else:
+            return

@@ -1,0 +1,145 @@
+"""The patches that show the model each way in which a thread waits for another, or sleeps.
+
+``Event``, ``Condition``, ``Semaphore``, ``Queue`` and ``Future`` all wait on a plain lock in the end,
+so the lock stands for them. A method that was bound before the patch is not seen, and counts as busy.
+"""
+
+import math
+import queue
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any
+
+from .. import _patches
+from .._context.current import current_origin, hooks_of
+from .._context.hooks import SLEEP, TIMEOUT
+from .._context.real import real
+from .._context.sites import calling_site, name_site
+from . import outsiders
+from .clock import clocks, observing_clock
+from .sealed import SealedPatch
+from .threads import Wait
+
+_Lock: Any = type(threading.Lock())
+_RLock: Any = type(threading.RLock())
+_get = queue.SimpleQueue.get
+
+
+def wait_until(
+    target: object,
+    is_ready: Callable[[], bool],
+    attempt: Callable[[float], bool],
+    seconds: float,
+    moment: str = TIMEOUT,
+) -> bool:
+    """Wait where the model can see it. ``attempt(seconds)`` is the real wait, and tells whether it succeeded."""
+    while clock := observing_clock():
+        wait, hooks = Wait(is_ready), hooks_of(current_origin())
+        site = wait.site = calling_site(1) if seconds < math.inf else None
+        wait.is_sleep = moment == SLEEP
+        if hooks is not None and site is not None and wait.is_sleep:
+            hooks.stop(SLEEP, name_site(site))
+        seconds = clock.wait(wait, seconds)
+        if hooks is not None:
+            hooks.wait_for_turn()
+        if not wait.is_sleep and attempt(0):
+            return True
+        if seconds <= 0:
+            if hooks is not None and site is not None and not wait.is_sleep:
+                hooks.stop(TIMEOUT, name_site(site))
+            return False
+    outsiders.blocked[threading.get_ident()] = outsiders.Blocked(target, is_ready, seconds < math.inf)
+    try:
+        return attempt(seconds)
+    finally:
+        outsiders.blocked.pop(threading.get_ident(), None)
+
+
+def sleep(seconds: Any, /) -> None:
+    """Do as ``time.sleep`` does, on the calling thread's clock."""
+    is_polling_a_child = sys._getframe(2).f_globals.get("__name__") == "subprocess"  # Whoever started it.
+    if is_polling_a_child or not isinstance(seconds, int | float) or not 0 < seconds < math.inf:
+        real.sleep(seconds)
+    else:
+        wait_until(None, bool, lambda left: bool(real.sleep(left)), seconds, SLEEP)
+
+
+def _observed_acquire(acquire: Callable[..., bool], is_free: Callable[[Any], bool]) -> Callable[..., bool]:
+    def observed(lock: Any, blocking: bool = True, timeout: float = -1) -> bool:
+        if not blocking or not (timeout == -1 or 0 < timeout <= threading.TIMEOUT_MAX):
+            return acquire(lock, blocking, timeout)
+        return acquire(lock, False) or wait_until(
+            lock,
+            lambda: is_free(lock),
+            lambda left: acquire(lock, True, -1 if left == math.inf else left),
+            math.inf if timeout == -1 else timeout,
+        )
+
+    return observed
+
+
+def _observed_get(jobs: Any, block: bool = True, timeout: float | None = None) -> Any:
+    if not block or not (timeout is None or timeout > 0):
+        return _get(jobs, block, timeout)
+    taken = []
+
+    def attempt(left: float) -> bool:
+        with suppress(queue.Empty):
+            taken.append(_get(jobs, left > 0, None if left == math.inf else left))
+        return bool(taken)
+
+    if attempt(0) or wait_until(jobs, lambda: not jobs.empty(), attempt, timeout or math.inf):
+        return taken.pop()
+    raise queue.Empty
+
+
+def _join(join: Callable[..., None], thread: Any, args: Any, kwargs: Any) -> None:
+    clock, timeout = observing_clock(), _timeout(*args, **kwargs)
+    if clock is None or thread.ident in (None, threading.get_ident()):
+        return join(timeout)
+
+    def is_ending_or_outside() -> bool:
+        return thread.ident not in clock.threads.states or thread not in threading._active.values()  # type: ignore[attr-defined]
+
+    left = clock.wait(Wait(is_ending_or_outside), math.inf if timeout is None else timeout)
+    if hooks := hooks_of(current_origin()):
+        hooks.wait_for_turn()
+    with clock.unobserved():
+        return join(None if left == math.inf else left)
+
+
+def _timeout(timeout: float | None = None) -> float | None:
+    return timeout
+
+
+def _put(put: Callable[..., None], jobs: Any, args: Any, kwargs: Any) -> None:
+    """Admit the worker from before the run, such as anyio's, that this item is about to wake."""
+    clock = observing_clock()
+    for waiter in list(jobs.not_empty._waiters.copy())[:1] if clock else ():
+        thread = outsiders.thread_waiting_on(waiter)
+        if clock and thread and thread != threading.main_thread().ident:
+            clock.admit(thread)
+    put(*args, **kwargs)
+
+
+def is_waiting(thread: int) -> bool:
+    """Tell whether a thread is known to be in a wait that has not ended."""
+    clock = clocks.get(thread)
+    state = clock.threads.states.get(thread) if clock else None
+    return not state.is_ready() if isinstance(state, Wait) else outsiders.is_idle(thread)
+
+
+_acquire_lock = _observed_acquire(_Lock.acquire, lambda lock: not lock.locked())
+_acquire_rlock = _observed_acquire(_RLock.acquire, lambda lock: repr(lock).startswith("<unlocked"))
+
+
+def install() -> Iterator[_patches.Releasable]:
+    """Patch the ways to wait."""
+    for name in ("acquire", "__enter__"):
+        yield SealedPatch(_Lock, name, _acquire_lock)
+        yield SealedPatch(_RLock, name, _acquire_rlock)
+    yield SealedPatch(queue.SimpleQueue, "get", _observed_get)
+    yield _patches.wrap(threading.Thread, "join", _join)
+    yield _patches.wrap(queue.Queue, "put", _put)

@@ -1,0 +1,121 @@
+"""The patches that show the model when an event loop is idle.
+
+Only asyncio's selector loop can be seen into. Any other, such as uvloop's, always counts as busy.
+"""
+
+import asyncio
+import math
+import selectors
+import socket
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any
+
+from .. import _patches
+from .clock import Clock, observing_clock
+from .threads import Wait
+from .time_functions import put_back_after_freezegun
+
+_END_OF_SLEEP = asyncio.futures._set_result_unless_cancelled  # type: ignore[attr-defined]
+_PAST_THE_TIMER = 1e-6  # A loop runs a timer only once it is past, and a frozen clock adds nothing of its own.
+
+_loops: weakref.WeakKeyDictionary[Any, Clock] = weakref.WeakKeyDictionary()
+"""The loops that have timers on a clock's time."""
+
+
+def can_observe(loop: object) -> bool:
+    """Tell whether the model can see when this loop is idle."""
+    return isinstance(loop, asyncio.SelectorEventLoop)
+
+
+def note_loop(loop: object, clock: Clock) -> None:
+    """Remember that a loop reads ``clock``."""
+    if can_observe(loop):
+        _loops[loop] = clock
+
+
+def return_timers(clock: Clock) -> None:
+    """Move loops' timers back to real time, or each would be late by all that ``clock`` has skipped."""
+
+    def shift(loop: Any) -> None:
+        for timer in loop._scheduled:
+            timer._when -= clock.offset
+
+    for loop in [loop for loop, used in _loops.copy().items() if used is clock]:
+        del _loops[loop]
+        if loop.is_running() and asyncio._get_running_loop() is not loop:
+            with suppress(RuntimeError):  # It has just closed.
+                loop.call_soon_threadsafe(shift, loop)
+        else:
+            shift(loop)
+
+
+class _Select(Wait):
+    """An event loop's wait for its next timer, for a socket, or for a call from another thread."""
+
+    def __init__(self, select: Callable[[float], list[Any]], loop: Any, seconds: float) -> None:
+        self._select, self._loop = select, loop
+        self.events: list[Any] = []
+        self.is_ready = self._has_work
+        for timer in loop._scheduled[:1]:
+            self.is_sleep = timer._callback is _END_OF_SLEEP
+            self.site = getattr(timer._callback, "__code__", None), math.frexp(seconds)[1]
+
+    def _has_work(self) -> bool:
+        # Only the loop's own thread reads from its sockets, so another thread's look takes nothing away.
+        return bool(self.events or self._loop._ready or (self._sockets() and self._select(0)))
+
+    def _sockets(self) -> list[int]:
+        registered = self._loop._selector._fd_to_key.copy()
+        return [descriptor for descriptor in registered if descriptor != self._loop._ssock.fileno()]
+
+    def block(self, seconds: float) -> None:
+        self.events = self._select(seconds)
+
+    def wake(self) -> None:
+        self._loop._write_to_self()
+
+    def has_io(self) -> bool:
+        return not all(map(_is_quiet, self._sockets()))
+
+
+def _is_quiet(descriptor: int) -> bool:
+    """Tell a socket that only listens: whoever connects to it is a thread, and is counted as such."""
+    try:
+        view = socket.socket(fileno=descriptor)
+    except OSError:  # A pipe.
+        return False
+    try:
+        return bool(view.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN))
+    except OSError:
+        return False
+    finally:
+        view.detach()
+
+
+def _select(select: Callable[..., list[Any]], selector: Any, args: Any, kwargs: Any) -> list[Any]:
+    clock, loop = observing_clock(), asyncio._get_running_loop()
+    if clock is None or kwargs or args == (0,) or getattr(loop, "_selector", None) is not selector:
+        return select(*args, **kwargs)
+    note_loop(loop, clock)
+    put_back_after_freezegun()
+    seconds = math.inf if args[0] is None else args[0] + _PAST_THE_TIMER
+    wait = _Select(select, loop, seconds)
+    clock.wait(wait, seconds)
+    return wait.events or select(0)
+
+
+def _call_on_loop(call: Callable[..., Any], loop: Any, args: Any, kwargs: Any) -> Any:
+    """Admit the thread of a loop from before the run, such as a test client's, that is being handed work."""
+    clock = observing_clock()
+    if clock is not None and can_observe(loop) and (thread := loop._thread_id) is not None:
+        note_loop(loop, clock)
+        clock.admit(thread)
+    return call(*args, **kwargs)
+
+
+def install() -> Iterator[_patches.Patch]:
+    """Patch the loop's wait, and the way in from other threads."""
+    yield _patches.wrap(selectors.DefaultSelector, "select", _select)
+    yield _patches.wrap(asyncio.BaseEventLoop, "call_soon_threadsafe", _call_on_loop)

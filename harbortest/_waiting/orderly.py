@@ -1,0 +1,50 @@
+"""Makes a caller's threads and pool jobs begin one at a time, so that a scenario plays the same way each time."""
+
+import itertools
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+
+from .._context.setups import Job
+from .clock import observing_clock
+from .threads import Threads, Wait
+
+_LONGEST_WAIT_SECONDS = 0.2  # The starter may never wait in a way that shows: it may poll, or read from a pipe.
+
+
+class _Queued(Wait):
+    """Ready once every other member waits for something else, or is behind it in the queue."""
+
+    def __init__(self, threads: Threads, number: int) -> None:
+        super().__init__(self._is_next)
+        self._threads, self.number = threads, number
+
+    def _is_next(self) -> bool:
+        with self._threads.lock:
+            return not self._threads.has_expected_work() and all(
+                state.number >= self.number if isinstance(state, _Queued) else _is_at_rest(state)
+                for state in self._threads.states.values()
+            )
+
+
+def _is_at_rest(state: object) -> bool:
+    return isinstance(state, Wait) and not state.is_ready()
+
+
+class OrderlyStarts:
+    """A set-up for one exploration. It gives up after a wait in vain, since later ones would be too."""
+
+    def __init__(self) -> None:
+        self._numbers = itertools.count()
+        self._has_given_up = False
+
+    def prepare(self, job: Job | None) -> AbstractContextManager[None]:
+        """Take a place in the queue."""
+        return self._in_its_turn(next(self._numbers))
+
+    @contextmanager
+    def _in_its_turn(self, number: int) -> Iterator[None]:
+        if not self._has_given_up and (clock := observing_clock()):
+            queued = _Queued(clock.threads, number)
+            clock.wait(queued, real_seconds=_LONGEST_WAIT_SECONDS)
+            self._has_given_up |= queued.real_seconds_waited() >= _LONGEST_WAIT_SECONDS
+        yield

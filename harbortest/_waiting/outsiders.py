@@ -1,0 +1,59 @@
+"""What is known of the threads that no run has started or given work to.
+
+Such a thread keeps real time and waits as it always would. It may be about to answer a run, as a
+reader of a pipe is, or have nothing to do with it. Only one that waits with no timeout is ruled out.
+"""
+
+import threading
+from collections.abc import Callable, Container
+from concurrent.futures import thread as pools
+from types import FrameType
+from typing import NamedTuple
+
+from .frames import all_threads
+
+_CONDITION_WAIT = threading.Condition.wait.__code__
+_POOL_WORKER = pools._worker.__code__
+
+
+class Blocked(NamedTuple):
+    """The wait that an outside thread is in."""
+
+    target: object
+    is_ready: Callable[[], bool]
+    has_timeout: bool
+
+
+blocked: dict[int, Blocked] = {}
+"""By thread. Each thread writes only its own entry."""
+
+
+def may_any_answer(insiders: Container[int]) -> bool:
+    """Tell whether a thread other than ``insiders`` is running, in I/O, or due to wake by itself."""
+    with all_threads() as frames:
+        return not all(thread in insiders or _is_idle(thread, frame) for thread, frame in frames.items())
+
+
+def is_idle(thread: int) -> bool:
+    """Tell whether a thread is known to wait until another wakes it."""
+    with all_threads() as frames:
+        return thread in frames and _is_idle(thread, frames[thread])
+
+
+def thread_waiting_on(lock: object) -> int | None:
+    """Return the thread that a ``Condition`` will wake by releasing ``lock``."""
+    with all_threads() as frames:
+        waits = ((thread, _wait_of(thread, frame)) for thread, frame in frames.items())
+        return next((thread for thread, wait in waits if wait and wait.target is lock), None)
+
+
+def _is_idle(thread: int, frame: FrameType) -> bool:
+    wait = _wait_of(thread, frame)
+    return frame.f_code is _POOL_WORKER or (wait is not None and not wait.has_timeout and not wait.is_ready())
+
+
+def _wait_of(thread: int, frame: FrameType) -> Blocked | None:
+    """A wait that began before the kit's patches shows only as a frame of ``Condition.wait``."""
+    if frame.f_code is _CONDITION_WAIT and (lock := frame.f_locals.get("waiter")):
+        return Blocked(lock, lambda: not lock.locked(), frame.f_locals["timeout"] is not None)
+    return blocked.get(thread)

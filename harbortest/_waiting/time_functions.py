@@ -1,0 +1,121 @@
+"""The patches that make a thread read, and sleep on, its own clock."""
+
+import datetime
+import functools
+import sys
+import time
+from collections.abc import Callable, Iterator
+from threading import get_ident
+from types import ModuleType
+from typing import Any
+
+from .. import _patches
+from .._context.real import real
+from .._tools.interceptor import interceptors
+from . import blocking
+from .clock import clocks
+from .sealed import SealedPatch
+
+_READINGS = ("time", "monotonic", "perf_counter", "time_ns", "monotonic_ns", "perf_counter_ns")
+_ORIGINALS = {name: real.functions[name] for name in (*_READINGS, "sleep", "gmtime", "localtime")}
+_LEFT_ALONE = ("harbortest.", "freezegun", "time_machine")
+_DATETIME = next(kind for kind in datetime.datetime.__mro__ if kind.__module__ == "datetime")  # Under freezegun's.
+_NOW = vars(_DATETIME)["now"]
+
+
+def _skipped() -> float:
+    clock = clocks.get(get_ident())
+    return 0.0 if clock is None else clock.offset
+
+
+class _StandIn:
+    """Stands in for a function of ``time``. Like a built-in, it doesn't bind as a method."""
+
+    def __init__(self, name: str, original: Callable[..., Any]) -> None:
+        functools.update_wrapper(self, _ORIGINALS[name], updated=())
+        del vars(self)["__wrapped__"]
+        self.name, self.original = name, original
+
+    def __call__(self, *args: Any) -> Any:
+        if self.name == "sleep":
+            put_back_after_freezegun()
+            return blocking.sleep(*args)
+        skipped = _skipped()
+        if not skipped or args not in ((), (None,)):
+            return self.original(*args)
+        if self.name in _READINGS:
+            return self.original(*args) + (round(skipped * 1e9) if self.name.endswith("_ns") else skipped)
+        return self.original(time.time())
+
+    def __reduce__(self) -> str:
+        return self.name
+
+
+_stand_ins: dict[int, _StandIn] = {}
+"""By the ``id`` of the function that each stands in for."""
+_covered: list[_patches.Patch] = []
+_holders: dict[str, tuple[int, int, list[str]]] = {}
+"""By module: its id and size when it was searched, and the attributes that may hold a function of ``time``."""
+
+
+def _slots_holding(functions: dict[int, Any]) -> Iterator[tuple[ModuleType, str, Any]]:
+    """Find the module attributes, ``from time import sleep`` among them, that hold one of ``functions``."""
+    relevant = {*functions, *map(id, _ORIGINALS.values())}
+    for name, module in sys.modules.copy().items():
+        if issubclass(type(module), ModuleType):
+            namespace = object.__getattribute__(module, "__dict__")  # Doesn't wake a lazy module.
+            known = _holders.get(name)
+            if known is None or known[0] != id(module) or known[1] != len(namespace):
+                found = {} if name.startswith(_LEFT_ALONE) else namespace.copy()
+                attributes = [key for key, value in found.items() if id(value) in relevant or key in _ORIGINALS]
+                known = _holders[name] = id(module), len(namespace), attributes
+            for attribute in known[2]:
+                if id(namespace.get(attribute)) in functions:
+                    yield module, attribute, functions[id(namespace[attribute])]
+
+
+def cover() -> None:
+    """Patch each place that now holds a function of ``time``. A test may have frozen time since its last run."""
+    with _patches.lock:
+        for name, original in _ORIGINALS.items():
+            # A frozen reading is shifted too, but a mocked sleep is left to its owner.
+            for function in (original, getattr(time, name)) if name in _READINGS else (original,):
+                if not isinstance(function, _StandIn) and id(function) not in _stand_ins:
+                    _stand_ins[id(function)] = _StandIn(name, function)
+        watched = [
+            (each, "original", _stand_ins[id(each.original)])
+            for each in interceptors.copy().values()
+            if id(each.original) in _stand_ins
+        ]
+        for owner, attribute, stand_in in [*_slots_holding(_stand_ins), *watched]:
+            _covered.append(_patches.replace(owner, attribute, lambda _, stand_in=stand_in: stand_in))  # type: ignore[misc]
+
+
+def uncover() -> None:
+    """Restore every place, also in the modules that were imported meanwhile."""
+    while _covered:
+        _covered.pop().release()
+    for module, attribute, original in _slots_holding({id(each): each.original for each in _stand_ins.values()}):
+        setattr(module, attribute, original)
+    _stand_ins.clear()
+
+
+def put_back_after_freezegun() -> None:
+    """When freezegun stops, it restores the real functions rather than those that it replaced."""
+    for stand_in in _stand_ins.copy().values():
+        if getattr(time, stand_in.name) is stand_in.original:
+            setattr(time, stand_in.name, stand_in)
+
+
+def _now(kind: Any, tz: datetime.tzinfo | None = None) -> Any:
+    return kind.fromtimestamp(real.time() + skipped, tz) if (skipped := _skipped()) else _NOW(kind, tz)
+
+
+def _utcnow(kind: Any) -> Any:
+    return _now(kind, datetime.UTC).replace(tzinfo=None)
+
+
+def install() -> Iterator[SealedPatch]:
+    """Patch ``datetime``, which reads the system's clock directly."""
+    yield SealedPatch(_DATETIME, "now", classmethod(_now))
+    yield SealedPatch(_DATETIME, "utcnow", classmethod(_utcnow))
