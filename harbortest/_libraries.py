@@ -9,15 +9,15 @@ from ._errors import HarborError
 SUPPORTED = {
     "aiohttp": ("3.12.1", "4"),
     "fastmcp": ("3.0", "5"),
-    "httpx": ("0.23", "1"),
+    "httpx": ("0.25.2", "1"),
     "httpx2": ("2.0", "3"),
     "langchain-core": ("1.0", "2"),
     "langgraph": ("1.0", "2"),
     "mcp": ("1.10", "3"),
-    "openai": ("1.99.2", "4"),
+    "openai": ("1.66", "4"),
     "openai-agents": ("0.29", "0.31"),
-    "pydantic-ai-slim": ("1.80", "3"),
-    "requests": ("2.28", "3"),
+    "pydantic-ai-slim": ("1.78", "3"),
+    "requests": ("2.30", "3"),
     "urllib3": ("1.26", "3"),
 }
 """By the name that pip knows: the oldest version, and the first that is too new. setup.cfg has the same ranges."""

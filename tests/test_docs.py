@@ -104,5 +104,9 @@ class PageTests(unittest.TestCase):
         for kind, fields in KIT_EVENTS.items():
             with self.subTest(kind):
                 self.assertIn(f"``{kind}``", "".join(rows))
-                row = next(row for row in rows if row.startswith(f"``{kind.replace('model.', 'tool.')}``"))
+                row = next(
+                    row
+                    for row in rows
+                    if row.startswith(f"``{kind.replace('model.', 'tool.').replace('memory.', 'tool.')}``")
+                )
                 self.assertEqual(tuple(re.findall(r"``(\w+)``", row.splitlines()[1])), fields)

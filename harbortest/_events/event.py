@@ -12,7 +12,7 @@ from .text import brief
 
 AUDIT = "audit.admin_scope_used"
 
-CALL_KINDS = ("tool", "model")
+CALL_KINDS = ("tool", "model", "memory")
 """The kinds of recorded call. Each has the events ``<kind>.invoked``, ``.completed`` and ``.failed``."""
 CALL_PREFIXES = tuple(f"{kind}." for kind in CALL_KINDS)
 """How the type of any call's event starts."""

@@ -179,7 +179,7 @@ class _Request(Exchange):
         """It is too late for a status, so a model's server tells of its failure in an event."""
         framing = self._transcript and self._transcript.framing
         if self._refused_midway and self._is_to_a_model and isinstance(framing, ServerSentEvents):
-            return framing.error_event(error_body(self._refused_midway))
+            return framing.error_event(error_body(self._refused_midway, self._transfer.headers))
         return b""
 
 

@@ -32,6 +32,10 @@ class ModelCall(HandsDown):
             self._sleep = _patches.wrap(time, "sleep", _sleep)
         return True
 
+    def can_be_halved(self, reply: Any) -> bool:
+        """Text here is only the record of a raw response, which the caller gets whole."""
+        return False
+
     def follow(self, reply: Any, call: Call) -> None:
         """Fail a model that made no request after all, as when a test has mocked a part of its SDK."""
         strike = call.strike

@@ -18,7 +18,7 @@ class _Refusal(NamedTuple):
 
 REFUSALS = {
     ErrorClass.SERVER: _Refusal(
-        HTTPStatus.SERVICE_UNAVAILABLE, "api_error", "UNAVAILABLE", "ServiceUnavailableException"
+        HTTPStatus.SERVICE_UNAVAILABLE, "server_error", "UNAVAILABLE", "ServiceUnavailableException"
     ),
     ErrorClass.PERMANENT: _Refusal(
         HTTPStatus.BAD_REQUEST, "invalid_request_error", "INVALID_ARGUMENT", "ValidationException"
@@ -32,17 +32,19 @@ REFUSALS = {
 }
 
 
-def error_body(error_class: ErrorClass) -> dict[str, Any]:
-    """Return one JSON body that has each field for which a provider's SDK looks."""
-    refusal = REFUSALS[error_class]
-    message = f"simulated {error_class} failure"
-    error = {"message": message, "type": refusal.type, "code": refusal.status.value, "status": refusal.google_status}
-    return {"error": error, "type": "error", "message": message}
+def error_body(error_class: ErrorClass, request_headers: Headers) -> dict[str, Any]:
+    """Return a JSON body with the fields for which the request's SDK looks. Most take OpenAI's."""
+    refusal, message = REFUSALS[error_class], f"simulated {error_class} failure"
+    if header(request_headers, "x-goog-api-client"):
+        return {"error": {"code": refusal.status.value, "message": message, "status": refusal.google_status}}
+    if header(request_headers, "anthropic-version"):
+        return {"type": "error", "error": {"type": refusal.type.replace("server", "api"), "message": message}}
+    return {"error": {"message": message, "type": refusal.type, "param": None, "code": None}, "message": message}
 
 
 def refusal_of(error_class: ErrorClass, method: str, request_headers: Headers) -> Reply:
     """Return the reply that stands for a class of failure."""
-    refusal, content = REFUSALS[error_class], json.dumps(error_body(error_class)).encode()
+    refusal, content = REFUSALS[error_class], json.dumps(error_body(error_class, request_headers)).encode()
     headers = [("Content-Type", "application/json"), ("Content-Length", str(len(content)))]
     if error_class is ErrorClass.RATE_LIMITED:
         headers += SimulatedRateLimitError.headers.items()

@@ -36,6 +36,7 @@ _INTEGRATIONS = (
     _Integration("openai_agents", "agents.run_context", ("watch",)),
     _Integration("pydantic_ai", "pydantic_ai", ("watch",)),
     _Integration("mcp", "mcp.server", ("watch",)),
+    _Integration("fastmcp", "fastmcp", ("watch",)),
 )
 
 

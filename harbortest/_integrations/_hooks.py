@@ -2,24 +2,25 @@
 
 import functools
 import inspect
-from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterable, Iterator, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Callable, Container, Generator, Iterable, Iterator, Mapping
 from contextlib import aclosing, closing, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
-from importlib import metadata
 from types import FunctionType
 from typing import Any
 
-from .._errors import HarborError
 from .._events.shapes import lineage
+from .._http.models import ModelCall
 from .._tools.failures import ErrorSource, as_error_table
-from .._tools.interceptor import Args, Interceptor, Watch
+from .._tools.interceptor import Args, Interceptor, Watch, watch_of
 from .._tools.spec import ToolSpec
 from .._tools.targets import EVERY_INSTANCE, innermost
 from .._tools.watch import Watches, WatchOptions
 
 called_as: ContextVar[str | None] = ContextVar("called_as", default=None)
 """The name by which the framework is calling a tool. Several tools may have one function."""
+recorded_elsewhere: ContextVar[str | None] = ContextVar("recorded_elsewhere", default=None)
+"""The name of a tool whose call has been recorded already, at its other end."""
 _inside: ContextVar[tuple[Any, Any]] = ContextVar("inside", default=(None, None))
 """The innermost running form of a tool or model, and its first argument."""
 
@@ -27,18 +28,6 @@ _inside: ContextVar[tuple[Any, Any]] = ContextVar("inside", default=(None, None)
 def is_a(target: object, *classes: str) -> bool:
     """Recognise an object by ``"package.Class"``, so that no version of a library can break other targets."""
     return not {*classes}.isdisjoint(lineage(type(target)))
-
-
-def hook(owner: Any, name: str, library: str) -> Any:
-    """Return ``owner.name``, without which watching would miss calls. ``library`` is the name that pip knows."""
-    try:
-        return getattr(owner, name)
-    except AttributeError:
-        holder = getattr(owner, "__name__", type(owner).__name__)
-        raise HarborError(
-            f"watch() needs {holder}.{name}, which {library} {metadata.version(library)} doesn't have. "
-            "Install a version that harbortest's extra for it allows, or watch your own functions instead."
-        ) from None
 
 
 def watch_tool(
@@ -54,10 +43,26 @@ def watch_tool(
     return [watches.add_function(each, options, instance=instance, shares_name=True) for each in functions]
 
 
-def model_options(options: WatchOptions, errors: Mapping[Any, ErrorSource]) -> WatchOptions:
-    """Return the options for a model: the shared name and its library's ``errors``, unless the user gave others."""
-    table = as_error_table(errors) | as_error_table(options.errors)
+def model_options(options: WatchOptions, scripted_errors: Mapping[Any, ErrorSource]) -> WatchOptions:
+    """Return a model's options: the shared name, and for a scripted one its framework's errors under the user's."""
+    table = as_error_table(scripted_errors) | as_error_table(options.errors)
     return options._replace(name=options.name or "model", kind="model", errors=table)
+
+
+def fail_at_the_wire(
+    watches: Watches, options: WatchOptions, spec: ToolSpec, speaks_http: Callable[[Any], bool]
+) -> None:
+    """Give a model's faults to its requests if ``speaks_http(model)``, unless ``options`` has the user's own error."""
+    overridden = as_error_table(options.errors)
+    spec.make_exchange = lambda model, /, *args, **kwargs: ModelCall(watches, lambda: speaks_http(model), overridden)
+
+
+def needs_a_watch(name: str, function: Any, own_specs: Container[ToolSpec]) -> bool:
+    """Tell whether a tool that is about to run is unwatched, or is watched by the integration under another name."""
+    found = scoped(called_as, name, watch_of, function)
+    if not found:
+        return recorded_elsewhere.get() != name
+    return found[0].spec in own_specs and found[0].spec.name != name
 
 
 def watch_held_tool(
@@ -69,7 +74,8 @@ def watch_held_tool(
     def covers(watch: Watch, siblings: list[Any], args: Args) -> bool:
         caller = called_as.get()
         is_anothers = caller != name and any(each.alias == caller for each in watch.interceptor.watches)
-        return watch.is_on_instance(args) and not is_anothers and not is_called_by(siblings)
+        is_recorded = recorded_elsewhere.get() == name or is_called_by(siblings)
+        return watch.is_on_instance(args) and not is_anothers and not is_recorded
 
     specs = []
     options = options._replace(name=options.name or name, hide=(*options.hide, *hide))

@@ -1,6 +1,5 @@
 """Watches the model calls of an OpenAI SDK client."""
 
-import functools
 import importlib
 import inspect
 from collections.abc import Awaitable, Callable
@@ -8,14 +7,14 @@ from types import MethodType
 from typing import Any
 from weakref import WeakSet
 
-from .._tools.failures import ErrorSource
+from .._libraries import hook, require
 from .._tools.interceptor import Args, watch_of
 from .._tools.streams import call_of
 from .._tools.watch import Watches, WatchOptions
 from . import _hooks
 from ._hooks import is_a
 
-_MODEL_PATHS = {"/chat/completions", "/completions", "/embeddings", "/responses", "/responses/compact"}
+_MODEL_PATHS = {"chat/completions", "completions", "embeddings", "responses", "responses/compact"}
 _STREAM_HOLDERS = {
     "lib.streaming.chat": ("ChatCompletionStream", "AsyncChatCompletionStream"),
     "lib.streaming.responses": ("ResponseStream", "AsyncResponseStream"),
@@ -28,8 +27,10 @@ def watch(target: Any, watches: Watches, options: WatchOptions) -> bool:
     if isinstance(target, type) and "openai" in {base.__module__.partition(".")[0] for base in target.__mro__}:
         if not issubclass(target, (_from("_client", "OpenAI"), _from("_client", "AsyncOpenAI"))):
             return False
+        require("openai")
         _watch_clients(target, target, lambda client: isinstance(client, target), watches, options)
     elif is_a(target, "openai.OpenAI", "openai.AsyncOpenAI"):
+        require("openai")
         _watch_clients(type(target), target, _family_of(target, watches), watches, options)
     elif is_a(target, "openai.SyncAPIResource", "openai.AsyncAPIResource"):
         raise TypeError(f"watch() takes the whole OpenAI client, not its {type(target).__name__}.")
@@ -38,27 +39,8 @@ def watch(target: Any, watches: Watches, options: WatchOptions) -> bool:
     return True
 
 
-def sdk_errors() -> dict[str, ErrorSource]:
-    """Return the SDK's own error for each class of failure."""
-    error = functools.partial(_from, "_exceptions")
-    # Which HTTP library the SDK is built on depends on its version.
-    packages = (base.__module__.partition(".")[0] for base in _from("_base_client", "DefaultHttpxClient").__mro__)
-    http = importlib.import_module(next(each for each in packages if each != "openai"))
-    request = http.Request("POST", "https://model.invalid/")
-
-    def refusal(kind: Any, status: int) -> Any:
-        return kind(f"Error code: {status}", response=http.Response(status, request=request), body=None)
-
-    return {
-        "transient": functools.partial(error("APIConnectionError"), request=request),
-        "timeout": functools.partial(error("APITimeoutError"), request=request),
-        "5xx": functools.partial(refusal, error("InternalServerError"), 503),
-        "permanent": functools.partial(refusal, error("BadRequestError"), 400),
-    }
-
-
 def _hook(owner: Any, name: str) -> Any:
-    return _hooks.hook(owner, name, "openai")
+    return hook(owner, name, "openai")
 
 
 def _from(module: str, name: str) -> Any:
@@ -85,8 +67,9 @@ def _watch_clients(
     post = _hook(kind, "post")
     is_async = inspect.iscoroutinefunction(post)
     request = _request_async if is_async else _request
-    spec = watches.add_function(request, _hooks.model_options(options, sdk_errors()), instance=target, shares_name=True)
+    spec = watches.add_function(request, _hooks.model_options(options, {}), instance=target, shares_name=True)
     spec.bind, spec.argument_names = lambda client, body, send: body, None
+    _hooks.fail_at_the_wire(watches, options, spec, lambda client: True)
 
     def covers(args: Args) -> bool:
         client = args[0]
@@ -119,7 +102,7 @@ async def _request_async(client: Any, body: dict[str, Any], send: Callable[[], A
 
 def _body_to_record(request: Any, client: Any, path: str, kwargs: dict[str, Any]) -> dict[str, Any] | None:
     """Return what is sent to the model, or None if this is not a watched call of one."""
-    if path not in _MODEL_PATHS or not watch_of(MethodType(request, client)):
+    if path.partition("?")[0].strip("/") not in _MODEL_PATHS or not watch_of(MethodType(request, client)):
         return None
     body = {**(kwargs.get("body") or {}), **(kwargs.get("options", {}).get("extra_json") or {})}
     return {name: value for name, value in body.items() if not is_a(value, "openai.NotGiven", "openai.Omit")}

@@ -1,17 +1,23 @@
 """Watches the agents, tools and models of OpenAI Agents."""
 
+import dataclasses
+import functools
 import importlib
 import json
+from collections.abc import Mapping
 from contextlib import suppress
 from types import FunctionType, SimpleNamespace
 from typing import Any
 
+from .._http.refusals import REFUSALS, error_body
+from .._libraries import hook, require
+from .._tools.failures import ErrorSource
 from .._tools.interceptor import watch_of
 from .._tools.targets import innermost
 from .._tools.watch import Watches, WatchOptions
 from . import _hooks
 from ._hooks import is_a
-from .openai import sdk_errors
+from ._reach import speaks_http
 
 _AGENT, _MODEL, _FUNCTION_TOOL = "agents.Agent", "agents.Model", "agents.FunctionTool"
 _TOOLS = (_FUNCTION_TOOL, "agents.CustomTool")
@@ -19,23 +25,24 @@ _TOOLS = (_FUNCTION_TOOL, "agents.CustomTool")
 
 def watch(target: Any, watches: Watches, options: WatchOptions) -> bool:
     """Watch a tool, a model, or all of them that an agent can reach."""
+    if not is_a(target, *_TOOLS, _MODEL, _AGENT, "agents.Handoff"):
+        return False
+    require("openai-agents")
     if is_a(target, *_TOOLS):
         _watch_tool(target, watches, options)
     elif is_a(target, _MODEL):
         _watch_model(target, watches, options, with_namesakes=False)
-    elif is_a(target, _AGENT, "agents.Handoff"):
+    else:
         _hooks.refuse_name(target, options)
         agents = _reachable(target)
         if not agents:
             raise _hooks.nothing_to_watch(target)
         _watch_agents(agents, watches, options)
-    else:
-        return False
     return True
 
 
 def _hook(owner: Any, name: str) -> Any:
-    return _hooks.hook(owner, name, "openai-agents")
+    return hook(owner, name, "openai-agents")
 
 
 def _from(module: str, name: str) -> Any:
@@ -137,16 +144,72 @@ def _watch_model(model: Any, watches: Watches, options: WatchOptions, *, with_na
         return with_namesakes and isinstance(name, str) and getattr(other, "model", None) == name
 
     methods = [_hook(model, "get_response"), _hook(model, "stream_response")]
-    for spec in _hooks.watch_methods(watches, _hooks.model_options(options, sdk_errors()), model, methods, is_like):
+    model_options = _hooks.model_options(options, _scripted_errors())
+    for spec in _hooks.watch_methods(watches, model_options, model, methods, is_like):
         spec.bind, spec.argument_names, spec.read_result = _prompt, None, _reply
+        _hooks.fail_at_the_wire(watches, options, spec, lambda each: speaks_http(each, "get_response"))
+
+
+def _scripted_errors() -> dict[str, ErrorSource]:
+    """Return what a model with no requests raises: the OpenAI SDK's errors, to which the framework's retry reacts."""
+    openai = importlib.import_module("openai")
+    # Which HTTP library the SDK is built on depends on its version.
+    packages = (base.__module__.partition(".")[0] for base in openai.DefaultHttpxClient.__mro__)
+    http = importlib.import_module(next(each for each in packages if each != "openai"))
+    request = http.Request("POST", "https://model.invalid/")
+
+    def refusal(kind: Any, error_class: Any) -> Any:
+        body = error_body(error_class, [])
+        response = http.Response(REFUSALS[error_class].status.value, json=body, request=request)
+        return kind(body["message"], response=response, body=body["error"])
+
+    refusals = {
+        "5xx": openai.InternalServerError,
+        "permanent": openai.BadRequestError,
+        "rate_limited": openai.RateLimitError,
+        "unauthorized": openai.AuthenticationError,
+    }
+    return {
+        "transient": functools.partial(openai.APIConnectionError, request=request),
+        "timeout": functools.partial(openai.APITimeoutError, request=request),
+        **{name: functools.partial(refusal, kind, name) for name, kind in refusals.items()},
+    }
 
 
 def _prompt(
-    model: Any, system_instructions: Any, input: Any, model_settings: Any, tools: Any, *rest: Any, **named: Any
+    model: Any,
+    system_instructions: Any,
+    input: Any,
+    model_settings: Any,
+    tools: Any,
+    output_schema: Any = None,
+    handoffs: Any = (),
+    *rest: Any,
+    **named: Any,
 ) -> dict[str, Any]:
-    """Return what a model is told. Tools go by name, since their objects reach state that all callers share."""
-    links = {name: named[name] for name in ("previous_response_id", "conversation_id", "prompt") if named.get(name)}
-    return {"system_instructions": system_instructions, "input": input, "tools": [each.name for each in tools], **links}
+    """Return all that a model is told."""
+    is_structured = output_schema is not None and not output_schema.is_plain_text()
+    optional = {
+        "tool_definitions": [_data_in(each) for each in (*tools, *handoffs)],
+        "output_schema": output_schema.json_schema() if is_structured else None,
+        "model_settings": _data_in(model_settings),
+        **{name: named.get(name) for name in ("previous_response_id", "conversation_id", "prompt")},
+    }
+    told = {"system_instructions": system_instructions, "input": input, "tools": [each.name for each in tools]}
+    return told | {name: value for name, value in optional.items() if value}
+
+
+def _data_in(part: Any) -> dict[str, Any]:
+    """Return a dataclass's data. Its functions and other objects reach state that all callers share."""
+    fields = dataclasses.fields(part) if dataclasses.is_dataclass(part) else ()
+    values = {each.name: getattr(part, each.name, None) for each in fields if not each.name.startswith("_")}
+    return {name: value for name, value in values.items() if value and _is_data(value)}
+
+
+def _is_data(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return all(map(_is_data, value))
+    return isinstance(value, str | int | float | Mapping) or is_a(value, "pydantic.BaseModel")
 
 
 def _reply(reply: Any) -> Any:

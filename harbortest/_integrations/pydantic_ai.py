@@ -7,17 +7,32 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 
+from .._http.refusals import REFUSALS
+from .._libraries import hook, require
+from .._tools.failures import ErrorClass, ErrorSource
 from .._tools.interceptor import watch_of
 from .._tools.spec import ToolSpec
 from .._tools.watch import Watches, WatchOptions
 from . import _hooks
 from ._hooks import is_a
+from ._reach import speaks_http
 
 _MODEL = "pydantic_ai.Model"
+_OPTIONAL = ("native_tools", "builtin_tools", "output_object", "prompted_output_template", "return_schemas")
+"""What a model call's arguments have only if the request does. Native tools were once called built-in ones."""
+_CATEGORIES = {
+    ErrorClass.SERVER: "ModelServerError",
+    ErrorClass.PERMANENT: "ModelRequestRejectedError",
+    ErrorClass.RATE_LIMITED: "ModelRateLimitError",
+    ErrorClass.UNAUTHORIZED: "ModelAuthenticationError",
+}
 
 
 def watch(target: Any, watches: Watches, options: WatchOptions) -> bool:
     """Watch a tool, a model, or all of them that a toolset or an agent has."""
+    if not is_a(target, "pydantic_ai.Tool", _MODEL, "pydantic_ai.AbstractToolset", "pydantic_ai.AbstractAgent"):
+        return False
+    require("pydantic-ai-slim")
     if is_a(target, "pydantic_ai.Tool"):
         _Tools(watches, options).add_function(target.name, _hook(target, "function_schema"))
     elif is_a(target, _MODEL):
@@ -29,16 +44,14 @@ def watch(target: Any, watches: Watches, options: WatchOptions) -> bool:
         if not tools.add_toolset(target):
             raise _hooks.nothing_to_watch(target)
         tools.adopt_when(lambda agent, sources: any(each is leaf for each in sources for leaf in _leaves(target)))
-    elif is_a(target, "pydantic_ai.AbstractAgent"):
+    else:
         _hooks.refuse_name(target, options)
         _watch_agent(target, watches, options)
-    else:
-        return False
     return True
 
 
 def _hook(owner: Any, name: str) -> Any:
-    return _hooks.hook(owner, name, "pydantic-ai-slim")
+    return hook(owner, name, "pydantic-ai-slim")
 
 
 def _from(module: str, name: str) -> Any:
@@ -66,10 +79,20 @@ def _watch_agent(agent: Any, watches: Watches, options: WatchOptions) -> None:
                 if not watch_of(provider.request):
                     _watch_model(provider, watches, options, with_namesakes=True)
 
+    async def adopt_once_prepared(proceed: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """Do the same for the older versions, whose node calls the model itself."""
+        chosen, *_, run_context = prepared = await proceed(*args, **kwargs)
+        adopt(chosen, run_context=run_context)
+        return prepared
+
     leaves = [leaf for toolset in toolsets for leaf in _leaves(toolset)]
     tools.adopt_when(lambda other, sources: is_ours(other) or any(each is leaf for each in sources for leaf in leaves))
-    for entry in ("model_request", "model_request_stream"):
-        watches.tap(_from("_agent_graph", entry), before=adopt)
+    graph = importlib.import_module("pydantic_ai._agent_graph")
+    if hasattr(graph, "model_request"):
+        for entry in ("model_request", "model_request_stream"):
+            watches.tap(_hook(graph, entry), before=adopt)
+    else:
+        watches.tap(_hook(graph.ModelRequestNode, "_prepare_request"), around=adopt_once_prepared)
 
 
 def _providers(model: Any) -> Iterator[Any]:
@@ -85,34 +108,52 @@ def _providers(model: Any) -> Iterator[Any]:
 
 def _watch_model(model: Any, watches: Watches, options: WatchOptions, *, with_namesakes: bool) -> None:
     name = model.model_name
-    error = functools.partial(_from, "exceptions")
-    reply = functools.partial(_hook(error("ModelHTTPError"), "for_category"), model_name=name)
-    errors = {
-        "transient": functools.partial(error("ModelConnectionError"), name, "Connection error."),
-        "timeout": functools.partial(error("ModelTimeoutError"), name, "Request timed out."),
-        "5xx": functools.partial(reply, error("ModelServerError"), status_code=500),
-        "permanent": functools.partial(reply, error("ModelRequestRejectedError"), status_code=400),
-    }
     _hook(_from("models", "StreamedResponse"), "_get_event_iterator")
-    options = _hooks.model_options(options, errors)
+    model_options = _hooks.model_options(options, _scripted_errors(name))
     methods = [_hook(model, "request"), _open_stream]
 
     def is_like(other: Any) -> bool:
         return with_namesakes and other.model_name == name
 
-    for spec in _hooks.watch_methods(watches, options, model, methods, is_like):
-        spec.bind, spec.argument_names = _prompt, ["messages", "model_settings", "instructions", "tools"]
+    for spec in _hooks.watch_methods(watches, model_options, model, methods, is_like):
+        spec.bind, spec.argument_names = _prompt, ["messages", "model_settings", "instructions", "tools", *_OPTIONAL]
+        _hooks.fail_at_the_wire(watches, options, spec, lambda each: speaks_http(each, "request"))
     watches.tap(_hook(model, "request_stream"), around=_divert_stream)
 
 
+def _scripted_errors(model_name: str) -> dict[str, ErrorSource]:
+    """Return what a model with no requests raises. The older versions have no categories of error."""
+    exceptions = importlib.import_module("pydantic_ai.exceptions")
+
+    def lost(category: str, message: str) -> Any:
+        return getattr(exceptions, category, exceptions.ModelAPIError)(model_name, message)
+
+    def refusal(category: str, error_class: ErrorClass) -> Any:
+        reply = {"status_code": REFUSALS[error_class].status.value, "model_name": model_name}
+        if hasattr(exceptions.ModelHTTPError, "for_category"):
+            return exceptions.ModelHTTPError.for_category(getattr(exceptions, category, None), **reply)
+        return exceptions.ModelHTTPError(**reply)
+
+    return {
+        "transient": functools.partial(lost, "ModelConnectionError", "Connection error."),
+        "timeout": functools.partial(lost, "ModelTimeoutError", "Request timed out."),
+        **{name: functools.partial(refusal, category, name) for name, category in _CATEGORIES.items()},
+    }
+
+
 def _prompt(model: Any, messages: Any, model_settings: Any, parameters: Any, /, *rest: Any) -> dict[str, Any]:
-    """Keep what the model reads. The request's many switches would only slow the leak check."""
+    """Keep all that the model is told. The request's many switches would only slow the leak check."""
     tools = (*parameters.function_tools, *parameters.output_tools)
+    optional = {name: getattr(parameters, name, None) for name in _OPTIONAL}
+    optional["return_schemas"] = {
+        each.name: schema for each in tools if (schema := getattr(each, "return_schema", None))
+    }
     return {
         "messages": messages,
-        "model_settings": model_settings,
+        "model_settings": {**model.settings, **(model_settings or {})} if model.settings else model_settings,
         "instructions": [part.content for part in parameters.instruction_parts or ()],
         "tools": {each.name: (each.description, each.parameters_json_schema) for each in tools},
+        **{name: value for name, value in optional.items() if value},
     }
 
 
@@ -209,8 +250,7 @@ class _Tools:
         return _hook(_from("tool_manager", "ToolManager"), "execute_tool_call")
 
     def _adopt_function(self, name: str, schema: Any) -> None:
-        found = _hooks.scoped(_hooks.called_as, name, watch_of, schema.function)
-        if not found or (found[0].spec in self._specs and found[0].spec.name != name):
+        if _hooks.needs_a_watch(name, schema.function, self._specs):
             self.add_function(name, schema)
 
     def _adopt_other(self, name: str, toolset: Any) -> None:

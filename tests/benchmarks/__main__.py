@@ -4,9 +4,9 @@ import os
 import platform
 import sys
 
-from . import frameworks, growth, peers
+from . import frameworks, growth, peers, wire
 
-TABLES = {"peers": peers.rows, "growth": growth.rows, "frameworks": frameworks.rows}
+TABLES = {"peers": peers.rows, "growth": growth.rows, "frameworks": frameworks.rows, "wire": wire.rows}
 
 
 def print_table(rows):

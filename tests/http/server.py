@@ -4,6 +4,7 @@ import json
 import socket
 import struct
 import threading
+import zlib
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 
@@ -22,6 +23,19 @@ class Received(NamedTuple):
 def events(*values):
     """Return each value as a server-sent event."""
     return [f"data: {json.dumps(value)}\n\n".encode() for value in values]
+
+
+def amazon_frame(event_type, payload):
+    """Return an event as Bedrock streams it."""
+
+    def with_checksum(data):
+        return data + struct.pack("!I", zlib.crc32(data))
+
+    headers = b""
+    for name, value in {b":message-type": b"event", b":event-type": event_type}.items():
+        headers += bytes([len(name)]) + name + struct.pack("!BH", 7, len(value)) + value
+    rest = headers + json.dumps(payload).encode()
+    return with_checksum(with_checksum(struct.pack("!II", len(rest) + 16, len(headers))) + rest)
 
 
 class Visit(BaseHTTPRequestHandler):

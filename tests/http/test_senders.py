@@ -82,6 +82,10 @@ class HttpxTests(SenderCase):
             self.check_mocked(self.client(transport, library).get)
             self.check_mocked(library.AsyncClient(transport=transport).get)
 
+    def test_a_mocks_own_response_is_handed_back(self):
+        reply = httpx.Response(200, json={})
+        self.assertIs(self.client(httpx.MockTransport(lambda _: reply)).get(self.url), reply)
+
     def test_a_transport_written_by_hand(self):
         self.check_mocked(self.client(ByHand()).get)
         self.check_mocked(httpx.AsyncClient(transport=ByHand()).get)

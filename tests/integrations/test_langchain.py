@@ -21,7 +21,7 @@ from langchain_core.messages import AIMessage, AIMessageChunk
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
 from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.runnables import RunnableConfig, RunnableLambda
-from langchain_core.tools import BaseTool, StructuredTool, Tool, tool
+from langchain_core.tools import BaseTool, StructuredTool, Tool, base, tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import InjectedState, ToolNode
@@ -216,9 +216,9 @@ class GraphTests(HarborTestCase):
             self.watch(graph_of(ask_global), name="all")
         with self.assertRaisesRegex(TypeError, "doesn't understand AIMessage"):
             self.watch(AIMessage("hello"))
-        with mock.patch.dict(vars(exceptions)), self.assertRaisesRegex(HarborError, r"ModelAPIError.*-core \d"):
-            del exceptions.ModelAPIError
-            self.watch(MODEL)
+        with mock.patch.dict(vars(base)), self.assertRaisesRegex(HarborError, r"FILTERED_ARGS.*-core \d"):
+            del base.FILTERED_ARGS
+            self.watch(find)
 
     def test_a_mock_of_a_model_is_an_ordinary_target(self):
         with mock.patch(f"{__name__}.MODEL", mock.Mock(spec=Scripted)), Harness() as harness:
@@ -305,6 +305,8 @@ class ModelTests(HarborTestCase):
             ("timeout", exceptions.ModelTimeoutError, 2),
             ("5xx", exceptions.ModelAPIError, 2),
             ("permanent", exceptions.ModelInvalidRequestError, 1),
+            ("rate_limited", exceptions.ModelRateLimitError, 2),
+            ("unauthorized", exceptions.ModelAuthenticationError, 1),
         ):
             with self.subTest(error_class):
                 self.simulateFailure("model", error_class, attempts)

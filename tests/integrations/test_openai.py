@@ -10,13 +10,14 @@ from unittest import mock, skipUnless
 from harbortest import HarborError, HarborTestCase, called
 from tests.integrations import require
 from tests.integrations.conformance import Adapter, Built, Conformance, calls_in, run_example
+from tests.integrations.providers import HttpModelChecks, Ways
 
 require("openai")
 
 import openai
 import pydantic
 
-http = importlib.import_module("httpx" if openai.__version__.startswith("2.") else "httpx2")
+http = importlib.import_module("httpx" if openai.__version__.startswith(("1.", "2.")) else "httpx2")
 ASK = {"model": "m", "messages": [{"role": "user", "content": "hello"}]}
 MODEL_CALL = [("model.invoked", "model"), ("model.completed", "model")]
 
@@ -113,6 +114,24 @@ class ToolLoop(Adapter):
 
 class ConformanceTests(Conformance, HarborTestCase):
     adapter = ToolLoop()
+
+
+class HttpModelTests(HttpModelChecks, HarborTestCase):
+    def build(self, client_options):
+        client, async_client = openai.OpenAI(**client_options), openai.AsyncOpenAI(**client_options)
+        self.addCleanup(client.close)
+
+        async def stream_async(text):
+            return await read(async_client.chat.completions.create(**asking(text), stream=True))
+
+        def asking(text):
+            return {"model": "m", "messages": [{"role": "user", "content": text}]}
+
+        return Ways(
+            [client, async_client],
+            whole=[lambda text, c=each: c.chat.completions.create(**asking(text)) for each in (client, async_client)],
+            streamed=[lambda text: list(client.chat.completions.create(**asking(text), stream=True)), stream_async],
+        )
 
 
 class Greeting(pydantic.BaseModel):
@@ -213,7 +232,7 @@ class ClientTests(HarborTestCase):
         stream = client.chat.completions.create(**ASK, stream=True)
         self.assertIsInstance(stream, openai.Stream)
         self.assertEqual(next(stream).choices[0].delta.role, "assistant")
-        self.assertRaises(openai.APIConnectionError, next, stream)
+        self.assertRaises((openai.APIConnectionError, http.ReadError), next, stream)
 
     def test_leaving_a_stream_early_completes_its_call(self):
         openers = [
@@ -254,13 +273,25 @@ class ClientTests(HarborTestCase):
         self.assertRaises(openai.InternalServerError, FORMS["create"], client)
         self.assertEqual(self.event_log.select("model.invoked")[0].payload["args"], {"model": "m"})
 
+    def test_a_query_does_not_hide_a_model_call(self):
+        client, _ = self.clients()
+        post = lambda c: c.post("/responses?beta=true", cast_to=object, body={"input": "hello"})  # noqa: E731
+        self.assertEqual(calls_in(self.call(post, client)), MODEL_CALL)
+
+    def test_a_client_whose_requests_are_mocked_away_still_fails(self):
+        client, _ = self.clients()
+        self.simulateFailure("model", "timeout")
+        with mock.patch.object(client, "request"):
+            self.assertRaises(TimeoutError, FORMS["create"], client)
+
     def test_a_part_of_a_client_is_refused(self):
         self.assertRaisesRegex(TypeError, "whole OpenAI client", self.watch, make_client().chat.completions)
 
     def test_a_missing_hook_is_named(self):
-        with mock.patch.dict(vars(openai._exceptions)):
-            del openai._exceptions.APITimeoutError
-            self.assertRaisesRegex(HarborError, "APITimeoutError, which openai", self.watch, make_client())
+        client = make_client()
+        with mock.patch.dict(vars(openai._response)):
+            del openai._response.APIResponse
+            self.assertRaisesRegex(HarborError, "APIResponse, which openai", self.watch, client)
 
     @skipUnless(http.__name__ == "httpx2", "the example is written for version 3")
     def test_the_manuals_example_passes(self):

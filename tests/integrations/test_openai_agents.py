@@ -5,15 +5,18 @@ import asyncio
 import json
 from unittest import mock
 
-from harbortest import HarborError, HarborTestCase, called, match
+from harbortest import HarborError, HarborTestCase, called, canary, match
 from tests.integrations import require
 from tests.integrations.conformance import ANSWER, TOOLS, Adapter, Built, Conformance, calls_in, refund, run_example
+from tests.integrations.providers import HttpModelChecks, Ways
+from tests.support import ANN, BOB, failure_of
 
 require("agents")
 
 import agents.mcp
 import mcp.types
 import openai
+import pydantic
 from agents import Agent, FunctionTool, ModelRetrySettings, ModelSettings, RunConfig, Runner, function_tool
 from agents.testing import ScriptedModel, assistant_message, function_call
 from openai.types.responses import Response, ResponseCompletedEvent
@@ -41,6 +44,12 @@ class Script(agents.Model):
     async def stream_response(self, system_instructions, input, model_settings, tools, *args, **kwargs):
         response = Response.construct(id="r", status="completed", output=self.output(input, tools))
         yield ResponseCompletedEvent(type="response.completed", sequence_number=0, response=response)
+
+
+class HttpModelTests(HttpModelChecks, HarborTestCase):
+    def build(self, client_options):
+        agent = Agent("desk", model=agents.OpenAIChatCompletionsModel("m", openai.AsyncOpenAI(**client_options)))
+        return Ways([agent.model], [entry(agent)], [entry(agent, "stream")])
 
 
 class Provider(agents.ModelProvider):
@@ -210,6 +219,29 @@ class WatchTests(HarborTestCase):
                         parts = {"client": client, "agent": desk(model=kind("m", client))}
                         harness.watch(*map(parts.get, watched.split()))
                         self.assertEqual(calls_in(harness.run_once(entry(parts["agent"], mode), "17")), MODEL_CALL)
+
+    def test_what_a_model_is_sent_beside_its_prompt_is_checked_for_leaks(self):
+        secret = canary(BOB)
+        output_type = type("Answer", (pydantic.BaseModel,), {"__doc__": secret})
+        for name, options in {
+            "description": {"tools": [function_tool(refund, description_override=secret)]},
+            "hosted tool": {"tools": [agents.FileSearchTool(vector_store_ids=[secret])]},
+            "handoff": {"handoffs": [desk(name="billing", handoff_description=secret)]},
+            "settings": {"model_settings": ModelSettings(metadata={"user": secret})},
+            "output": {"output_type": output_type},
+        }.items():
+            with self.subTest(name), self.makeHarness() as harness:
+                agent = Agent("desk", model=ScriptedModel([[assistant_message("{}")]]), **options)
+                harness.watch(agent)
+                harness.run_once(entry(agent), "17", identity=ANN)
+                self.assertIn("model.invoked", failure_of(harness.assert_no_leaks))
+
+    def test_a_scripted_model_raises_the_sdks_refusals(self):
+        self.watch(agent := desk())
+        self.simulateFailure("model", "rate_limited")
+        with self.assertRaises(openai.RateLimitError) as caught:
+            self.ask(agent)
+        self.assertIn("message", caught.exception.body)
 
     def test_what_cannot_be_watched_is_refused(self):
         self.assertRaisesRegex(TypeError, "doesn't understand WebSearchTool", self.watch, agents.WebSearchTool())

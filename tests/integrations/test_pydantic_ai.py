@@ -5,13 +5,14 @@ import re
 from dataclasses import replace
 from unittest import mock
 
-from harbortest import HarborError, HarborTestCase, Harness, called, canary
+from harbortest import HarborError, HarborTestCase, Harness, ToolNotFoundError, called, canary
 from tests.integrations import require
 from tests.integrations.conformance import Adapter, Built, Conformance, run_example
 from tests.support import ANN, BOB
 
-require("pydantic_ai")
+require("mcp", "pydantic_ai")
 
+from mcp.server.mcpserver import MCPServer
 from pydantic_ai import (
     AbstractToolset,
     Agent,
@@ -23,8 +24,10 @@ from pydantic_ai import (
     ToolCallPart,
     ToolDefinition,
     exceptions,
+    models,
 )
 from pydantic_ai.capabilities import AbstractCapability, RetryOnModelErrors
+from pydantic_ai.mcp import MCPToolset
 from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.function import DeltaToolCall, FunctionModel
 from pydantic_ai.models.test import TestModel as StockModel
@@ -218,8 +221,8 @@ class AgentTests(HarborTestCase):
                 self.watch(target)
         with self.assertRaisesRegex(TypeError, "doesn't understand TextPart"):
             self.watch(TextPart("hello"))
-        with mock.patch.dict(vars(exceptions)), self.assertRaisesRegex(HarborError, r"ModelServerError.*-slim \d"):
-            del exceptions.ModelServerError
+        with mock.patch.dict(vars(models)), self.assertRaisesRegex(HarborError, r"StreamedResponse.*-slim \d"):
+            del models.StreamedResponse
             self.watch(StockModel())
 
 
@@ -256,6 +259,17 @@ class ToolTests(HarborTestCase):
         self.assertIsInstance(result.error, ConnectionError)
         self.assertSequence(result, [called("two", query="q"), "tool.failed"])
 
+    def test_an_mcp_call_that_is_watched_at_both_ends_is_one_call(self):
+        with mock.patch("logging.basicConfig"):
+            (server := MCPServer("help")).add_tool(search)
+        for name, toolset in {"search": MCPToolset(server), "help_search": MCPToolset(server).prefixed("help")}.items():
+            with self.subTest(name), Harness() as harness:
+                harness.watch(agent := Agent(model_of(script), toolsets=[toolset]), server)
+                result = harness.run_once(agent.run, "q")
+                self.assertEqual(names(result.log), ["model", name, "model"])
+                if name != "search":
+                    self.assertRaises(ToolNotFoundError, harness.assert_event_count, result, called("search"), 0)
+
     def test_a_later_watch_of_a_function_takes_over(self):
         agent = Agent(model_of(script), tools=[search])
         self.watch(agent)
@@ -272,6 +286,8 @@ class ModelTests(HarborTestCase):
             ("timeout", exceptions.ModelTimeoutError, 2),
             ("5xx", exceptions.ModelServerError, 2),
             ("permanent", exceptions.ModelRequestRejectedError, 1),
+            ("rate_limited", exceptions.ModelRateLimitError, 2),
+            ("unauthorized", exceptions.ModelAuthenticationError, 1),
         ):
             with self.subTest(error_class):
                 self.simulateFailure("model", error_class, 2)

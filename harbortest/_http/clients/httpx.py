@@ -79,12 +79,18 @@ class _Transfer(Transfer):
         return reply.with_body(_AsyncSource(response.stream) if self.is_async else _Source(response.stream))
 
     async def hand_back(self, reply: Reply) -> Any:
-        if reply.body is None:
+        if reply.body is None or self._is_as_loaded(reply):
             return self._response
         extensions = {} if self._response is None else self._response.extensions
         headers = [(name.encode("latin-1"), value.encode("latin-1")) for name, value in reply.headers]
         stream = _stream_class(self._httpx)(reply.body)
         return self._httpx.Response(reply.status, headers=headers, stream=stream, extensions=extensions)
+
+    def _is_as_loaded(self, reply: Reply) -> bool:
+        """Tell whether a reply is just a mock's own, which a wrapping transport may use without reading it."""
+        response = self._response
+        is_loaded = response is not None and response.is_stream_consumed and response.status_code == reply.status
+        return is_loaded and isinstance(reply.body, Arrived) and reply.body.content == response.content
 
     def reset(self, *, in_body: bool) -> Exception:
         cause = ConnectionResetError(errno.ECONNRESET, os.strerror(errno.ECONNRESET))

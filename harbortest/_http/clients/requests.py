@@ -48,6 +48,18 @@ def _allows_retries(retries: Any) -> bool:
     )
 
 
+class _RawSource(Source):
+    """The body of a response of urllib3, which has a real connection if the mock let the request through."""
+
+    def __init__(self, raw: Any) -> None:
+        super().__init__(hook(raw, "_fp", "urllib3"), abandon=raw.close)
+        self._raw = raw
+
+    async def close(self) -> None:
+        await super().close()
+        self._raw.release_conn()
+
+
 class _Transfer(SocketTransfer):
     def __init__(self, adapter: Any, request: Any, timeout: Any, proceed: Callable[[], Any]) -> None:
         self.requests: Any = importlib.import_module("requests")
@@ -75,7 +87,7 @@ class _Transfer(SocketTransfer):
             return Reply(int(response.status_code), "", [], None)
         reply = Reply(response.status_code or 0, response.reason or "", as_headers(response.headers.items()), None)
         if isinstance(response.raw, self._urllib3.HTTPResponse) and hook(response, "_content", "requests") is False:
-            return reply.with_body(Source(hook(response.raw, "_fp", "urllib3"), response.raw))
+            return reply.with_body(_RawSource(response.raw))
         return reply.with_plain_body(Arrived(response.content or b"")) if reply.status else reply
 
     async def hand_back(self, reply: Reply) -> Any:

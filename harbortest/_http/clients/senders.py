@@ -55,21 +55,16 @@ def _innermost_senders(sender: Any, method: str, base: type, seen: tuple[Any, ..
         for each in inner:
             yield from _innermost_senders(each, method, base, seen)
         return
-    owners = [each for each in type(sender).__mro__ if method in vars(each) and each is not base]
-    while len(owners) > 1 and _calls_super(owners[0]) and type(_function(owners[1], method)) is FunctionType:
-        del owners[0]
-    if owners:
-        yield _function(owners[0], method)
+    functions = [
+        innermost(vars(each)[method])[0] for each in type(sender).__mro__ if method in vars(each) and each is not base
+    ]
+    while len(functions) > 1 and type(functions[1]) is FunctionType and _calls_super(functions[0]):
+        del functions[0]
+    yield from functions[:1]
 
 
-def _function(owner: type, method: str) -> Any:
-    return innermost(vars(owner)[method])[0]
-
-
-def _calls_super(owner: type) -> bool:
-    functions = (_function(owner, name) for name, member in vars(owner).items() if type(member) is FunctionType)
-    codes = (each.__code__ for each in functions if type(each) is FunctionType)
-    return any("__class__" in code.co_freevars and not code.co_name.startswith("__") for code in codes)
+def _calls_super(function: FunctionType) -> bool:
+    return "__class__" in function.__code__.co_freevars  # That is how Python gives super() its class.
 
 
 def _held_by(sender: object) -> Iterator[Any]:

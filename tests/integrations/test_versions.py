@@ -1,0 +1,54 @@
+"""The ranges of versions: one in each place, and a refusal outside them."""
+
+import configparser
+import importlib.util
+import unittest
+from pathlib import Path
+from unittest import mock
+
+from harbortest import HarborError, HarborTestCase
+from harbortest._libraries import SUPPORTED, is_supported
+
+TARGETS = {
+    "langchain-core": ("langchain_core", "langchain_core.Runnable"),
+    "mcp": ("mcp.server", "mcp.MCPServer"),
+    "openai": ("openai", "openai.OpenAI"),
+    "openai-agents": ("agents.run_context", "agents.Agent"),
+    "pydantic-ai-slim": ("pydantic_ai", "pydantic_ai.AbstractAgent"),
+}
+
+
+def read(name, section):
+    parser = configparser.ConfigParser(interpolation=None)
+    parser.read(Path(__file__).parents[2] / name, encoding="utf-8")
+    return parser[section]
+
+
+class RangeTests(unittest.TestCase):
+    def test_the_extras_allow_just_what_can_be_watched(self):
+        declared = " ".join(read("setup.cfg", "options.extras_require").values()).split()
+        for library, (oldest, too_new) in SUPPORTED.items():
+            self.assertIn(f"{library}>={oldest},<{too_new}", declared)
+
+    def test_the_oldest_of_each_range_is_tested(self):
+        pinned = " ".join(read("tox.ini", f"testenv:{name}")["deps"] for name in ("oldest", "oldest-frameworks"))
+        for library in SUPPORTED.keys() - {"fastmcp", "openai-agents"}:  # These can't be installed with the oldest mcp.
+            self.assertIn(f"{library}=={SUPPORTED[library][0]}", pinned.replace("[openai]", "").split())
+
+    def test_versions_compare_as_numbers(self):
+        for version, want in {"1.9.4": False, "1.10.0": True, "2.100": True, "3.0.0rc1": False}.items():
+            self.assertIs(is_supported("mcp", version), want, version)
+
+
+class RefusalTests(HarborTestCase):
+    def test_a_version_outside_the_range_is_refused_before_anything_of_it_is_touched(self):
+        for library, (module, path) in TARGETS.items():
+            package, name = path.split(".")
+            target = type(name, (), {"__module__": package})()
+            for version in ("0.0.1", "99.0"):
+                with (
+                    self.subTest(library, version=version),
+                    mock.patch.dict("sys.modules", {module: importlib.util}),
+                    mock.patch("importlib.metadata.version", return_value=version),
+                ):
+                    self.assertRaisesRegex(HarborError, f"{library} {version}.*watchHttp", self.watch, target)
