@@ -81,6 +81,14 @@ def wrap(owner: Any, name: str, wrapper: Wrapper) -> Patch:
     return replace(owner, name, lambda patch: wrapt.FunctionWrapper(patch.original, wrapper, patch.__bool__))
 
 
+def wrap_on_top(owner: Any, name: str, wrapper: Wrapper) -> Patch:
+    """Do as :func:`wrap` does for a moment, over any patch that is there rather than joining it."""
+    with lock:
+        patch = Patch(owner, name, lambda patch: wrapt.FunctionWrapper(patch.original, wrapper, patch.__bool__))
+        patch._users += 1
+    return patch
+
+
 def restore_uncovered() -> None:
     """Remove the released patches that lay under another library's, which has since put ours back."""
     with lock:

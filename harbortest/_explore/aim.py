@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from .._http.carrying import HandsDown
 from .._tools.call import Call
 from .._tools.failures import BEFORE_EFFECT_ONLY, ErrorClass, classify
 from .._tools.faults import Fault
@@ -84,6 +85,12 @@ def _as_fault(injection: Injection) -> Fault:
 
 
 def effects(calls: list[SeenCall]) -> list[SeenCall]:
-    """Leave out each call that only wraps a recorded request, since failing the request fails the same effect."""
-    wrappers = {id(each.call.parent) for each in calls if not each.call.exchange.is_plain}
-    return [each for each in calls if id(each.call) not in wrappers]
+    """Return the calls to fail by default: one for each effect, and none of a framework's own memory.
+
+    A tool that only wraps a recorded request is left out. A model that hands its faults down stands for its requests.
+    """
+    requests = [each.call for each in calls if not each.call.exchange.is_plain]
+    repeats = {
+        id(each if isinstance(each.parent.exchange, HandsDown) else each.parent) for each in requests if each.parent
+    }
+    return [each for each in calls if id(each.call) not in repeats and each.call.spec.kind != "memory"]

@@ -29,7 +29,7 @@ class ModelCall(HandsDown):
         run = current_origin().run
         if run is None or not run.is_virtual:  # On virtual time the SDK's backoff costs nothing.
             self.watches.tap(asyncio.tasks.sleep, around=_sleep_async)
-            self._sleep = _patches.wrap(time, "sleep", _sleep)
+            self._sleep = _patches.wrap_on_top(time, "sleep", _sleep)
         return True
 
     def can_be_halved(self, reply: Any) -> bool:

@@ -105,6 +105,7 @@ class HttpModelChecks:
 
     def test_one_fault_outlasts_the_sdks_retries_without_their_waits(self):
         ways = self.watched(max_retries=12)  # Their real waits would outlast the run's deadline.
+        self.runOnce(str, virtual_time=True)  # The clock's own patch of time.sleep is now in place.
         sleep = time.sleep
         for index, ask in enumerate([*ways.whole, *ways.streamed]):
             with self.subTest(index):
@@ -131,6 +132,13 @@ class HttpModelChecks:
                 self.assertIn("Hello there", str(call.payload["args"]))
                 self.assertEqual([each.payload["tool"] for each in result.log.select("tool.invoked")], ["http"])
                 self.assertEqual(result.log.select("run.completed")[0].payload["unfinished"], [])
+
+    def test_a_sweep_fails_the_model_and_not_its_request_as_well(self):
+        ask, errors = self.watched(max_retries=2).whole[0], []
+        self.watchHttp()
+        options = {"errors": ["rate_limited"], "outages": False}
+        self.assertSurvivesFaults(lambda: errors.append(self.runOnce(ask, "Hi", check=False).error), **options)
+        self.assertEqual([getattr(each, "status_code", None) for each in errors], [None, 429])
 
     def test_an_error_of_the_tests_own_is_raised_without_a_request(self):
         ways = self.watched()
