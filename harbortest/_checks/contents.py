@@ -1,9 +1,11 @@
 """Walks payloads once, and gathers the identities and the text in them with the path to each."""
 
+import bisect
 import datetime
 import decimal
 import enum
 import functools
+import itertools
 import uuid
 from collections import defaultdict
 from collections.abc import Container
@@ -12,21 +14,24 @@ from pathlib import PurePath
 from typing import Any, TypeAlias
 
 from .._errors import IdentityIncompleteError
-from .._events.credentials import MASK
+from .._events.compression import expand
 from .._events.event import KIT_EVENTS, Event
+from .._events.marks import CONTAINERS, MASK, Secret
 from .._events.snapshot import snapshot
 from .._events.text import brief, shorten
 from .._identity import SCOPES, Identity
+from .frames import frames_in, may_be_framed
 
 Path: TypeAlias = "tuple[Path, object] | None"
 """A parent path and a key: a linked list, since nearly all paths are never shown."""
 Column: TypeAlias = tuple[object, object]
 """One place, list indexes aside, in events of one type. Its strings, joined up, restore a text that was streamed."""
+Source: TypeAlias = tuple[Event, Path]
 
 _KEY = object()
 _ITEM = object()
 KEYS: Column = _KEY, _KEY
-CONTAINERS = frozenset({dict, list, tuple, set, frozenset})
+_MOST_FRAMINGS = 2  # Events that hold JSON in a string, as a proxied stream or a tool call has.
 _SILENT = frozenset({bool, float, type(None)})
 _SILENT_WITH_NUMBERS = _SILENT | {int}
 _COMMON_KEYS = frozenset({_KEY, "role", "content", "text", "type"}).union(*KIT_EVENTS.values())  # Nobody's data.
@@ -69,28 +74,92 @@ def _id_keys(keys: tuple[object, ...]) -> tuple[list[object], bool] | None:
     return None
 
 
+class _Columns:
+    """Strings by their column, with where each one is."""
+
+    def __init__(self) -> None:
+        self.pieces: defaultdict[Column, list[str]] = defaultdict(list)
+        self.sources: defaultdict[Column, list[Source]] = defaultdict(list)
+        self._numbers: dict[Column, int] = {}
+
+    def add(self, column: Column, text: str, source: Source) -> None:
+        self.pieces[column].append(text)
+        self.sources[column].append(source)
+
+    def number(self, column: Column) -> int:
+        """Return a short name for a column, to stand for it in the columns below it."""
+        return self._numbers.setdefault(column, len(self._numbers))
+
+    def unframed(self) -> "_Columns":
+        """Return the strings inside the frames that these strings hold. A frame may be split over several."""
+        inner = _Columns()
+        for column, pieces in self.pieces.items():
+            for joint in ("", "\n") if len(pieces) > 1 else ("",):  # They may be chunks, or lines without their ends.
+                if column == KEYS or not may_be_framed(text := joint.join(pieces)):
+                    continue
+                ends = list(itertools.accumulate(len(piece) + len(joint) for piece in pieces))
+                frames = list(frames_in(text))
+                has_channels = len({frame.channel for frame in frames}) > 1
+                for offset, channel, value in frames:
+                    source = self.sources[column][bisect.bisect_right(ends, offset)]
+                    for kind in (None, channel) if has_channels else (None,):
+                        inner._add_json((column, (joint, kind)), value, source)
+        return inner
+
+    def _add_json(self, top: Column, document: Any, source: Source) -> None:
+        stack = [(top, document)]
+        while stack:
+            column, value = stack.pop()
+            if isinstance(value, str):
+                self.add(column, value, source)
+            elif isinstance(value, dict | list):
+                parent = top, self.number(column)
+                parts = value.items() if isinstance(value, dict) else [(_ITEM, item) for item in value]
+                stack += [((parent, key), item) for key, item in reversed(parts)]
+
+
 class Contents:
     """What one speaker's events hold. Only such events can be chunks of one text."""
 
     def __init__(self, callers: Container[Identity], reads_all: bool) -> None:
         self.identities: list[tuple[Event, Path, Identity]] = []
-        self.pieces: defaultdict[Column, list[str]] = defaultdict(list)
-        self.sources: defaultdict[Column, list[tuple[Event, Path]]] = defaultdict(list)
-        """Where each of ``pieces`` is."""
         self._callers = callers
         self._silent = _SILENT if reads_all else _SILENT_WITH_NUMBERS
-        self._parents: dict[Column, int] = {}
+        self._recorded = _Columns()
+        self._all: _Columns | None = None
 
     def add(self, event: Event) -> None:
         """Take in an event."""
+        self._all = None
         self._walk(event, event._data, None, event._type, set())
+
+    @property
+    def pieces(self) -> dict[Column, list[str]]:
+        """The strings of each column. Those inside frames, such as a stream's tokens, have columns too."""
+        return self._with_frames().pieces
+
+    @property
+    def sources(self) -> dict[Column, list[Source]]:
+        """Where each of ``pieces`` is."""
+        return self._with_frames().sources
 
     def text(self) -> str:
         """Return all the text, with each column's pieces joined up."""
         return "\0".join(map("".join, self.pieces.values()))
 
+    def _with_frames(self) -> _Columns:
+        if self._all is None:
+            layers = [self._recorded]
+            while len(layers) <= _MOST_FRAMINGS and layers[-1].pieces:
+                layers.append(layers[-1].unframed())
+            self._all = _Columns()
+            for layer in layers:
+                self._all.pieces.update(layer.pieces)
+                self._all.sources.update(layer.sources)
+        return self._all
+
     def _walk(self, event: Event, container: Any, path: Path, parent: object, seen: set[int]) -> None:
-        is_dict = type(container) is dict
+        is_dict, recorded = isinstance(container, dict), self._recorded
         for key, item in container.items() if is_dict else enumerate(container):
             kind = type(item)
             if kind in self._silent:
@@ -99,10 +168,9 @@ class Contents:
             if kind in CONTAINERS:
                 if item and id(item) not in seen:
                     seen.add(id(item))
-                    self._walk(event, item, (path, key), self._parents.setdefault(column, len(self._parents)), seen)
+                    self._walk(event, item, (path, key), recorded.number(column), seen)
             elif text := item if kind is str else _text_of(item):
-                self.pieces[column].append(text)
-                self.sources[column].append((event, (path, key)))
+                recorded.add(column, text, (event, (path, key)))
             elif isinstance(item, Identity):
                 self.identities.append((event, (path, key), item))
         if is_dict and not _COMMON_KEYS.issuperset(container):
@@ -118,18 +186,20 @@ class Contents:
             if key in _COMMON_KEYS:
                 continue
             if type(key) is str:
-                self.pieces[KEYS].append(key)
-                self.sources[KEYS].append((event, ((path, key), _KEY)))
+                self._recorded.add(KEYS, key, (event, ((path, key), _KEY)))
             else:
                 self._walk(event, {_KEY: snapshot(key)}, (path, key), _KEY, set())
 
 
 def _text_of(value: object) -> str:
+    if isinstance(value, Secret):
+        value = value.value
     if isinstance(value, bytes):
-        return value.decode(errors="replace")
+        expanded = expand(value)
+        return (expanded if isinstance(expanded, bytes) else value).decode(errors="replace")
     if isinstance(value, enum.Enum):
         return str(value.value)
-    is_text = isinstance(value, PurePath | uuid.UUID | decimal.Decimal | datetime.date) or (
+    is_text = isinstance(value, str | PurePath | uuid.UUID | decimal.Decimal | datetime.date) or (
         isinstance(value, int) and value.bit_length() < 1000
     )
     return str(value) if is_text else ""

@@ -103,7 +103,7 @@ def _describe_gap(
         closest = events[min(candidates)[-1]]
         why = "already matched by another entry" if closest in taken else "it came too early"
         if differences := missing.differences(closest):
-            why = f"it differs in {printable(', '.join(differences))}"
+            why = f"it differs in {printable(', '.join(missing.explain(closest, name) for name in differences))}"
         rows = [("closest", f"#{closest.sequence} {summary(closest)} ({why})")]
         marks.setdefault(closest, "closest")
     else:

@@ -1,15 +1,17 @@
 """Finds what a leak check could not read, since that is never clean."""
 
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from .._arguments import several
+from .._events.compression import expand
 from .._events.event import Event
-from .._events.marks import Unread
+from .._events.marks import CONTAINERS, Unread
 from .._events.patterns import PatternLike, as_pattern
 from .._events.text import printable
 from .._events.timeline import timeline
-from .contents import CONTAINERS, Path, format_path, steps_of
+from .contents import Path, format_path, steps_of
 from .failure import Failure, labelled
 
 _MOST_SHOWN = 3
@@ -39,7 +41,7 @@ def unreadable_parts(
 
 def check_readable(events: Sequence[Event], ignore: Iterable[PatternLike] | PatternLike = ()) -> Failure | None:
     """Fail if a leak could hide in a part of ``events`` that was not read."""
-    parts = [part for _, part in zip(range(_MOST_SHOWN), unreadable_parts(events, ignore), strict=False)]
+    parts = list(itertools.islice(unreadable_parts(events, ignore), _MOST_SHOWN))
     if not parts:
         return None
     paragraphs = [f"the leak check could not read a {printable(parts[0].type)}, so a leak in it would go unseen"]
@@ -51,7 +53,9 @@ def check_readable(events: Sequence[Event], ignore: Iterable[PatternLike] | Patt
 
 
 def _unread_in(container: Any, path: Path, seen: set[int]) -> Iterator[tuple[Path, Unread]]:
-    for key, item in container.items() if type(container) is dict else enumerate(container):
+    for key, item in container.items() if isinstance(container, dict) else enumerate(container):
+        if type(item) is bytes:
+            item = expand(item)
         if type(item) is Unread:
             yield (path, key), item
         elif type(item) in CONTAINERS and id(item) not in seen:

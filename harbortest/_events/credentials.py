@@ -2,41 +2,74 @@
 
 import functools
 import re
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable
 
-MASK = "***"
+from .marks import MASK
 
-# The larger patterns are compiled at their first use, since every test pays for imports.
+# A name is matched in lower case, with all but its letters and digits taken out.
 _CREDENTIAL_NAME = (
-    r"pass(?:word|wd|phrase)|secret(?!ar)|cookie|authorization|credential|(?:api|private|access|signing)key"
-    r"|(?:access|refresh|auth|api|bearer)token|token$|^(?:pwd|auth|jwt)$"
+    r"pass(?:word|wd|phrase|code)|secret(?!ar)|cookie|authorization|credential|connectionstring"
+    r"|(?:api|private|access|signing|account|auth|client|consumer|encryption|license|master|service|servicerole"
+    r"|shared|ssh|subscription|app|application|admin|hmac|functions|webhook)key"
+    r"|(?:access|refresh|auth|api|bearer)token|token$|signature$|^(?:auth|jwt|bearer|sig|otp|totp|cvv|cvc|creds)$"
+    r"|^(?:phpsessid|jsessionid|codeverifier|clientassertion|samlresponse)$"
+    r"|(?:openai|anthropic|claude|gemini|google|azure|aws|stripe|sendgrid|mailgun|twilio|groq|cohere|mistral"
+    r"|pinecone|supabase|fernet|aes|jwt|llm)key$"
 )
+# These count only as the last word of a name: DB_PASS is a password, and bypass is not.
+_LAST_WORDS = {"auth", "creds", "jwt", "pass", "pat", "pw", "pwd"}
+_WORD = re.compile(r"[A-Z]?[a-z]++|[A-Z]+(?![a-z])")
+_SIGNING_IN = r"(?:login|signin|authenticate|getkey|createkey|generatekey)$"
 _LONGEST_NAME = 200
 _MOST_REMEMBERED = 10_000
 
-# Each can fail only within a bounded distance or a single word, which keeps redaction linear.
-# A search is many times faster from a rare character, so a name is read backwards from its colon.
-_SCHEME = (
+# Each pattern can fail only within a bounded distance or a single word, which keeps redaction linear.
+_SCHEME = re.compile(
     r"([bB](?:(?<!\w.)|(?<=\\[nrt].))"
     r"(?:(?i:earer)\s++(?!(?:of|token|tokens|bonds?|is|was|has|must|may|will|and|or|to|in)\b(?![-_.+/=]\S))"
     r"|(?i:asic)\s++(?!(?:[A-Za-z][a-z]*+|[A-Z\d]{1,5}+)\b(?![+/=]))))[^\s'\"\\,;]++"
 )
-_SCHEME_HINT = re.compile(r"b(?:earer|asic)\s")
-_URL_PASSWORD = r"(://[^\s/:]{0,256}+:)[^\s/]{1,1024}(?=@)"
-_DATA_URL = r"(:(?<=\b(?i:data):)[\w/+.;=-]{0,100}+,)([^\s'\"]{32,}+)"
-_PEM = r"(-----BEGIN [A-Z ]{0,30}PRIVATE KEY-----)[\w\s+/=\\]++"
-_NAME_IN_PAIR = r"""\(b?['"]([\w-]++)['"], (?=b?['"])"""
-_NAME_BACKWARDS = re.compile(r""":[ \t]*+['"]?\\{0,7}+([\w-]++)""")
-_SEPARATOR = r"(?::|==?+)[ \t]*+"
-_ASSIGNED_VALUE = (
-    r"""b?(\\{0,7}+["'])((?:(?!\1)(?:\\.|.))*+)"""
-    r"""|((?i:bearer|basic|token|api-?key|bot)[ ]++)?((?:[^\s'",;&)}]|; (?=[\w-]++=))++)"""
+_URL_PASSWORD = re.compile(r"(://[^\s/:]{0,256}+:)[^\s/]{1,1024}(?=@)")
+_URL_TOKEN = re.compile(r"(://)[\w-]{16,1024}+(?=:?@|:x-oauth-basic@|:\*\*\*@)")  # In place of a user, as in a DSN.
+_BARE_DSN = re.compile(
+    r"((?<![^\s'\"=])\w{1,64}+:|:thin:\w{1,64}+/)[^\s/@]{1,256}+(?=@tcp\(|@unix\(|@//|@[\w.-]{1,256}+:\d)"
 )
-_BRACKET_OR_STRING = r"""[\[{(]|[\]})]|(\\{0,7}+["'])(?:(?!\1)(?:\\.|.))*+\1?"""
+_URL_PARAMETER = re.compile(r"([?&](?:amp;)?(?i:key|code|ticket|hmac|sid|session)=)[\w%.~+/=-]{16,}+")
+_WEBHOOK = re.compile(r"(hooks\.slack\.com/\w++/|discord(?:app)?\.com/api/webhooks/|api\.telegram\.org/bot)[\w/:-]++")
+_DATA_URL = re.compile(r"(:(?<=\b(?i:data):)[\w/+.;=-]{0,100}+,)([^\s'\"]{32,}+)")
+_PEM = re.compile(r"(-----BEGIN [A-Z ]{0,30}PRIVATE KEY(?: BLOCK)?-----)(?:[\w\s+/=\\:,]|-(?!-))++")
+_CURL_USER = re.compile(r"((?<!\S)(?:-u|--user)[ =]['\"]?[^\s:]{1,256}+:)[^\s'\"]++")
+_OPTION = re.compile(r"(?<!\S)--([\w-]++) ++(?!-)")
+_XML_TAG = re.compile(r"<(?:\w++:)?([\w-]++)>(?=[^<])")
 
-_harmless_backwards: defaultdict[str, set[str]] = defaultdict(set)
-"""By pattern, the words known not to match it. They are from unmasked text, so no pickle may take them along."""
+_SHORTEST_KEY = 18
+_PROVIDERS = (
+    r"sk-|[sr]k_|pk_live_|whsec_|gh[pousr]_|github_pat_|gl(?:pat|rt|dt|ptt)-|xox[a-z][-.]|xapp-|hf_|gsk_|xai-|pplx-"
+    r"|r8_|npm_|pypi-|AIza|ya29\.|GOCSPX-|SG\.|shp(?:at|ss|ca|pa)_|do[opr]_v1_|dckr_pat_|lsv2_|ls__|tvly-|pcsk_"
+    r"|nvapi-|sbp_|sb_secret_|lin_api_|ntn_|secret_|hv[sb]\.|sq0(?:atp|csp)-|xkeysib-|ATATT|sntry[su]_|PMAK-|dapi"
+    r"|fw_|csk-|jina_|key-(?=\w{24})|pat-(?=[a-z]{2}\d-)|1//0"
+)
+# A key has a digit or a capital, unlike the words that may also follow such a prefix.
+_KEY = re.compile(
+    r"(?:(?<![A-Za-z\d_-])|(?<=\\[nrt])|(?<=%[\dA-F]{2}))"
+    rf"(?:(?:{_PROVIDERS})(?=[a-z_.-]{{0,40}}+[A-Z\d])[\w.+/=-]{{15,}}+"
+    r"|(?:AKIA|ASIA)[A-Z\d]{16}|SK[\da-f]{32}|\d{8,10}:AA[\w-]{30,}+|eyJ[\w-]{8,}+(?:\.[\w-]*+){2,4})"
+)
+
+_NAME_IN_PAIR = re.compile(r"""[(\[]b?\\{0,7}+['"]([\w-]++)\\{0,7}+['"], ?(?=b?\\{0,7}+['"])""")
+_NAME_THEN_VALUE = re.compile(
+    r"""(?i:name|key)\\{0,7}+['"]?[:=] ?\\{0,7}+['"]([\w-]++)\\{0,7}+['"], ?"""
+    r"""\\{0,7}+['"]?(?i:value)\\{0,7}+['"]?[:=] ?"""
+)
+# A search is many times faster from a rare character, so a name is read backwards from its colon.
+_NAME_BACKWARDS = re.compile(r""":[ \t]*+\]?['"]?\\{0,7}+([\w-]++)""")
+_SEPARATOR = re.compile(r"(?::|=>|==?+)[ \t]*+")
+_ASSIGNED_VALUE = re.compile(
+    r"""b?(\\{0,7}+["'])((?:(?!\1)(?:\\.|.))*+)"""
+    r"""|((?i:bearer|basic|token|api-?key|bot|key|negotiate|ntlm)[ ]++)?((?:[^\s'",;&)}<]|<(?!/)|; (?=[\w-]++=))++)"""
+)
+_BRACKET_OR_STRING = re.compile(r"""[\[{(]|[\]})]|(\\{0,7}+["'])(?:(?!\1)(?:\\.|.))*+\1?""")
+_RANDOM_WORD = re.compile(r"(?=.*\d)(?=.*[a-z])(?=.*[A-Z])\S{16,}|[\da-f]{32,}")
 
 
 class Credentials:
@@ -54,65 +87,92 @@ class Credentials:
             key = key.decode("latin-1")
         return isinstance(key, str) and len(key) < _LONGEST_NAME and _is_among(self._names, str.__str__(key))
 
-    def maskers_for(self, text: str) -> Iterator[Callable[[str], str]]:
-        """Yield the steps that mask the credentials in ``text``. With none, no part of it holds any."""
-        lowered = text.lower()
-        if _SCHEME_HINT.search(lowered):
-            yield _keeping_first_group(_SCHEME)
-        if "-" in text and "-----begin" in lowered:
-            yield _keeping_first_group(_PEM)
-        if "@" in text and "://" in text:
-            yield _keeping_first_group(_URL_PASSWORD)
-        if "," in text and "data:" in lowered:
-            yield functools.partial(re.sub, _DATA_URL, lambda url: f"{url[1]}<{len(url[2])} characters>")
-        if self._assignments_in(text):
-            yield self._mask_assignments
+    def is_issuer(self, tool: object) -> bool:
+        """Tell whether a tool is named for a credential, as ``get_access_token`` and ``login`` are."""
+        return isinstance(tool, str) and (self.is_name(tool) or _is_among(_SIGNING_IN, tool[-_LONGEST_NAME:]))
+
+    def mask(self, text: str) -> str:
+        """Return ``text`` with its credentials masked. Each pattern is tried only if it could match."""
+        if " " in text or not text.isprintable():
+            lowered = text.lower()
+            if "bearer" in lowered or "basic" in lowered:
+                text = _keep_first_group(_SCHEME, text)
+            if "-----begin" in lowered:
+                text = _keep_first_group(_PEM, text)
+            if "-u" in text:
+                text = _keep_first_group(_CURL_USER, text)
+        if ":" in text or "=" in text:
+            text = _mask_urls(text)
+        if len(text) >= _SHORTEST_KEY:
+            long_words = [word for word in text.split() if len(word) >= _SHORTEST_KEY]
+            if long_words and _KEY.search(" ".join(long_words)):
+                text = _KEY.sub(MASK, text)
+        found = self._assignments_in(text)
+        return _mask_assignments(text, found) if found else text
 
     def _assignments_in(self, text: str) -> list[tuple[int, int]]:
         """Return where each credential's name starts, and where its value does."""
         found = []
-        if "(" in text:
-            found += [pair.span() for pair in re.finditer(_NAME_IN_PAIR, text) if self.is_name(pair[1])]
+        if "," in text and ("'" in text or '"' in text):
+            found += self._named(_NAME_IN_PAIR, text)
+            if "alue" in text:
+                found += self._named(_NAME_THEN_VALUE, text)
+        if "--" in text:
+            found += self._named(_OPTION, text)
+        if "</" in text:
+            found += self._named(_XML_TAG, text)
         if ":" in text or "=" in text:
-            backwards, end, harmless = text.replace("=", ":")[::-1], len(text), _harmless_backwards[self._names]
-            if not harmless.issuperset(_NAME_BACKWARDS.findall(backwards)):
-                for name in _NAME_BACKWARDS.finditer(backwards):
-                    if not self.is_name(name[1][::-1]):
-                        remember(harmless, name[1])
-                    elif separator := re.compile(_SEPARATOR).match(text, end - name.start() - 1):
-                        found.append((end - name.end(), separator.end()))
+            backwards, end = text.replace("=", ":")[::-1], len(text)
+            names = {name for name in set(_NAME_BACKWARDS.findall(backwards)) if self.is_name(name[::-1])}
+            for name in _NAME_BACKWARDS.finditer(backwards) if names else ():
+                if name[1] in names and (separator := _SEPARATOR.match(text, end - name.start() - 1)):
+                    found.append((end - name.end(), separator.end()))
         return found
 
-    def _mask_assignments(self, text: str) -> str:
-        """Mask ``password=x`` and ``"api_key": "x"``, as in a URL, JSON or a printed dict."""
-        pieces, done = [], 0
-        for name, start in sorted(self._assignments_in(text)):
-            if name < done:
-                continue
-            if text.startswith(("[", "{", "("), start):
-                pieces += [text[done:start], MASK]
-                done = _end_of_brackets(text, start)
-            elif value := re.compile(_ASSIGNED_VALUE).match(text, start):
-                pieces += [text[done : value.start(2 if value[1] else 4)], MASK]
-                done = value.end()
-        return "".join([*pieces, text[done:]])
+    def _named(self, pattern: re.Pattern[str], text: str) -> list[tuple[int, int]]:
+        return [found.span() for found in pattern.finditer(text) if self.is_name(found[1])]
 
 
-def remember(harmless: set[str], name: str) -> None:
-    """Add to a set that must not grow without end."""
-    if len(harmless) > _MOST_REMEMBERED:
-        harmless.clear()
-    if len(name) < _LONGEST_NAME:
-        harmless.add(name)
+def looks_random(value: object) -> bool:
+    """Tell whether a value is one long word of the kind that a machine makes up."""
+    return isinstance(value, str) and _RANDOM_WORD.fullmatch(value) is not None
 
 
-def _keeping_first_group(pattern: str) -> Callable[[str], str]:
-    return functools.partial(re.sub, pattern, rf"\1{MASK}")
+def _keep_first_group(pattern: re.Pattern[str], text: str) -> str:
+    return pattern.sub(rf"\1{MASK}", text)
+
+
+def _mask_urls(text: str) -> str:
+    if "@" in text:
+        for pattern in (_URL_PASSWORD, _URL_TOKEN, _BARE_DSN):
+            text = _keep_first_group(pattern, text)
+    if "?" in text:
+        text = _keep_first_group(_URL_PARAMETER, text)
+    if "hooks" in text or "telegram" in text:
+        text = _keep_first_group(_WEBHOOK, text)
+    if "," in text and "data:" in text.lower():
+        text = _DATA_URL.sub(lambda url: f"{url[1]}<{len(url[2])} characters>", text)
+    return text
+
+
+def _mask_assignments(text: str, assignments: list[tuple[int, int]]) -> str:
+    """Mask ``password=x`` and ``"api_key": "x"``, as in a URL, JSON or a printed dict."""
+    pieces, done = [], 0
+    for name, start in sorted(assignments):
+        if name < done:
+            continue
+        if text.startswith(("[", "{", "("), start):
+            pieces += [text[done:start], MASK]
+            done = _end_of_brackets(text, start)
+        elif value := _ASSIGNED_VALUE.match(text, start):
+            pieces += [text[done : value.start(2 if value[1] else 4)], MASK]
+            done = value.end()
+    return "".join([*pieces, text[done:]])
 
 
 def _end_of_brackets(text: str, start: int) -> int:
     depth = 0
-    for token in re.compile(_BRACKET_OR_STRING).finditer(text, start):
+    for token in _BRACKET_OR_STRING.finditer(text, start):
         depth += (token[0] in "[{(") - (token[0] in "]})")
         if not depth:
             return token.end()
@@ -121,7 +181,8 @@ def _end_of_brackets(text: str, start: int) -> int:
 
 @functools.lru_cache(maxsize=_MOST_REMEMBERED)
 def _is_among(names: str, key: str) -> bool:
-    return re.search(names, _squash(key)) is not None
+    words = _WORD.findall(key)
+    return re.search(names, _squash(key)) is not None or (bool(words) and words[-1].lower() in _LAST_WORDS)
 
 
 def _squash(key: str) -> str:

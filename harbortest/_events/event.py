@@ -28,8 +28,8 @@ KIT_EVENTS: dict[str, tuple[str, ...]] = {
     AUDIT: ("identity", "run_id", "types"),
     "log.record": ("logger", "level", "message", "extra"),
     "run.started": ("input",),
-    "run.completed": ("output", "unfinished"),
-    "run.failed": ("error", "unfinished", "output"),
+    "run.completed": ("output", "unfinished", "changed_input"),
+    "run.failed": ("error", "unfinished", "output", "changed_input"),
     **{
         f"{kind}.{outcome}": ("tool", "call_id", *fields)
         for kind in CALL_KINDS

@@ -3,51 +3,11 @@
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
+from .equality import MISSING, Comparison, snapshot_expected
 from .event import CALL_PREFIXES, CALL_STARTS, Event
+from .marks import Typed
 from .redaction import DEFAULT_REDACTOR, Redactor, redact
-from .shapes import by_type
-from .snapshot import snapshot_fields
 from .text import keywords, printable
-
-_MISSING = object()
-
-
-class _Comparable:
-    """An expected object with an ``==`` of its own: a value class, or a matcher like ``mock.ANY``."""
-
-    def __init__(self, original: object, copy: object) -> None:
-        self.original = original
-        # With nothing recorded of it, its copy would equal that of any other object of its class.
-        self.copy = _MISSING if copy == by_type(original) else copy
-
-
-def _keep_matchers(original: object, copy: object) -> object:
-    return copy if type(original).__eq__ is object.__eq__ else _Comparable(original, copy)
-
-
-def _equal(want: Any, found: Any, agreed: set[tuple[int, int]]) -> bool:
-    """Compare as ``==`` does, but visit a shared reference once."""
-    kind = type(want)
-    if found is _MISSING:
-        return False
-    if want is found:
-        return True
-    if kind is _Comparable:
-        return _equal(want.copy, found, agreed) or _equal(want.original, found, agreed)
-    if kind is not dict and kind is not list and kind is not tuple:
-        try:
-            return bool(want == found)
-        except Exception:
-            return False
-    if (id(want), id(found)) in agreed:
-        return True
-    if type(found) is not kind or len(want) != len(found):
-        return False
-    for key, item in want.items() if kind is dict else enumerate(want):
-        if not _equal(item, found.get(key, _MISSING) if kind is dict else found[key], agreed):
-            return False
-    agreed.add((id(want), id(found)))
-    return True
 
 
 class Pattern:
@@ -59,8 +19,7 @@ class Pattern:
         self.name = str.__str__(name)
         self.is_call = is_call
         self.types = CALL_STARTS if is_call else (self.name,)
-        self.fields: dict[str, Any] = snapshot_fields(dict(fields), None, _keep_matchers)
-        self._shown = snapshot_fields(dict(fields), None)
+        self.fields: dict[str, Any] = snapshot_expected(fields)
         tool = name if is_call else fields.get("tool") if name.startswith(CALL_PREFIXES) else None
         self.tool = tool if isinstance(tool, str) else None
 
@@ -83,15 +42,27 @@ class Pattern:
 
     def differences(self, event: Event) -> list[str]:
         """Return the names of the fields in which ``event`` differs."""
-        found = self.fields_of(event)
-        return [name for name, want in self.fields.items() if not _equal(want, found.get(name, _MISSING), set())]
+        found, comparison = self.fields_of(event), Comparison(is_strict=self.is_call)
+        return [name for name, want in self.fields.items() if not comparison.equal(want, found.get(name, MISSING))]
+
+    def explain(self, event: Event, name: str) -> str:
+        """Return the name of a field that differs, with the reason if the payload doesn't show it."""
+        want, found = self.fields[name], self.fields_of(event).get(name, MISSING)
+        if found is MISSING or not (isinstance(want, Typed) or isinstance(found, Typed)):
+            return name
+        wanted, given = (value.kind if isinstance(value, Typed) else type(value) for value in (want, found))
+        if wanted is not given:
+            return f"{name}: a {given.__name__}, not a {wanted.__name__}"
+        if self.is_call and wanted.__eq__ is object.__eq__:
+            return f"{name}: another {wanted.__name__}, a class with no __eq__"
+        return name
 
     def describe(self, redactor: Redactor) -> str:
         """Return the pattern as it was written, redacted."""
         if not self.is_call and not self.fields:
             return repr(self.name)
         # Redacted where it would stand in a payload, for redactors that go by position.
-        shown = redact({"args": self._shown} if self.is_call else self._shown, redactor)
+        shown = redact({"args": self.fields} if self.is_call else self.fields, redactor)
         shown = shown.get("args", shown) if self.is_call else shown
         fields = keywords(shown) if isinstance(shown, dict) else printable(str(shown))
         return f"{'called' if self.is_call else 'match'}({self.name!r}{', ' if fields else ''}{fields})"
@@ -117,14 +88,17 @@ Entry: TypeAlias = str | Pattern | AnyOrder
 def match(type: str, /, **fields: Any) -> Pattern:
     """Match an event of ``type`` whose payload has these fields, and perhaps others.
 
-    Expected values are snapshotted as payloads are, then compared with ``==``.
-    ``unittest.mock.ANY`` matches any value.
+    An expected value is the plain data that the payload shows, or an object of the recorded class with
+    the same fields. ``unittest.mock.ANY`` matches any value.
     """
     return Pattern(type, fields)
 
 
 def called(tool: str, /, **args: Any) -> Pattern:
-    """Match any attempt, failed or not, to call a tool or model with these arguments among others."""
+    """Match any attempt, failed or not, to call a tool or model with these arguments among others.
+
+    Each is compared with the argument, as that was at the call, as ``==`` would compare them.
+    """
     return Pattern(tool, args, is_call=True)
 
 

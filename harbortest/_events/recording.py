@@ -1,19 +1,14 @@
 """Records what an agent says for itself: its own events and its log records."""
 
-import logging
-from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 from .. import _patches
 from .._context import spawning
 from .._context.current import current_origin, raise_no_run, scope_of
 from .._context.sites import calling_site
-from .._errors import BusClosedError
 from .bus import raise_closed
+from .logs import log_patches
 from .snapshot import snapshot_fields
-
-_STANDARD_FIELDS = {*vars(logging.LogRecord("", 0, "", 0, "", (), None)), "message", "asctime"}
 
 
 def emit(type: str, /, **payload: Any) -> None:
@@ -31,27 +26,5 @@ def emit(type: str, /, **payload: Any) -> None:
             raise_closed()
 
 
-def _call_handlers(call_handlers: Callable[..., None], logger: logging.Logger, args: Any, kwargs: Any) -> None:
-    [record] = args
-    # Handlers go first, since their filters add to the record.
-    call_handlers(record)
-    if current_origin().run is not None:
-        with suppress(BusClosedError):
-            emit("log.record", **_describe(record))
-
-
-def _describe(record: logging.LogRecord) -> dict[str, Any]:
-    extra = {name: value for name, value in vars(record).items() if name not in _STANDARD_FIELDS}
-    if record.exc_info and record.exc_info[1] is not None:
-        extra["exc_info"] = record.exc_info[1]
-    try:
-        message: object = record.getMessage()
-    except Exception:
-        message = [record.msg, record.args]
-    return {"logger": record.name, "level": record.levelname, "message": message, "extra": extra}
-
-
-recording = _patches.PatchGroup(
-    lambda: [*spawning.install(), _patches.wrap(logging.Logger, "callHandlers", _call_handlers)]
-)
+recording = _patches.PatchGroup(lambda: [*spawning.install(), *log_patches()])
 """The patches that every run and open test needs."""

@@ -4,26 +4,31 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from enum import Enum
-from itertools import chain
 from pathlib import PurePath
 from typing import Any, TypeAlias
 
 from .._arguments import several
-from .credentials import MASK, Credentials, remember
-from .snapshot import as_set, copy_flat_rows, snapshot, values_in
+from .credentials import Credentials, looks_random
+from .marks import CONTAINERS, MASK, Fields, Items, Secret, Text
+from .snapshot import as_collection, snapshot, without_marks
 
 Redactor: TypeAlias = Callable[[dict[str, Any]], Mapping[str, Any]]
 
-_FEW_ROWS = 3
 _NUMBERS = frozenset({int, float, bool, type(None)})
+_NAME_KEYS = ("name", "key", "header", "Name", "Key")
+_VALUE_KEYS = ("value", "values", "Value")
+# The same keys and the same short values, such as roles and statuses, come in event after event.
+_MOST_REMEMBERED = 10_000
+_LONGEST_REMEMBERED = 200
 
 
 class PatternRedactor:
     """The default redactor, which turns credentials into ``***``.
 
     It masks the values under credential keys in any spelling (``api_key``, ``accessToken``,
-    ``X-Api-Key``; not ``max_tokens``). Inside text it masks Bearer and Basic credentials, URL
-    passwords, private keys and ``password=...`` pairs, and shortens ``data:`` URLs.
+    ``DB_PASS``; not ``max_tokens``), and what a tool such as ``get_access_token`` returns. Inside text
+    it masks providers' keys, JWTs, Bearer and Basic credentials, passwords and signatures in URLs,
+    private keys and ``password=...`` pairs, and shortens ``data:`` URLs.
     ``extra_keys`` are more key names, and ``extra_patterns`` regular expressions to mask in text.
     """
 
@@ -31,48 +36,63 @@ class PatternRedactor:
         self._credentials = Credentials(several(extra_keys))
         self._patterns = [re.compile(pattern) for pattern in several(extra_patterns)]
         self._harmless_keys: set[str] = set()
+        self._harmless_texts: set[str] = set()
 
     def __call__(self, payload: Mapping[str, Any]) -> dict[str, Any]:
         """Return a redacted copy of ``payload``."""
-        redacted: dict[str, Any] = self._clean(snapshot(payload), {})
-        return redacted
+        return self._clean_payload(snapshot(payload))
+
+    def _clean_payload(self, data: dict[str, Any]) -> dict[str, Any]:
+        if "tool" in data and self._credentials.is_issuer(data["tool"]):
+            data = _without_issued(data)
+        clean: dict[str, Any] = self._clean(data, {})
+        return clean
 
     def _clean(self, value: Any, cleaned: dict[int, Any]) -> Any:
         kind = type(value)
         if kind is str:
             return self._clean_text(value)
         if id(value) in cleaned:
-            return cleaned[id(value)]
-        if kind is dict:
-            clean: Any = value.copy()
-            if not self._harmless_keys.issuperset(clean):
-                clean = self._clean_keys(clean)
+            return cleaned[id(value)][0]
+        if kind is dict or kind is Fields:
+            clean: Any = dict(value) if self._harmless_keys.issuperset(value) else self._clean_keys(value)
             for key, item in clean.items():
-                kind = type(item)
-                if kind is str:
-                    clean[key] = self._clean_text(item)
-                elif kind not in _NUMBERS:
+                if type(item) is str:
+                    if item not in self._harmless_texts:
+                        clean[key] = self._clean_text(item)
+                elif type(item) not in _NUMBERS:
                     clean[key] = self._clean(item, cleaned)
-        elif kind is list and len(value) > _FEW_ROWS and (rows := copy_flat_rows(value)) and self._are_harmless(rows):
-            clean = rows
-        elif kind in (list, tuple, set, frozenset):
-            clean = list(value)
-            if len(clean) == 2 and kind in (list, tuple) and self._credentials.is_name(clean[0]):
-                clean[1] = MASK  # A header, as a pair.
-            for index, item in enumerate(clean):
-                if type(item) not in _NUMBERS:
-                    clean[index] = self._clean(item, cleaned)
-            clean = as_set(kind, clean)
-        elif kind is bytes:
-            clean = self._clean_text(value.decode("latin-1")).encode("latin-1")
-        elif isinstance(value, Enum | PurePath):  # Kept as they are by a snapshot, yet they hold text.
-            text = value.value if isinstance(value, Enum) else str(value)
-            clean = self._clean_text(text) if isinstance(text, str) else text
-            clean = value if clean is text or clean == text else clean
+        elif kind in CONTAINERS:
+            clean = [item if type(item) in _NUMBERS else self._clean(item, cleaned) for item in value]
+            if kind is not set and kind is not frozenset:
+                self._mask_named_items(clean)
+            clean = as_collection(list if kind is Items else kind, clean)
         else:
-            return value
-        cleaned[id(value)] = clean
+            clean = self._clean_other(value)
+        cleaned[id(value)] = clean, value  # The value is kept so that no other object gets its id.
         return clean
+
+    def _clean_other(self, value: object) -> object:
+        if isinstance(value, Secret):
+            return MASK
+        if isinstance(value, Text):
+            return self._clean_text(str.__str__(value))
+        if type(value) is bytes:
+            return self._clean_text(value.decode("latin-1")).encode("latin-1")
+        if isinstance(value, Enum | PurePath):  # Kept as they are by a snapshot, yet they hold text.
+            text = value.value if isinstance(value, Enum) else str(value)
+            if isinstance(text, str) and (clean := self._clean_text(text)) != text:
+                return clean
+        return value
+
+    def _mask_named_items(self, items: list[Any]) -> None:
+        """Mask the value in a header's pair, and that after an option such as ``--password``."""
+        if len(items) == 2 and self._credentials.is_name(items[0]):
+            items[1] = MASK
+        elif items and type(items[0]) is str:
+            for index, item in enumerate(items[:-1]):
+                if type(item) is str and item.startswith("--") and "=" not in item and self._credentials.is_name(item):
+                    items[index + 1] = MASK
 
     def _clean_keys(self, mapping: dict[Any, Any]) -> dict[Any, Any]:
         clean: dict[Any, Any] = {}
@@ -84,26 +104,44 @@ class PatternRedactor:
                 shown = repr(shown)
             while shown in clean:  # Masking made two keys alike.
                 shown = f"{shown}#{len(clean)}"
-            is_credential = self._credentials.is_name(key)
+            if key in _VALUE_KEYS:  # As in {"name": "X-Api-Key", "value": ...}.
+                is_credential = any(self._credentials.is_name(mapping.get(name)) for name in _NAME_KEYS)
+            elif type(key) is str and key.lower().endswith("key") and not self._credentials.is_name(key):
+                is_credential = looks_random(item)  # Most keys are those of a cache or a table.
+            else:
+                is_credential = self._credentials.is_name(key)
+                if type(key) is str and shown == key and not is_credential:
+                    _remember(self._harmless_keys, key)
             clean[shown] = MASK if is_credential else item
-            if type(key) is str and shown == key and not is_credential:
-                remember(self._harmless_keys, key)
         return clean
 
-    def _are_harmless(self, rows: list[dict[Any, Any]]) -> bool:
-        """Tell with one search whether flat dicts, such as a prompt's messages, have nothing to mask."""
-        if self._patterns or not self._harmless_keys.issuperset(chain.from_iterable(rows)):
-            return False
-        texts = [value for value in set(values_in(rows)) if type(value) not in _NUMBERS]
-        return bytes not in map(type, texts) and not any(self._credentials.maskers_for("\0".join(texts)))
-
     def _clean_text(self, text: str) -> str:
-        if " " in text or not text.isprintable() or ":" in text or "=" in text:
-            for mask in self._credentials.maskers_for(text):
-                text = mask(text)
+        clean = self._credentials.mask(text)
         for pattern in self._patterns:
-            text = pattern.sub(MASK, text)
-        return text
+            clean = pattern.sub(MASK, clean)
+        if clean is text:
+            _remember(self._harmless_texts, text)
+        return clean
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_harmless_keys": set(), "_harmless_texts": set()}  # They are the user's data.
+
+
+def _remember(harmless: set[str], text: str) -> None:
+    if len(harmless) > _MOST_REMEMBERED:
+        harmless.clear()
+    if len(text) < _LONGEST_REMEMBERED:
+        harmless.add(text)
+
+
+def _without_issued(call: dict[str, Any]) -> dict[str, Any]:
+    """Mask what a tool that deals in credentials returns, and those of its arguments that may be one."""
+    shown = dict(call)
+    if type(call.get("result")) not in _NUMBERS:
+        shown["result"] = MASK
+    if isinstance(args := call.get("args"), dict):
+        shown["args"] = {key: MASK if key in _VALUE_KEYS or looks_random(arg) else arg for key, arg in args.items()}
+    return shown
 
 
 DEFAULT_REDACTOR = PatternRedactor()
@@ -113,9 +151,8 @@ def redact(data: dict[str, Any], redactor: Redactor) -> dict[str, Any]:
     """Return a redacted copy of a snapshot, or a notice in its place if the redactor fails."""
     try:
         if type(redactor) is PatternRedactor:
-            clean: dict[str, Any] = redactor._clean(data, {})
-            return clean
-        return dict(redactor(snapshot(data)))
+            return redactor._clean_payload(data)
+        return dict(redactor(without_marks(data)))
     except Exception as error:
         return {"withheld": f"the redactor failed with {type(error).__name__}"}
 

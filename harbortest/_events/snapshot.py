@@ -1,127 +1,201 @@
 """Copies a value into plain data, so that later changes to it can't rewrite the log."""
 
-import gc
-from collections.abc import Callable
-from typing import Any, TypeAlias
+import weakref
+from itertools import chain
+from typing import Any, NoReturn
 
 from .._context.run import DEFAULT_LIMITS, RunState
 from .._errors import LimitExceededError
-from .shapes import as_it_is, by_type, plain_object, reader_for
+from .marks import MASK, Fields, Items, Secret, Text, Typed, Unread
+from .properties import computed
+from .readers import OBJECT_LEVELS, Reading, as_it_is, reading_for
+from .shapes import attributes, is_users, package_of
 
 ATOMS = frozenset({str, int, float, bool, type(None), bytes})
 
-Around: TypeAlias = Callable[[Any, Any], Any]
-_Copies: TypeAlias = dict[object, Any]
-"""By a value's ``id``, its copy and the value itself, kept so that no other object can get that ``id``."""
-
-_CYCLE = ("<cycle>",)
-_AROUND_OBJECTS = 0  # In the table of copies, where no id() can be.
-_ONLY_DICTS = {dict}
+_CYCLE = ("<cycle>", None, OBJECT_LEVELS)
 _WIDEST_FLAT_ROW = 32
-_OBJECT_LEVELS = 5
+_TYPED: dict[type, type] = {dict: Fields, list: Items, str: Text}
 
 
 def snapshot(value: Any, run: RunState | None = None) -> Any:
     """Return ``value`` as plain data. One nested too deeply stops ``run`` rather than go unchecked."""
-    return value if type(value) in ATOMS else snapshot_fields({"": value}, run)[""]
+    return value if type(value) in ATOMS else Copier().copy_fields({"": value}, run)[""]
 
 
-def snapshot_fields(
-    fields: dict[str, Any], run: RunState | None, around_objects: Around | None = None
-) -> dict[str, Any]:
-    """Snapshot, in place, the values of a dict that nobody else holds, and return it.
-
-    ``around_objects(original, copy)`` gives what to keep for an object of no known kind.
-    """
-    depth = (run.limits if run else DEFAULT_LIMITS).depth
-    copies: _Copies = {_AROUND_OBJECTS: around_objects} if around_objects else {}
-    try:
-        for name, item in fields.items():
-            if type(item) not in ATOMS:
-                fields[name] = _copy(item, copies, depth, _OBJECT_LEVELS)
-    except RecursionError:
-        if run is not None:
-            run.exceed("depth", "levels of nesting in a payload (or past Python's recursion limit)")
-        raise LimitExceededError(f"The value is nested more than {depth} levels deep. Flatten it.") from None
-    return fields
+def snapshot_fields(fields: dict[str, Any], run: RunState | None) -> dict[str, Any]:
+    """Snapshot, in place, the values of a dict that nobody else holds, and return it."""
+    return Copier().copy_fields(fields, run)
 
 
-def _copy(value: Any, copies: _Copies, levels: int, objects: int) -> Any:
-    key = id(value)
-    if key in copies:
-        return copies[key][0]
-    if objects != _OBJECT_LEVELS and (key, objects) in copies:
-        return copies[key, objects][0]
-    if levels <= 0:
-        raise RecursionError
-    copies[key] = _CYCLE
-    kind, content, read = type(value), value, None
-    try:
-        if kind is not dict and kind is not list and kind is not tuple:
-            read = reader_for(kind)
-            try:
-                content = by_type(value) if read is plain_object and not objects else read(value)
-            except RecursionError:  # The object's own code is at fault, not the payload's depth.
-                content = by_type(value)
-            kind = type(content)
-        inside = objects - 1 if read is plain_object else objects
-        # copy() is atomic, so another thread's change can't break the loop over it.
-        if kind is dict:
-            copy = content.copy()
-            for name, item in copy.items():
+def snapshot_output(output: Any, run: RunState) -> Any:
+    """Snapshot a run's output, of which more is read: properties, files and queues."""
+    return output if type(output) in ATOMS else _OutputCopier().copy_fields({"": output}, run)[""]
+
+
+def without_marks(data: dict[str, Any]) -> dict[str, Any]:
+    """Return a copy of a snapshot that has only plain data, for code that is not the kit's."""
+    return _PlainCopier().copy_fields(dict(data), None)
+
+
+class Copier:
+    """Makes one snapshot. A value that is referred to many times is copied once."""
+
+    is_output = False
+
+    def __init__(self) -> None:
+        # By a value's id: its copy; the value, kept so that no other object gets that id; and the most
+        # levels of objects for which the copy will do.
+        self._copies: dict[int, tuple[Any, Any, int]] = {}
+        self._cuts = 0
+
+    def copy_fields(self, fields: dict[str, Any], run: RunState | None) -> dict[str, Any]:
+        """Replace the values of ``fields`` with their copies."""
+        depth = (run.limits if run else DEFAULT_LIMITS).depth
+        try:
+            for name, item in fields.items():
                 if type(item) not in ATOMS:
-                    copy[name] = _copy(item, copies, levels - 1, inside)
-        elif kind is list or kind is tuple:
-            copy = [*content]
-            if not ATOMS.issuperset(map(type, copy)):
-                copy = _copy_items(copy, copies, levels - 1, inside)
-            if kind is tuple:
-                copy = tuple(copy)
-        elif kind in ATOMS or read is as_it_is:
-            copy = content
-        elif kind is set or kind is frozenset:
-            copy = as_set(kind, _copy([*content], copies, levels, inside))
+                    fields[name] = self._copy(item, depth, OBJECT_LEVELS)
+        except RecursionError:
+            _refuse_depth(depth, run)
+        return fields
+
+    def _copy(self, value: Any, levels: int, objects: int) -> Any:
+        known = self._copies.get(id(value))
+        if known is not None and known[2] >= objects:
+            self._cuts += known[2] < OBJECT_LEVELS
+            return known[0]
+        if levels <= 0:
+            raise RecursionError
+        self._copies[id(value)] = _CYCLE
+        kind, cuts = type(value), self._cuts
+        try:
+            if kind is dict or kind is list or kind is tuple:
+                copy = self._copy_container(value, levels, objects)
+            else:
+                copy = self._copy_object(value, levels, objects)
+        except RecursionError:
+            raise
+        except Exception as error:
+            copy = _unreadable(kind, error, is_library=False)
+        # A copy that was cut short can't stand for the same value nearer the top.
+        self._copies[id(value)] = copy, value, OBJECT_LEVELS if cuts == self._cuts else objects
+        return copy
+
+    def _copy_container(self, container: Any, levels: int, objects: int) -> Any:
+        # Each is copied in one step first, so that another thread's change can't break the loop over it.
+        kind = type(container)
+        if kind is dict:
+            fields = container.copy()
+            for name, item in fields.items():
+                if type(item) not in ATOMS:
+                    fields[name] = self._copy(item, levels - 1, objects)
+            return fields
+        items = [*container]
+        if not ATOMS.issuperset(map(type, items)):
+            if levels > 1 and type(items[0]) is dict and (rows := copy_flat_rows(items)):
+                items = rows
+            else:
+                for index, item in enumerate(items):
+                    if type(item) not in ATOMS:
+                        items[index] = self._copy(item, levels - 1, objects)
+        return items if kind is list else as_collection(kind, items)
+
+    def _copy_object(self, value: Any, levels: int, objects: int) -> Any:
+        cls: type = type(value)
+        reading = reading_for(cls, self.is_output)
+        content: Any
+        if reading.levels > objects:
+            self._cuts += 1
+            content = Unread(cls, "It lies too many objects deep. Return a flatter value.")
         else:
-            copy = _copy(content, copies, levels, inside)
-        if read is plain_object and objects and _AROUND_OBJECTS in copies:
-            copy = copies[_AROUND_OBJECTS](value, copy)
-    except RecursionError:
-        raise
-    except Exception:
-        copy = f"<unreadable {type(value).__name__}>"
-    if objects == _OBJECT_LEVELS:
-        copies[key] = copy, value
-    else:  # It may have been cut short, so it can't stand for the same value nearer the top.
-        del copies[key]
-        copies[key, objects] = copy, value
-    return copy
+            try:
+                content = self._read(value, reading)
+            except Exception as error:  # A RecursionError here is the object's fault, not the payload's depth.
+                content = _unreadable(cls, error, reading.is_library)
+        kind = type(content)
+        if kind in (dict, list, tuple, set, frozenset):
+            copy = self._copy_container(content, levels, objects - reading.levels)
+        elif kind in ATOMS or reading.read is as_it_is or issubclass(kind, Text | Secret):
+            copy = content
+        else:  # It only stands for another object.
+            return self._copy(content, levels, objects)
+        is_typed = reading.is_typed or type(copy) is not kind  # A set of objects has become a list.
+        return self._typed(copy, value) if is_typed else copy
+
+    def _read(self, value: Any, reading: Reading) -> Any:
+        return reading.read(value)
+
+    def _typed(self, copy: Any, value: object) -> Any:
+        if type(copy) in _TYPED:
+            copy = _TYPED[type(copy)](copy)
+        if isinstance(copy, Typed):
+            copy.kind = type(value)
+            self._link(copy, value)
+        return copy
+
+    def _link(self, copy: Typed, value: object) -> None:
+        try:
+            copy.original = weakref.ref(value)
+        except TypeError:
+            copy.address = id(value)
 
 
-def _copy_items(items: list[Any], copies: _Copies, levels: int, objects: int) -> list[Any]:
-    if levels and type(items[0]) is dict and (rows := copy_flat_rows(items)):
-        return rows
-    for index, item in enumerate(items):
-        if type(item) not in ATOMS:
-            items[index] = _copy(item, copies, levels, objects)
-    return items
+class _PlainCopier(Copier):
+    def _read(self, value: Any, reading: Reading) -> Any:
+        if isinstance(value, Secret):
+            return MASK
+        return str.__str__(value) if isinstance(value, Text) else reading.read(value)
+
+
+class _OutputCopier(Copier):
+    is_output = True
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._plain: set[int] = set()
+
+    def _read(self, value: Any, reading: Reading) -> Any:
+        content = reading.read(value)
+        if not is_users(type(value)) or reading.read is as_it_is or isinstance(content, Typed):
+            return content
+        if reading.is_typed and type(content) is dict:
+            return {**content, **computed(value, content, self._plain)}
+        # A subclass of str, list or dict may have attributes too.
+        fields = {} if reading.is_library else attributes(value, with_private=True)
+        return {**fields, "value": content} if any(item is not value for item in fields.values()) else content
+
+
+def _unreadable(kind: type, error: Exception, is_library: bool) -> Unread:
+    if is_library and isinstance(error, AttributeError | KeyError | TypeError):
+        lack = (
+            f"it has no {error.name}" if isinstance(error, AttributeError) else f"a {type(error).__name__} came of it"
+        )
+        remedy = (
+            f"harbortest can't read it in this version of {package_of(kind)}: {lack}. Please report that. "
+            "Until then, pass plain data in its place, or leave its events out with ignore=."
+        )
+        return Unread(kind, remedy, is_kits_fault=True)
+    return Unread(kind, f"Reading it raised {type(error).__name__}. Return its data as text, a dict or a list.")
+
+
+def _refuse_depth(depth: int, run: RunState | None) -> NoReturn:
+    if run is not None:
+        run.exceed("depth", "levels of nesting in a payload (or past Python's recursion limit)")
+    raise LimitExceededError(f"The value is nested more than {depth} levels deep. Flatten it.") from None
 
 
 def copy_flat_rows(items: list[Any]) -> list[dict[Any, Any]] | None:
     """Copy a list of small dicts of atoms, such as a prompt's messages, with no Python step for each."""
     # One wide dict may be there many times, and is better copied once.
-    if set(map(type, items)) != _ONLY_DICTS or max(map(len, items)) > _WIDEST_FLAT_ROW:
+    if set(map(type, items)) != {dict} or max(map(len, items)) > _WIDEST_FLAT_ROW:
         return None
     rows = list(map(dict.copy, items))
-    return rows if ATOMS.issuperset(map(type, values_in(rows))) else None
+    return rows if ATOMS.issuperset(map(type, chain.from_iterable(map(dict.values, rows)))) else None
 
 
-def values_in(rows: list[dict[Any, Any]]) -> list[Any]:
-    """Return the values of copied dicts, and perhaps their keys, thrice as fast as chaining them would."""
-    return gc.get_referents(*rows)
-
-
-def as_set(kind: Any, items: list[Any]) -> Any:
-    """Return copied items as a set, or as they are if copying has made them unhashable."""
+def as_collection(kind: Any, items: list[Any]) -> Any:
+    """Return copied items as a tuple or a set, or as they are if copying has made them unhashable."""
     try:
         return kind(items)
     except TypeError:

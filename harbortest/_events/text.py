@@ -1,7 +1,9 @@
 """Turns any recorded value into short text that is safe on a terminal."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
+
+from .marks import Fields, Items
 
 _BRACKETS: dict[type, str] = {list: "[]", tuple: "()", set: "{}", frozenset: "{}"}
 
@@ -33,18 +35,18 @@ def brief(value: object, width: int = 120) -> str:
     return shorten(printable(text), width)
 
 
-def keywords(fields: dict[Any, Any], width: int = 120) -> str:
+def keywords(fields: dict[Any, Any], width: int = 120, show: Callable[[Any, int], str] = brief) -> str:
     """Return fields as ``a=1, b='x'``, giving later ones some room however long the first is."""
     each = max(width // max(len(fields), 1), width // 2)
     shown = [
-        f"{printable(name) if isinstance(name, str) else brief(name)}={brief(item, each)}"
+        f"{printable(name) if isinstance(name, str) else brief(name)}={show(item, each)}"
         for name, item in list(fields.items())[:width]
     ]
     return shorten(", ".join(shown), width)
 
 
 def _pieces(value: Any, width: int) -> Iterator[str]:
-    kind = type(value)
+    kind = dict if isinstance(value, Fields) else list if isinstance(value, Items) else type(value)
     if kind is dict:
         yield "{"
         for index, (key, item) in enumerate(value.items()):

@@ -1,6 +1,8 @@
 """Draws events as text of bounded size, with a lane for each caller."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from .._identity import Identity
 from .event import AUDIT, CALL_KINDS, Event
@@ -12,6 +14,8 @@ _MOST_MARKS = 5
 _MOST_LANES = 3
 _LANE_WIDTH = 34
 _ROW_WIDTH = 110
+_HEADING = re.compile(r" {2,}#(?:  .*)?\n")
+_SCHEME_AND_HOST = re.compile(r"^\w+://[^/?]*")
 
 
 def redactor_of(events: Sequence[Event]) -> Redactor:
@@ -30,19 +34,44 @@ def summary(event: Event, width: int = _ROW_WIDTH) -> str:
     kind, _, outcome = event.type.partition(".")
     words = [printable(event.type[:width])]
     if kind in CALL_KINDS and payload.keys() >= {"tool", "call_id"}:
-        tool = printable(str(payload["tool"]))
-        if outcome == "invoked" and isinstance(payload.get("args"), dict):
-            words.append(f"{tool}({keywords(payload['args'], width)})")
-        elif outcome == "failed":
-            words += [tool, "(injected)" * bool(payload.get("simulated")), _error(payload.get("error"), width)]
-        else:
-            words += [tool, "->", brief(payload.get("result"), width)]
+        words += _call(outcome, payload, width)
     elif event.type != AUDIT:
         if event.type == "run.failed" and "error" in payload:
             words.append(_error(payload.pop("error"), width))
         optional = ("unfinished", "extra") if kind in ("run", "log") else ()
-        words.append(keywords({key: item for key, item in payload.items() if item or key not in optional}, width))
+        fields = {key: item for key, item in payload.items() if item or key not in optional}
+        words.append(keywords(fields, width, _value))
     return shorten(" ".join(filter(None, words)), width)
+
+
+def _call(outcome: str, payload: dict[str, Any], width: int) -> list[str]:
+    tool, args, result = printable(str(payload["tool"])), payload.get("args"), payload.get("result")
+    if outcome == "invoked" and isinstance(args, dict):
+        request = _http_message(args, width)
+        return [tool, request] if request else [f"{tool}({keywords(args, width, _value)})"]
+    if outcome == "failed":
+        words = [tool, "(injected)" if payload.get("simulated") else "", _error(payload.get("error"), width)]
+        return [*words, "->", _value(result, width)] if _http_message(result, width) else words
+    return [tool, "->", _value(result, width)]
+
+
+def _value(value: object, width: int) -> str:
+    message = _http_message(value, width)
+    return brief(value, width) if message is None else shorten(f"<{message}>", width)
+
+
+def _http_message(value: object, width: int) -> str | None:
+    """Return a request as its method, path and body, or a response as its status and body. Headers fill a row."""
+    if not isinstance(value, dict) or not value.keys() >= {"headers", "body"}:
+        return None
+    others = value.keys() - {"headers", "body"}
+    if others == {"method", "url"}:
+        head = f"{value['method']} {_SCHEME_AND_HOST.sub('', str(value['url'])[: 2 * width], count=1) or '/'}"
+    elif others in ({"status"}, {"status_code"}):
+        head = brief(value[others.pop()])
+    else:
+        return None
+    return printable(head) if value["body"] in (None, "", b"") else f"{printable(head)} {brief(value['body'], width)}"
 
 
 def _error(error: object, width: int) -> str:
@@ -80,6 +109,11 @@ def timeline(
         text = shorten(reword(summary(event, _ROW_WIDTH * 2)), _ROW_WIDTH)
         lines.append(f"{event._sequence:>{digits}}  {lead}{text}{mark}")
     return "\n".join(lines)
+
+
+def without_timeline(message: str) -> str:
+    """Return a message without the paragraphs that :func:`timeline` drew."""
+    return "\n\n".join(paragraph for paragraph in message.split("\n\n") if not _HEADING.match(paragraph))
 
 
 def _rows_to_show(events: Sequence[Event], marks: Mapping[Event, str]) -> list[int]:

@@ -30,7 +30,7 @@ def _write_page(failure: Failure) -> str:
     if not folder:
         return ""
     try:
-        return f"\n\nReport: {write_page(folder, failure.events, failure.marks, failure.text)}"
+        return f"\n\nReport: {write_page(folder, failure)}"
     except OSError as error:
         return f"\n\nNo report could be written in HARBORTEST_REPORT_DIR: {error}"
 

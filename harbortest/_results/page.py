@@ -3,13 +3,15 @@
 import html
 import os
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+from .._checks.failure import Failure
+from .._checks.leak_report import CanaryNames
 from .._checks.leak_search import find_leaks
 from .._events.event import CALL_KINDS, Event
 from .._events.text import brief, printable_lines, shorten
-from .._events.timeline import name_of, summary
+from .._events.timeline import name_of, summary, without_timeline
 from .._identity import Identity
 
 _ROWS_AT_EACH_END = 5_000
@@ -53,15 +55,16 @@ def page(events: Sequence[Event]) -> str:
 def fragment(events: Sequence[Event]) -> str:
     """Return the same view as an element to put in another page."""
     marks = {leak.event: f"leak from {name_of(leak.owner)}" if leak.owner else "leak" for leak in find_leaks(events)}
-    return _View(events, marks).draw(
+    return _View(events, marks, CanaryNames(list(events), {})).draw(
         "<p>Data that crosses between any two sessions is marked as a leak.</p>" if marks else ""
     )
 
 
-def write_page(folder: str, events: Sequence[Event], marks: Mapping[Event, str], message: str) -> str:
+def write_page(folder: str, failure: Failure) -> str:
     """Write a failure to a new file in ``folder`` and return its path. Only the check's own marks are shown."""
+    message = failure.reword(without_timeline(failure.text))
     lead = f'<pre class="ht-message">{_escape(shorten(message, _MESSAGE_WIDTH))}</pre>'
-    document = _document(_View(events, marks).draw(lead))
+    document = _document(_View(failure.events, failure.marks, failure.reword).draw(lead))
     os.makedirs(folder, exist_ok=True)
     path = os.path.abspath(os.path.join(folder, f"failure-{uuid.uuid4().hex[:16]}.html"))
     with open(path, "x", encoding="utf-8") as file:
@@ -81,8 +84,8 @@ def _document(body: str) -> str:
 class _View:
     """The rows of one page, with their lanes and the links between them."""
 
-    def __init__(self, events: Sequence[Event], marks: Mapping[Event, str]) -> None:
-        self._events, self._marks = list(events), marks
+    def __init__(self, events: Sequence[Event], marks: Mapping[Event, str], reword: Callable[[str], str]) -> None:
+        self._events, self._marks, self._reword = list(events), marks, reword
         self._prefix = f"e{uuid.uuid4().hex[:8]}"  # A notebook may hold many views.
         rows = range(len(self._events))
         self._marked = [row for row in rows if self._events[row] in marks]
@@ -100,7 +103,7 @@ class _View:
         for row in self._shown:
             event = self._events[row]
             payload = event.payload
-            bodies[row] = _payload_text(payload)
+            bodies[row] = _payload_text(payload, self._reword)
             kind, _, outcome = event.type.partition(".")
             if outcome == "failed":
                 failed.add(row)
@@ -133,14 +136,15 @@ class _View:
         event = self._events[row]
         look = "ht-failed" if has_failed else ""
         if event in self._marks:
-            look, notes = "ht-marked", f"{notes} <mark>{_escape(self._marks[event])}</mark>"
+            look, notes = "ht-marked", f"{notes} <mark>{_escape(self._reword(self._marks[event]))}</mark>"
         name = _escape(name_of(event.identity))
         label = "" if self._has_columns and event.identity else f"<b>{name}</b> "
         about = name if event.run_id is None else f"{name}, run {_escape(brief(event.run_id))}"
+        line = shorten(self._reword(summary(event, 2 * _SUMMARY_WIDTH)), _SUMMARY_WIDTH)
         return (
             f'<div class="ht-row" id="{self._prefix}-{row}"><span class="ht-number">{event.sequence}</span>'
             f'<details class="{look}" style="{self._style(event.identity)}">'
-            f"<summary>{label}{_escape(summary(event, _SUMMARY_WIDTH))} {notes}</summary>"
+            f"<summary>{label}{_escape(line)} {notes}</summary>"
             f"<pre>{_escape(body)}</pre><small>{about}, {event.occurred_at:%H:%M:%S.%f} UTC</small></details></div>"
         )
 
@@ -164,9 +168,10 @@ def _escape(text: str) -> str:
     return html.escape(printable_lines(text))
 
 
-def _payload_text(payload: dict[str, Any]) -> str:
+def _payload_text(payload: dict[str, Any], reword: Callable[[str], str]) -> str:
     lines, size = [], 0
-    for line in _lines(payload, ""):
+    for whole in _lines(payload, ""):
+        line = shorten(reword(whole), _VALUE_WIDTH)  # In this order, or a cut could spare a part of what it hides.
         size += len(line) + 1
         if size > _PAYLOAD_WIDTH:
             lines.append("... (cut short)")
@@ -183,4 +188,4 @@ def _lines(value: Any, indent: str) -> Iterator[str]:
             yield label
             yield from _lines(item, indent + "  ")
         else:
-            yield f"{label} {brief(item, _VALUE_WIDTH)}"
+            yield f"{label} {brief(item, 2 * _VALUE_WIDTH)}"

@@ -59,8 +59,8 @@ def record_inputs(
     for name, copy in list(shown.items()):
         value = arguments[name]
         if id(value) in iterators:
-            # An iterator that was recorded by more than its type keeps that record too.
-            shown[name if isinstance(copy, str) else f"{name} (as read)"] = items_of(value)
+            # An iterator that was recorded by its fields keeps them too.
+            shown[f"{name} (as read)" if isinstance(copy, dict) else name] = items_of(value)
         elif type(value) is tuple and type(copy) is tuple:  # It may be the function's *args.
             pairs = zip(value, copy, strict=True)
             shown[name] = tuple(items_of(each) if id(each) in iterators else kept for each, kept in pairs)

@@ -66,7 +66,9 @@ def observer_of(value: object) -> Observer | None:
 def is_followed(kind: type) -> bool:
     """Tell whether objects of a class give their data later, by being iterated or waited for."""
     # Files, cursors, mocks and retry policies can be iterated, but being read to the end is not how they finish.
-    if issubclass(kind, io.IOBase) or any(_defines(kind, name) for name in ("fetchone", "read", "__call__")):
+    if issubclass(kind, io.IOBase) or any(
+        _defines(kind, name) for name in ("fetchall", "fetchone", "read", "__call__")
+    ):
         return False
     return issubclass(kind, Iterator | AsyncIterator | Awaitable | Future) and not hasattr(kind, "reset_mock")
 

@@ -29,6 +29,27 @@ class Parsed(HTMLParser):
 
 
 class PageTests(HarborTestCase):
+    def test_a_failures_page_names_canaries_and_has_no_second_timeline(self):
+        self.runOnce(lambda _: canary(BOB), identity=ANN)
+        with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, HARBORTEST_REPORT_DIR=folder):
+            message = failure_of(self.assertNoLeaks, self.event_log)
+            (page,) = (Parsed(path.read_text("utf-8")).text for path in Path(folder).iterdir())
+        for text in (page, Parsed(self.event_log.to_html()).text):
+            self.assertIn("output='<globex/bob/s2's canary>'", text)
+            self.assertNotIn(canary(BOB), text)
+        self.assertIn("found in", page)
+        self.assertEqual([message.count("run.started"), page.count("run.started")], [1, 1])
+
+    def test_a_row_shows_an_http_message_without_its_headers(self):
+        headers = {"accept": "*/*"}
+        self.catalog.register(
+            lambda method, url, headers, body: {"status": 201, "headers": headers, "body": "ok"}, name="http"
+        )
+        log = self.runOnce(lambda _: call_tool("http", "POST", "https://shop.test/a?b=1", headers, {"n": 1})).log
+        self.assertIn("tool.invoked http POST /a?b=1 {'n': 1}", str(log))
+        self.assertIn("tool.completed http -> <201 'ok'>", str(log))
+        self.assertNotIn("accept", str(log))
+
     def test_each_caller_has_a_lane_however_many_there_are(self):
         for count in (2, 50):
             with self.subTest(count):

@@ -43,6 +43,56 @@ class RedactionTests(unittest.TestCase):
             with self.subTest(text):
                 self.assertNotIn(SECRET, repr(shown([text, text.encode(), ValueError(text), {text: 1}])))
 
+    def test_everyday_forms_of_a_key_are_masked(self):
+        key = "Qw7rTy1uIo9pAs3dFg5hJk2lZx8c"
+        prefixes = ["sk-", "sk-ant-api03-", "sk_live_", "ghp_", "github_pat_", "xoxb-12-", "hf_", "AIza", "ya29."]
+        for value in [
+            *(f"failed with {prefix}{key}." for prefix in prefixes),
+            "AKIA" + "Q7" * 8,
+            f"eyJhbGciOiJub25lIn0.e30.{key}",
+            *(f"https://h.test/a?b=1&{name}={key}" for name in ("key", "sig", "X-Goog-Signature", "code", "api-key")),
+            f"https://{key}@h.test/1",
+            f"redis://:{key}@h.test",
+            f"ann:{key}@tcp(db:3306)/shop",
+            f"Server=db;Uid=ann;Pwd={key};",
+            f"AccountName=shop;AccountKey={key}==",
+            f"https://hooks.slack.com/services/T1/B2/{key}",
+            f"export DB_PASS={key}",
+            f"env['SMTP_PW'] = '{key}'",
+            f"curl -u ann:{key} h.test",
+            f"psql --password {key}",
+            ["psql", "--password", key],
+            f"<password>{key}</password>",
+            {"dbPass": key},
+            {"partner_key": key},
+            {"name": "X-Api-Key", "value": key},
+            json.dumps([{"name": "Authorization", "value": key}]),
+            json.dumps([["Cookie", key]]),
+        ]:
+            with self.subTest(value):
+                self.assertNotRegex(repr(shown(value)), f"{key[:8]}|Q7Q7")
+
+    def test_what_only_resembles_a_credential_is_left_alone(self):
+        for value in [
+            {"bypass": "yes", "cache_key": "order:17", "name": "colour", "value": "red", "key": canary(ANN)},
+            "https://h.test/a?code=NO&key=title",
+            "task-runner-with-a-long-name-2 uses sk-learn-for-every-model",
+        ]:
+            self.assertEqual(shown(value), value)
+
+    def test_the_result_of_a_tool_that_is_named_for_a_credential_is_masked(self):
+        def call(tool, result):
+            return PatternRedactor()({"tool": tool, "args": {"tenant": "acme"}, "result": result})
+
+        for tool in ("get_access_token", "fetchSecret", "login"):
+            self.assertEqual(call(tool, [SECRET]), {"tool": tool, "args": {"tenant": "acme"}, "result": "***"})
+        self.assertEqual([call("check_password", True)["result"], call("tokenize", "a")["result"]], [True, "a"])
+
+    def test_a_pickled_redactor_has_nothing_that_it_has_seen(self):
+        redactor = PatternRedactor(extra_keys="pin")
+        redactor({"note": SECRET})
+        self.assertNotIn(SECRET.encode(), pickle.dumps(redactor))
+
     @settings(derandomize=True, database=None, deadline=None, max_examples=60)
     @given(
         st.sampled_from(KEYS),
@@ -124,9 +174,23 @@ class RedactionTests(unittest.TestCase):
             " :",
             "a ",
             "password=[]",
+            "eyJ",
+            "-eyJaaaaaaaa",
+            "sk-",
+            ".sk-",
+            " --a",
+            "<a",
+            "a:b@",
+            "?key=",
+            "name='a', ",
         ]:
             with self.subTest(unit):
                 self.assertNotIn(SECRET, shown(f"@ {unit * 30_000} and password={SECRET}"))
+
+    def test_a_redactor_of_ones_own_gets_plain_data(self):
+        value = {"error": ValueError("a"), "code": len}
+        payload = EventBus(redactor=lambda payload: payload).publish("a", value).payload
+        self.assertEqual([type(item) for item in payload.values()], [dict, str])
 
     def test_a_redactor_that_raises_withholds_the_payload(self):
         event = EventBus(redactor=lambda payload: payload["absent"]).publish("a", {"b": SECRET})

@@ -23,6 +23,18 @@ class SnapshotTests(unittest.TestCase):
             deep = SimpleNamespace(inner=deep)
         self.assertEqual([leak.path for leak in find_leaks([publish([deep, row])])], ["value[1].card"])
 
+    def test_a_callers_own_class_gives_its_private_fields_but_a_client_gives_nothing(self):
+        class Client:
+            def __init__(self):
+                self._card = "4111"
+
+            def greet(self): ...
+
+        class ShopClient(Client):
+            def close(self): ...
+
+        self.assertEqual(recorded([Client(), ShopClient()]), [{"_card": "4111"}, "<ShopClient>"])
+
     def test_a_cycle_through_an_object_becomes_a_marker(self):
         node = SimpleNamespace()
         node.children = [node]
@@ -43,7 +55,7 @@ class SnapshotTests(unittest.TestCase):
         key.number = 1
         value = {key: []}
         del key.number
-        self.assertEqual(recorded(value), "<unreadable dict>")
+        self.assertEqual(recorded(value), "<dict>")
 
     def test_a_container_that_another_thread_changes_is_read_whole(self):
         value, done = {"kept": [1], "queue": deque([1])}, threading.Event()

@@ -1,5 +1,7 @@
 """How Django's objects are recorded."""
 
+import logging
+
 from django.http import HttpResponse, HttpResponseRedirect, JsonResponse, StreamingHttpResponse
 from django.template.response import SimpleTemplateResponse
 from django.test import RequestFactory, TestCase
@@ -56,8 +58,20 @@ class ShapeTests(HarborTestCase, TestCase):
                 self.assertTrue(self.leaks(value))
 
     def test_what_is_not_loaded_stays_so(self):
-        stream = StreamingHttpResponse(iter([SECRET]))
         deferred = Note.objects.defer("text").get(text=SECRET)
-        for value in (Note.objects.all(), Note.objects, deferred, SimpleLazyObject(Note.objects.first), stream):
+        for value in (Note.objects.all(), Note.objects, deferred, SimpleLazyObject(Note.objects.first)):
             self.assertFalse(self.leaks(value))
+
+    def test_a_streamed_body_is_read_and_can_be_read_again(self):
+        stream = StreamingHttpResponse(letter for letter in SECRET)
+        self.assertTrue(self.leaks(stream))
         self.assertEqual(stream.getvalue(), SECRET.encode())
+
+    def test_a_query_that_has_not_run_fails_the_leak_check(self):
+        with self.assertNumQueries(0), self.assertRaisesRegex(AssertionError, r"output.notes \(a QuerySet"):
+            self.assertNoLeaks(self.runOnce(lambda _: {"notes": Note.objects.all()}))
+
+    def test_a_record_that_nobody_prints_runs_no_query(self):
+        with self.assertNumQueries(0):
+            log = self.runOnce(lambda _: logging.getLogger("shop").info("%s", Note.objects.all())).log
+        self.assertEqual(log.select("log.record")[0].payload["message"], "<QuerySet>")

@@ -1,0 +1,82 @@
+"""Finds the text that is carried by server-sent events, JSON lines and JSON documents."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+_STARTS_A_FRAME = re.compile(r'^[ \t\x1e]*+(?:data:|[\[{"]|\w\w?:[\[{"])', re.MULTILINE)
+_LINE = re.compile(r"[^\r\n]*+(?:\r\n?|\n|\Z)")
+_LEAD = re.compile(r'[\s\x1e]*+(\w\w?:)?(?=[\[{"])')  # Vercel's data streams put a code first, as in 0:"token".
+_DECODER = json.JSONDecoder(strict=False)
+_LABELS = ("type", "event", "index", "item_id")
+
+
+class Frame(NamedTuple):
+    """One message of a stream."""
+
+    offset: int
+    channel: str
+    """What kind of message it is. A text may be spread over those of one kind, with others in between."""
+    value: Any
+
+
+def may_be_framed(text: str) -> bool:
+    """Tell quickly whether :func:`frames_in` could find anything."""
+    return _STARTS_A_FRAME.search(text) is not None
+
+
+def frames_in(text: str) -> Iterator[Frame]:
+    """Yield the data of each server-sent event, and each JSON value that starts a line."""
+    values, rest = _json_values(text)
+    if values and not rest.strip():  # This takes in a document that runs over many lines.
+        yield from (Frame(offset, code + _labels(value), value) for offset, code, value in values)
+        return
+    name, start = "", 0
+    data: list[str] = []
+    for found in _LINE.finditer(text + "\n"):
+        line = found[0].rstrip("\r\n")
+        if line.startswith("data:"):
+            start = start if data else found.start()
+            data.append(line.removeprefix("data:").removeprefix(" "))
+            continue
+        if data:
+            yield from _event(start, name, data)
+            data = []
+        if not line or line.startswith("event:"):
+            name = line
+        else:
+            values, _ = _json_values(line)
+            yield from (Frame(found.start(), code + _labels(value), value) for _, code, value in values)
+
+
+def _event(offset: int, name: str, data: list[str]) -> Iterator[Frame]:
+    values, rest = _json_values("\n".join(data))
+    if values and not rest.strip():
+        yield from (Frame(offset, name + _labels(value), value) for _, _, value in values)
+    elif len(data) == 1:
+        yield Frame(offset, name, data[0])
+    else:  # Some clients drop the empty lines between events.
+        for line in data:
+            yield from _event(offset, name, [line])
+
+
+def _json_values(text: str) -> tuple[list[tuple[int, str, Any]], str]:
+    """Return the JSON values that a text starts with, each with its offset and its code, and the rest."""
+    values, end = [], 0
+    while lead := _LEAD.match(text, end):
+        try:
+            value, end = _DECODER.raw_decode(text, lead.end())
+        except (ValueError, RecursionError):
+            break
+        values.append((lead.end(), lead[1] or "", value))
+    return values, text[end:]
+
+
+def _labels(value: Any) -> str:
+    if not isinstance(value, dict):
+        return ""
+    choices = value.get("choices")
+    if isinstance(choices, list) and choices and isinstance(choices[0], dict):  # OpenAI numbers the choice.
+        value = choices[0]
+    return repr([value.get(label) for label in _LABELS if isinstance(value.get(label), str | int)])

@@ -1,0 +1,208 @@
+"""Chooses how the objects of each class are read."""
+
+import copy
+import dataclasses
+import datetime
+import enum
+import functools
+import io
+import numbers
+import pathlib
+import types
+import uuid
+from collections import UserList, UserString, deque
+from collections.abc import AsyncIterator, Awaitable, Iterable, Iterator, Mapping, MappingView, Set
+from typing import Any, NamedTuple
+
+from .._identity import Identity
+from .libraries import PROXIES, QUEUES, READERS, Reader, pending
+from .marks import Opaque, Secret, Text, Unread
+from .replays import Replay
+from .shapes import MACHINERY, attributes, has_method, has_private_data, is_connection, is_users, lineage
+
+OBJECT_LEVELS = 30
+"""How many objects deep a snapshot reads. Past that, a graph of objects is seldom still the data."""
+_LEVELS_OF_A_LIBRARY_OBJECT = 6  # These lead to machinery much sooner, so only five are followed.
+_LARGEST_FILE = 64 * 2**20
+
+IMMUTABLE = (
+    Identity, enum.Enum, numbers.Number, uuid.UUID, pathlib.PurePath, range,
+    datetime.date, datetime.time, datetime.timedelta, datetime.tzinfo,
+)  # fmt: skip
+_CODE = (type, types.ModuleType, types.FunctionType, types.MethodType, types.BuiltinFunctionType, functools.partial)
+_SAMPLES: tuple[Iterable[Any], ...] = ([], (), "", "é", set(), {}, {}.values(), {}.items(), reversed([]))
+_COPYABLE_ITERATORS = frozenset(type(iter(sample)) for sample in _SAMPLES)
+"""Iterators over what is already in memory. A copy of one is read, which leaves it as it was."""
+
+
+class Reading(NamedTuple):
+    """How to record the objects of one class."""
+
+    read: Reader
+    is_typed: bool = True
+    """False if ``==`` takes such an object for the plain value that it is read as."""
+    levels: int = 0
+    """How many of :data:`OBJECT_LEVELS` it uses up."""
+    is_library: bool = False
+    """Whether the reader rests on a library's insides, so that an error in it is the kit's fault."""
+    reads_private: bool | None = None
+    """If the reader gives the object's attributes: whether the private ones are among them."""
+
+
+def as_it_is(value: object) -> object:
+    """Keep an immutable value."""
+    return value
+
+
+def _opaque(value: object) -> Opaque:
+    return Opaque(type(value))
+
+
+def _unread(remedy: str) -> Reading:
+    return Reading(lambda value: Unread(type(value), remedy))
+
+
+def _exception(error: BaseException) -> dict[str, Any]:
+    try:
+        message = str(error)
+    except Exception:
+        message = "<unprintable>"
+    found = {**attributes(error, has_private_data(type(error))), "type": type(error).__name__, "message": message}
+    if isinstance(error, BaseExceptionGroup):
+        found["exceptions"] = list(error.exceptions)
+    elif any(not isinstance(argument, str | int) or str(argument) not in message for argument in error.args):
+        found["args"] = list(error.args)
+    if notes := vars(error).get("__notes__"):
+        found["notes"] = notes
+    if error.__cause__ is not None:
+        found["cause"] = error.__cause__
+    return found
+
+
+def _replayed(replay: Any) -> object:
+    items, source = replay._self_recording.contents(), replay.__wrapped__
+    fields = attributes(source, with_private=False) if is_users(type(source)) else {}
+    return {**fields, "items": items} if fields else items
+
+
+def _iterator(iterator: Any) -> object:
+    if isinstance(iterator, types.GeneratorType) and iterator.gi_frame is None:
+        return []
+    return Unread(type(iterator), "Reading it would use it up for the code that still holds it. Return a list instead.")
+
+
+def _file(file: Any) -> object:
+    """Read a file from its start, and leave it where it was."""
+    if not file.closed and file.seekable() and file.readable():
+        place = file.tell()
+        file.seek(0)
+        content = file.read(_LARGEST_FILE + 1)
+        file.seek(place)
+        if len(content) <= _LARGEST_FILE:
+            return content
+    return Unread(type(file), "It is closed, too large, or can be read only once. Return its contents instead.")
+
+
+def _named_tuple(row: Any) -> dict[str, Any]:
+    return dict(zip(row._fields, tuple.__iter__(row), strict=True))
+
+
+def _any_object(value: object) -> object:
+    """Record an object of no known kind: its attributes, or failing those the text that it defines."""
+    cls = type(value)
+    if found := attributes(value, has_private_data(cls)):
+        return found
+    if cls.__str__ is not object.__str__:
+        return str(value)
+    if is_users(cls) or cls is object:
+        return {} if is_users(cls) else Opaque(cls)
+    return Unread(cls, "harbortest doesn't know where it keeps its data. Return that data as text, a dict or a list.")
+
+
+def _declared_fields(names: list[str]) -> Reader:
+    def read(record: object) -> dict[str, Any]:
+        held = attributes(record, with_private=True)
+        return {name: held[name] for name in names if name in held}
+
+    return read
+
+
+_PLAIN_VALUES: list[tuple[Any, Reader]] = [
+    (str, str.__str__),
+    (int, int.__int__),
+    (float, float.__float__),
+    (bytes | bytearray | memoryview, lambda value: bytes(memoryview(value))),
+    (dict, lambda value: dict(dict.items(value))),
+    (Mapping, lambda value: dict(value.items())),
+    (tuple, tuple),
+    (list | UserList, list),
+    (UserString, str),
+    (frozenset, frozenset),
+    (MappingView, list),
+    (Set, set),
+]
+_OTHER_VALUES: list[tuple[Any, Reader]] = [
+    (IMMUTABLE, as_it_is),
+    (BaseException, _exception),
+    (deque, lambda items: list(items.copy() if type(items) is deque else items)),  # With no GIL, only copy is atomic.
+    (io.StringIO | io.BytesIO, lambda buffer: buffer.getvalue()),
+    (_CODE, _opaque),
+]
+
+
+@functools.lru_cache(maxsize=1024)  # Every mock has a class of its own.
+def reading_for(cls: type, is_output: bool) -> Reading:
+    """Choose how to record the objects of a class, in a run's output or elsewhere."""
+    for name in lineage(cls):
+        if name in MACHINERY or (name in QUEUES and not is_output):
+            return Reading(_opaque)
+        if read := READERS.get(name) or QUEUES.get(name):
+            reads_private = True if name == "pydantic.BaseModel" else None
+            return Reading(read, is_typed=name not in PROXIES, is_library=True, reads_private=reads_private)
+    return _reading_of_value(cls) or _reading_of_stream(cls, is_output) or _reading_of_object(cls, is_output)
+
+
+def _reading_of_value(cls: type) -> Reading | None:
+    if issubclass(cls, Secret | Text):  # It has been read already.
+        return Reading(as_it_is, is_typed=False)
+    if issubclass(cls, enum.Enum):
+        return Reading(as_it_is)
+    if issubclass(cls, tuple) and hasattr(cls, "_fields"):
+        return Reading(_named_tuple)
+    for kinds, read in _PLAIN_VALUES:
+        if issubclass(cls, kinds):
+            return Reading(read, is_typed=any("__eq__" in vars(base) and is_users(base) for base in cls.__mro__))
+    return next((Reading(read) for kinds, read in _OTHER_VALUES if issubclass(cls, kinds)), None)
+
+
+def _reading_of_stream(cls: type, is_output: bool) -> Reading | None:
+    if issubclass(cls, Replay):
+        return Reading(_replayed)
+    if cls in _COPYABLE_ITERATORS:
+        return Reading(lambda iterator: list(copy.copy(iterator)))
+    if is_output and has_method(cls, "seek") and has_method(cls, "seekable"):
+        return Reading(_file)
+    if issubclass(cls, Iterator | AsyncIterator) and (is_output or not _is_record(cls)):
+        return Reading(_iterator)
+    return None
+
+
+def _is_record(cls: type) -> bool:
+    return dataclasses.is_dataclass(cls) or hasattr(cls, "__attrs_attrs__")
+
+
+def _reading_of_object(cls: type, is_output: bool) -> Reading:
+    is_record = _is_record(cls)
+    if not is_record and is_connection(cls, is_output):
+        return Reading(_opaque)
+    if issubclass(cls, Awaitable) and (is_output or not is_record):
+        return Reading(pending)
+    if has_private_data(cls):
+        levels = 1 if is_users(cls) else _LEVELS_OF_A_LIBRARY_OBJECT
+        return Reading(_any_object, levels=0 if is_record else levels, reads_private=True)
+    if is_record:
+        fields = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else cls.__attrs_attrs__  # type: ignore[attr-defined]
+        return Reading(_declared_fields([field.name for field in fields]), reads_private=False)
+    if has_method(cls, "close", "aclose", "put_nowait", "__aiter__"):
+        return _unread("harbortest can't read it without using it up. Return its contents instead.")
+    return Reading(_any_object, levels=_LEVELS_OF_A_LIBRARY_OBJECT, reads_private=False)
