@@ -10,9 +10,11 @@ import enum
 import functools
 import inspect
 import itertools
+import logging
 import types
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
+from contextlib import suppress
 from typing import Any
 
 from .marks import Unread
@@ -24,6 +26,7 @@ _HARMLESS_MODULES = {
     "abc", "base64", "binascii", "codecs", "collections", "datetime", "decimal",
     "gzip", "hashlib", "html", "json", "math", "re", "string", "textwrap", "typing", "zlib",
 }  # fmt: skip
+_MODULES_WITH_NO_DATA = {"anyio", "asyncio", "logging", "time"}  # A stream may sleep or log between its items.
 _HARMLESS_BUILT_INS = {
     "abs", "all", "any", "bool", "bytearray", "bytes", "chr", "dict", "enumerate", "filter", "float", "format",
     "frozenset", "int", "isinstance", "iter", "len", "list", "map", "max", "min", "next", "ord", "range", "repr",
@@ -38,6 +41,8 @@ _CHANGING_INSTRUCTIONS = {
     "STORE_SUBSCR",
 }  # fmt: skip
 _COLLECTIONS = (list, tuple, set, frozenset, deque)
+_CONSTANTS = (str, bytes, types.ModuleType, logging.Logger, *IMMUTABLE)
+_ITERATIONS = ("__iter__", "__aiter__")
 _MOST_ITEMS = 100_000
 
 
@@ -47,6 +52,7 @@ class _Reach:
     def __init__(self, getter: Any, owner: object, fields: dict[str, Any], plain: set[int]) -> None:
         self.changes_something = False
         self.uses_replay = False
+        self.uses_outside_data = False
         self.uses_unknown = any("__getattr__" in vars(base) for base in filter(is_users, type(owner).__mro__))
         self._names: set[str] = set()
         self._seen = {id(owner)}
@@ -71,7 +77,9 @@ class _Reach:
         if value is None or issubclass(cls, (str, bytes, bytearray, *IMMUTABLE)) or _is_harmless(value):
             return
         self._seen.add(id(value))
-        if issubclass(cls, Replay):
+        if issubclass(cls, logging.Logger) or (cls is types.ModuleType and value.__name__ in _MODULES_WITH_NO_DATA):
+            self.changes_something = True
+        elif issubclass(cls, Replay):
             self.uses_replay = True
         elif cls in _COLLECTIONS or (issubclass(cls, dict) and not is_users(cls)):
             self._visit_items(value)
@@ -102,6 +110,7 @@ class _Reach:
 
     def _visit_function(self, function: types.FunctionType) -> None:
         for cell in function.__closure__ or ():
+            self.uses_outside_data |= not callable(cell.cell_contents)
             self._visit(cell.cell_contents)
         self._visit(function.__defaults__)
         for step in _instructions(function.__code__):
@@ -119,7 +128,9 @@ class _Reach:
 
     def _visit_global(self, function: types.FunctionType, name: str) -> None:
         if name in function.__globals__:
-            self._visit(function.__globals__[name])
+            value = function.__globals__[name]
+            self.uses_outside_data |= not (callable(value) or isinstance(value, _CONSTANTS))
+            self._visit(value)
         elif name not in _HARMLESS_BUILT_INS and not _is_error_class(getattr(builtins, name, None)):
             self.uses_unknown = True
 
@@ -152,11 +163,11 @@ def _own_instructions(code: types.CodeType) -> list[dis.Instruction]:
 
 @per_class
 def _getters(cls: type) -> dict[str, Any]:
-    """Return the functions behind the public properties, and the ways to iterate, that the user wrote."""
+    """Return the functions behind the public properties, the text and the iteration that the user wrote."""
     getters = {}
     for base in filter(is_users, reversed(cls.__mro__)):
         for name, member in vars(base).items():
-            if name in ("__iter__", "__aiter__") and member is not None:
+            if name in (*_ITERATIONS, "__str__") and member is not None:
                 getters[name] = member
             elif isinstance(member, property | functools.cached_property) and not name.startswith("_"):
                 getters[name] = member.fget if isinstance(member, property) else member.func
@@ -173,13 +184,26 @@ def computed(value: object, fields: dict[str, Any], plain: set[int]) -> dict[str
         if name in fields:
             continue
         reach = _Reach(getter, value, fields, plain)
-        is_iteration = name.startswith("__")
-        if is_iteration and reach.uses_unknown:
-            found[name] = Unread(type(value), "Iterating over it may do work. Return a list of its items instead.")
-        elif not (reach.uses_unknown or reach.uses_replay or reach.changes_something or name == "__aiter__"):
-            try:
+        if name.startswith("__") and not (reach.uses_outside_data or reach.uses_unknown):
+            continue  # It only goes over the fields, which have been read.
+        if not (reach.uses_unknown or reach.uses_replay or reach.changes_something):
+            with suppress(Exception):  # It would give the caller nothing either.
                 result = getter(value)
-                found[name] = list(itertools.islice(result, _MOST_ITEMS)) if is_iteration else result
-            except Exception:  # It would give the caller nothing either.
-                continue
+                found[name] = list(itertools.islice(_items_of(result), _MOST_ITEMS)) if name in _ITERATIONS else result
+        elif name in _ITERATIONS:
+            found[name] = Unread(type(value), "Iterating over it may do work. Return a list of its items instead.")
     return found
+
+
+def _items_of(iterator: Any) -> Iterator[Any]:
+    """Yield the items of either kind of iterator. One that only computes never suspends."""
+    if not isinstance(iterator, AsyncIterator):
+        yield from iterator
+        return
+    while True:
+        try:
+            next(anext(iterator).__await__())
+        except StopIteration as step:
+            yield step.value
+        except StopAsyncIteration:
+            return

@@ -29,7 +29,11 @@ IMMUTABLE = (
     Identity, enum.Enum, numbers.Number, uuid.UUID, pathlib.PurePath, range,
     datetime.date, datetime.time, datetime.timedelta, datetime.tzinfo,
 )  # fmt: skip
-_CODE = (type, types.ModuleType, types.FunctionType, types.MethodType, types.BuiltinFunctionType, functools.partial)
+FUNCTIONS = (types.FunctionType, types.MethodType, functools.partial)
+_CODE = (
+    *FUNCTIONS, type, types.ModuleType, types.BuiltinFunctionType, types.GenericAlias, types.UnionType,
+    types.EllipsisType, slice,
+)  # fmt: skip
 _SAMPLES: tuple[Iterable[Any], ...] = ([], (), "", "é", set(), {}, {}.values(), {}.items(), reversed([]))
 _COPYABLE_ITERATORS = frozenset(type(iter(sample)) for sample in _SAMPLES)
 """Iterators over what is already in memory. A copy of one is read, which leaves it as it was."""
@@ -114,8 +118,10 @@ def _any_object(value: object) -> object:
         return found
     if cls.__str__ is not object.__str__:
         return str(value)
-    if is_users(cls) or cls is object:
-        return {} if is_users(cls) else Opaque(cls)
+    if is_users(cls):
+        return {}
+    if cls is object or callable(value):
+        return Opaque(cls)
     return Unread(cls, "harbortest doesn't know where it keeps its data. Return that data as text, a dict or a list.")
 
 

@@ -8,7 +8,7 @@ from .._context.run import DEFAULT_LIMITS, RunState
 from .._errors import LimitExceededError
 from .marks import MASK, Fields, Items, Secret, Text, Typed, Unread
 from .properties import computed
-from .readers import OBJECT_LEVELS, Reading, as_it_is, reading_for
+from .readers import FUNCTIONS, OBJECT_LEVELS, Reading, as_it_is, reading_for
 from .shapes import attributes, is_users, package_of
 
 ATOMS = frozenset({str, int, float, bool, type(None), bytes})
@@ -30,6 +30,8 @@ def snapshot_fields(fields: dict[str, Any], run: RunState | None) -> dict[str, A
 
 def snapshot_output(output: Any, run: RunState) -> Any:
     """Snapshot a run's output, of which more is read: properties, files and queues."""
+    if issubclass(type(output), FUNCTIONS):  # Inside an output, a function is only a callback.
+        return Unread(type(output), "The answer is still to be made. Call it in the run, and return its result.")
     return output if type(output) in ATOMS else _OutputCopier().copy_fields({"": output}, run)[""]
 
 

@@ -8,6 +8,7 @@ import warnings
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from typing import Any
 
+from .._context.current import current_origin, hooks_of
 from .._context.run import RunState
 from .._events.http_messages import RECORDED_BODY, response_class
 from .._events.replays import AsyncReplay, CursorReplay, Recording, Replay, ReplayedFile, SyncReplay
@@ -60,8 +61,8 @@ class LazyParts:
             rest = aiter(source) if is_async else iter(source)
             while self._items_left > 0 and self._bytes_left > 0:
                 self._keep(await anext(rest) if is_async else next(rest), recording)
-                if is_async and self._run.hooks is not None:  # A server sends each item on, and others run meanwhile.
-                    await self._run.hooks.stop_async("after", "yield")
+                if is_async and (hooks := hooks_of(current_origin())):  # Others run while a server sends it on.
+                    await hooks.stop_async("after", "yield")
         except (StopIteration, StopAsyncIteration):
             recording.has_ended = True
         except Exception as error:

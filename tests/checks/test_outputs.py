@@ -72,6 +72,21 @@ class Key:
         return TABLE[self._key]
 
 
+class Paced(Ticket):
+    async def __aiter__(self):
+        for token in self._body:
+            await asyncio.sleep(0)
+            yield token
+
+
+def enclosed(text):
+    class Stream:
+        async def __aiter__(self):
+            yield text
+
+    return Stream()
+
+
 class Cited(str):
     def __new__(cls, source):
         text = super().__new__(cls, "An answer")
@@ -142,12 +157,13 @@ CARRIERS = [
     lambda text: (token for token in tokens(text)),
     lambda text: later(tokens(text)),
     lambda text: Chunks(map(str, tokens(text))),
+    zipped,
     lambda text: ElementTree.Element("a", title=text),
     *(
         lambda text, pack=pack: pack(text.encode())
         for pack in (gzip.compress, zlib.compress, bz2.compress, lzma.compress)
     ),
-    *(zipped, Halves, Key, Cited, finished, queued, io.StringIO),
+    *(Paced, enclosed, Halves, Key, Cited, finished, queued, io.StringIO),
 ]
 HOLDERS = [
     *(Frozen, Ticket),
@@ -214,7 +230,7 @@ class ReadingTests(unittest.TestCase):
         def state():
             return {"about": canary(BOB), "history": [Ticket(canary(BOB))]}
 
-        assert_no_leaks(run_once(lambda state: state["history"].append("Hello"), state()))
+        assert_no_leaks(run_once(lambda state: state["history"].append(canary(ANN)), state(), identity=ANN))
         leaks = find_leaks(run_once(lambda state: state["history"].append(canary(BOB)), state()))
         self.assertEqual([leak.path for leak in leaks], ["changed_input.history[0]"])
 
@@ -312,6 +328,9 @@ class UnreadableTests(unittest.TestCase):
                 return sqlite3.connect("/").execute("select 1")
 
         self.assertNamed(Rows, "Rows", "may do work")
+
+    def test_an_output_that_is_a_function_is_named(self):
+        self.assertIn("output (a function)", failure_of(assert_no_leaks, run(lambda: tokens)))
 
     def test_an_object_that_lies_too_deep_is_named(self):
         self.assertNamed(lambda: functools.reduce(lambda inner, _: Ticket(inner), range(40)), "Ticket", "too many")

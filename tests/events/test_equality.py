@@ -96,4 +96,4 @@ class EqualityTests(unittest.TestCase):
             self.assertIn(why, failure_of(self.harness.assert_sequence, result, [called("act", what=wanted)]))
 
     def test_a_run_of_a_test_refuses_a_redactor_of_its_own(self):
-        self.assertRaisesRegex(TypeError, r"Harness\(redactor=", self.harness.run_once, act, redactor=dict)
+        self.assertRaisesRegex(TypeError, "redactor", self.harness.run_once, act, redactor=dict)

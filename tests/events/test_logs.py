@@ -2,11 +2,12 @@
 
 import asyncio
 import logging
+import threading
 import unittest
 
 from harbortest import Harness, assert_no_leaks, canary, run_once
 from tests.events.test_shapes import library
-from tests.support import BOB, failure_of
+from tests.support import BOB, PATIENCE, failure_of
 
 
 def records(log):
@@ -62,6 +63,15 @@ class LoggingTests(LoggerCase):
 
         self.assertIn("extra.exc_context[0]", failure_of(assert_no_leaks, run_once(agent, False)))
         assert_no_leaks(run_once(agent, True))
+
+    def test_a_thread_of_no_run_is_recorded_while_a_run_is_active(self):
+        asked = threading.Event()
+        server = threading.Thread(target=lambda: asked.wait(PATIENCE) and self.logger.info("served"))
+        server.start()
+        with Harness() as harness:
+            log = harness.run_once(lambda _: (asked.set(), server.join(PATIENCE))).log
+        found = [(event.identity, event.payload["message"]) for event in log.select("log.record")]
+        self.assertEqual(found, [(None, "served")])
 
     def test_nothing_is_recorded_while_no_run_is_active_and_no_patch_is_left(self):
         before = dict(vars(logging.Logger))
