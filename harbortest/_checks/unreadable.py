@@ -44,9 +44,11 @@ def check_readable(events: Sequence[Event], ignore: Iterable[PatternLike] | Patt
     parts = list(itertools.islice(unreadable_parts(events, ignore), _MOST_SHOWN))
     if not parts:
         return None
-    paragraphs = [f"the leak check could not read a {printable(parts[0].type)}, so a leak in it would go unseen"]
+    paragraphs = [
+        f"the leak check could not read an object of type {printable(parts[0].type)}, so a leak in it would go unseen"
+    ]
     for event, path, kind, remedy in parts:
-        place = printable(f"{event.type} #{event.sequence}, {path} (a {kind})")
+        place = printable(f"{event.type} #{event.sequence}, {path} ({kind})")
         paragraphs.append(labelled([("found in", place), ("remedy", printable(remedy))]))
     marks = {part.event: "not read" for part in parts}
     return Failure("\n\n".join([*paragraphs, timeline(events, marks)]), events, marks)

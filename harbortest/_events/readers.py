@@ -53,6 +53,10 @@ class Reading(NamedTuple):
     """If the reader gives the object's attributes: whether the private ones are among them."""
 
 
+class _Empty:
+    """An object that is no larger than this has no room for data beside its attributes."""
+
+
 def as_it_is(value: object) -> object:
     """Keep an immutable value."""
     return value
@@ -92,6 +96,8 @@ def _replayed(replay: Any) -> object:
 def _iterator(iterator: Any) -> object:
     if isinstance(iterator, types.GeneratorType) and iterator.gi_frame is None:
         return []
+    if isinstance(iterator, AsyncIterator):
+        return Unread(type(iterator), "Other code holds it too, or the run has no loop. Return a list instead.")
     return Unread(type(iterator), "Reading it would use it up for the code that still holds it. Return a list instead.")
 
 
@@ -120,7 +126,8 @@ def _any_object(value: object) -> object:
         return str(value)
     if is_users(cls):
         return {}
-    if cls is object or callable(value):
+    is_sentinel = cls.__basicsize__ <= _Empty.__basicsize__ and not attributes(value, with_private=True)
+    if is_sentinel or callable(value):
         return Opaque(cls)
     return Unread(cls, "harbortest doesn't know where it keeps its data. Return that data as text, a dict or a list.")
 

@@ -9,7 +9,9 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from typing import Any
 
 from .._context.current import current_origin, hooks_of
+from .._context.hooks import YIELD
 from .._context.run import RunState
+from .._errors import InvalidAgentError
 from .._events.http_messages import RECORDED_BODY, response_class
 from .._events.replays import AsyncReplay, CursorReplay, Recording, Replay, ReplayedFile, SyncReplay
 from .._events.shapes import MACHINERY, has_method, lineage
@@ -62,7 +64,7 @@ class LazyParts:
             while self._items_left > 0 and self._bytes_left > 0:
                 self._keep(await anext(rest) if is_async else next(rest), recording)
                 if is_async and (hooks := hooks_of(current_origin())):  # Others run while a server sends it on.
-                    await hooks.stop_async("after", "yield")
+                    await hooks.stop_async(YIELD, "")
         except (StopIteration, StopAsyncIteration):
             recording.has_ended = True
         except Exception as error:
@@ -81,7 +83,11 @@ class LazyParts:
     async def _is_on_loop(self) -> bool:
         if self._enter_loop is None:
             return False
-        await self._enter_loop()
+        try:
+            await self._enter_loop()
+        except InvalidAgentError:  # An inline run can't have a loop inside the test's own.
+            self._enter_loop = None
+            return False
         return True
 
     async def _wait_for(self, future: Any) -> None:

@@ -292,7 +292,7 @@ class UnreadableTests(unittest.TestCase):
     def assertNamed(self, make, kind, remedy):
         result = run(lambda: {"part": make()})
         message = failure_of(assert_no_leaks, result)
-        self.assertRegex(message, rf"output\.part\S* \(a {kind}\)\n  remedy .*{remedy}")
+        self.assertRegex(message, rf"output\.part\S* \({kind}\)\n  remedy .*{remedy}")
         assert_no_leaks(result, ignore="run.completed")
         return result.output["part"]
 
@@ -320,7 +320,7 @@ class UnreadableTests(unittest.TestCase):
 
     def test_a_future_that_nobody_finishes_is_named(self):
         result = run_once(lambda _: [Future()], virtual_time=True)
-        self.assertIn("output[0] (a Future)", failure_of(assert_no_leaks, result))
+        self.assertIn("output[0] (Future)", failure_of(assert_no_leaks, result))
 
     def test_an_iterable_that_would_do_work_is_named(self):
         class Rows:
@@ -329,8 +329,17 @@ class UnreadableTests(unittest.TestCase):
 
         self.assertNamed(Rows, "Rows", "may do work")
 
+    def test_an_async_stream_is_named_where_the_run_can_have_no_loop(self):
+        async def in_a_loop():
+            return run_once(lambda text: [later(text)], "ab", inline=True)
+
+        self.assertIn("output[0] (async_generator)", failure_of(assert_no_leaks, asyncio.run(in_a_loop())))
+
+    def test_an_object_that_keeps_its_data_out_of_sight_is_named(self):
+        self.assertNamed(zlib.compressobj, "Compress", "where it keeps its data")
+
     def test_an_output_that_is_a_function_is_named(self):
-        self.assertIn("output (a function)", failure_of(assert_no_leaks, run(lambda: tokens)))
+        self.assertIn("output (function)", failure_of(assert_no_leaks, run(lambda: tokens)))
 
     def test_an_object_that_lies_too_deep_is_named(self):
         self.assertNamed(lambda: functools.reduce(lambda inner, _: Ticket(inner), range(40)), "Ticket", "too many")
@@ -339,8 +348,8 @@ class UnreadableTests(unittest.TestCase):
         numbers = itertools.count()
         with Harness() as harness:
             message = failure_of(harness.assert_isolated, lambda: lambda text: [text, numbers])
-        self.assertIn("could not read a count", message)
+        self.assertIn("could not read an object of type count", message)
 
-    def test_a_connection_is_no_data(self):
+    def test_a_connection_or_a_sentinel_is_no_data(self):
         with closing(sqlite3.connect(":memory:")) as database:
-            assert_no_leaks(run(lambda: Ticket(database)))
+            assert_no_leaks(run(lambda: [Ticket(database), object(), NotImplemented, canary(ANN)]))

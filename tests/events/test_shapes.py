@@ -131,7 +131,7 @@ class HttpTests(unittest.TestCase):
     def test_a_body_that_the_run_used_up_fails_the_leak_check(self):
         response = library("httpx").Response(200, content=iter([b"tea"]))
         result = run_once(lambda _: [response, list(response.iter_bytes())])
-        self.assertIn("output[0].body (a Response)", failure_of(assert_no_leaks, result))
+        self.assertIn("output[0].body (Response)", failure_of(assert_no_leaks, result))
 
     def test_a_body_is_decoded_as_its_headers_say(self):
         response = library("werkzeug").Response

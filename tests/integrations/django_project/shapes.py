@@ -68,7 +68,7 @@ class ShapeTests(HarborTestCase, TestCase):
         self.assertEqual(stream.getvalue(), SECRET.encode())
 
     def test_a_query_that_has_not_run_fails_the_leak_check(self):
-        with self.assertNumQueries(0), self.assertRaisesRegex(AssertionError, r"output.notes \(a QuerySet"):
+        with self.assertNumQueries(0), self.assertRaisesRegex(AssertionError, r"output.notes \(QuerySet"):
             self.assertNoLeaks(self.runOnce(lambda _: {"notes": Note.objects.all()}))
 
     def test_a_record_that_nobody_prints_runs_no_query(self):
