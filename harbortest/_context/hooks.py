@@ -3,6 +3,8 @@
 import asyncio
 from typing import Any
 
+from .turns import next_turn
+
 BEFORE, AFTER, READING = "before", "after", "reading"
 """The moments of a stop at a recorded call."""
 AWAIT, SLEEP, TIMEOUT, LINE = "await", "sleep", "timeout", "line"
@@ -26,6 +28,10 @@ class Hooks:
 
     async def stop_async(self, moment: str, name: str) -> None:
         """Pause this task, if the schedule says so."""
+
+    async def keep_in_flight(self, call: Any) -> None:
+        """Suspend an async call that has begun, since an instant fake would never be in flight beside another."""
+        await next_turn()
 
     def wait_for_turn(self) -> None:
         """Hold back a thread whose wait has ended, while it is another caller's turn."""

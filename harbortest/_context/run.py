@@ -113,6 +113,8 @@ class RunState(Haltable):
     is_async = False
     is_virtual = False
     """Whether its sleeps are skipped."""
+    is_observed = True
+    """False once it has been followed onto an event loop that the clock can't see into."""
     is_finished = False
 
     def __init__(

@@ -5,6 +5,7 @@ user's own lost-context bugs, which production won't do.
 """
 
 import asyncio
+import inspect
 import sys
 import threading
 import traceback
@@ -114,7 +115,7 @@ def _create_task(create: Callable[..., Any], loop: Any, args: Any, kwargs: Any) 
     if parent.run is None and not parent.is_test_code:
         return create(*args, **kwargs)
     origin, hooks = parent.branch(), hooks_of(parent)
-    if origin.run and hooks and hooks.stops_at_awaits and args and asyncio.iscoroutine(args[0]):
+    if origin.run and hooks and hooks.stops_at_awaits and args and inspect.iscoroutine(args[0]):
         args = Pausable(args[0], hooks), *args[1:]
     if context is None:
         token = in_context.set(origin)

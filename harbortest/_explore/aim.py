@@ -44,6 +44,7 @@ class Aim:
     def __init__(self, injections: Iterable[Injection], longest_outage: float) -> None:
         self.seen: list[SeenCall] = []
         self.counts: Counter[tuple[Visit | None, str]] = Counter()
+        self._open: list[Call] = []
         self._counts_by_site: Counter[object] = Counter()
         self._faults = {injection: _as_fault(injection) for injection in injections}
         self._longest_outage = longest_outage
@@ -56,6 +57,7 @@ class Aim:
             self.counts[key] += 1
             self._counts_by_site[key, call.site] += 1
             nth = self.counts[key]
+            self._open.append(call)
             self.seen.append(SeenCall(visit, nth, self._counts_by_site[key, call.site], call))
         for injection, fault in self._faults.items():
             length = self._longest_outage if injection.moment == FOR_GOOD else 1
@@ -63,9 +65,11 @@ class Aim:
                 return fault
         return None
 
-    def has_fired(self, injection: Injection) -> bool:
-        """Tell whether a fault has reached the code under test."""
-        return self._faults[injection].has_fired
+    def has_open_calls(self) -> bool:
+        """Tell whether a call is at work. A stream that nobody reads is not."""
+        with self._lock:
+            self._open = [call for call in self._open if call.is_open]
+            return any(call.items is None for call in self._open)
 
     def unreached(self) -> list[Injection]:
         """Return the faults whose call was never made."""

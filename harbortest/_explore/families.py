@@ -155,7 +155,8 @@ class Families:
         errors = [error for error in seen.call.spec.default_errors() if error in RAISING_ERRORS]
         likeliest = ErrorClass.TIMEOUT if ErrorClass.TIMEOUT in errors else errors[0]
         ways = [seen.injection(likeliest)]
-        if seen.nth_here == 1 and self._explorer.surroundings.is_virtual:  # Using up retries takes all their backoff.
+        is_virtual = seen.call.can_suffer(ErrorClass.SLOW)
+        if seen.nth_here == 1 and is_virtual:  # Using up retries takes all of their backoff.
             ways.append(seen.injection(errors[0], FOR_GOOD))
         if seen.nth_here == 1 and likeliest not in BEFORE_EFFECT_ONLY:
             ways += [seen.injection(likeliest, MIDWAY)] if seen.call.items else []

@@ -38,6 +38,7 @@ class Meeting:
         self.scenario, self.trial = scenario, trial
         self.aim = Aim(scenario.faults, _LONGEST_OUTAGE)
         self.baton = Baton(self.aim, subject.user_code, at_lines=scenario.family == BETWEEN_LINES)
+        trial.has_open_calls = self.aim.has_open_calls
         self.visitors: dict[Visit, Visitor] = {}
         self.agent: Any = None
         self.hang: str | None = None

@@ -11,6 +11,7 @@ from .._checks.failure import Failure
 from .._context.current import in_context_of
 from .._context.hooks import Hooks
 from .._context.run import RunState
+from .._context.turns import next_turn
 from .._errors import HarborError
 from .._events.text import printable
 from .._events.timeline import timeline
@@ -28,6 +29,7 @@ _MANY_ATTEMPTS = 200
 _ATTEMPTS_A_USUAL_CALL = 10  # A batch of many calls may rightly retry each a few times.
 _TOO_MANY_ATTEMPTS = 10_000
 _LONGEST_RETRYING_SECONDS = 3600.0  # A policy that is bounded by time gives up well within this.
+_MOST_TURNS = 100  # Of the loop: more than a framework takes to start a call or to pass its error up.
 _AFTER_RUN_SECONDS = 60.0  # Enough for a follow-up, and too little to expire what the scenario's next run relies on.
 _AFTER_SCRIPT_SECONDS = 3600.0
 
@@ -69,7 +71,7 @@ class _Pass(Hooks):
         self._scripts_aim = Aim(scenario.faults if has_own_calls_failed else (), math.inf)
         self._outage = next((each.tool for each in scenario.faults if each.moment == FOR_GOOD), None)
         self._began = trial.clock.now()
-        self._endless_attempts = 0
+        self._endless_attempts = self._draining = self._failing_calls = self._failed_calls = 0
         self._left_in_flight: list[Call] = []
         self._error: BaseException | None = None
 
@@ -83,6 +85,29 @@ class _Pass(Hooks):
             self._endless_attempts = self._endless_attempts or attempts
             (call.run or self._trial.scope).halt(HarborError(f"{self._outage} was called {attempts:,} times."))
         return fault
+
+    async def keep_in_flight(self, call: Call) -> None:
+        """Let all of a run's parallel calls begin, and let one that is to fail do so while the others are open."""
+        self._failing_calls += call.fault is not None
+        before = self._failed_calls
+        await self._let_loop_drain()
+        if call.fault is not None:
+            self._failed_calls += 1
+        elif self._failing_calls > before:
+            await self._let_loop_drain()
+
+    async def _let_loop_drain(self) -> None:
+        """Yield until the only tasks that could run are those that wait here."""
+        await next_turn()
+        ready = getattr(asyncio._get_running_loop(), "_ready", ())
+        self._draining += 1
+        try:
+            for _ in range(_MOST_TURNS):
+                if len(ready) < self._draining:
+                    return
+                await next_turn()
+        finally:
+            self._draining -= 1
 
     def _is_endless(self, attempts: int) -> bool:
         if attempts < _MANY_ATTEMPTS or self._usual is None:

@@ -28,7 +28,7 @@ from .._results.log import EventLog
 from .._run.deadline import Deadline, format_frames, stack_of, whereabouts
 from .._run.lifecycle import abandon
 from .._run.once import describe_hang
-from .._run.runtime import Runtime, framework_setups
+from .._run.runtime import Runtime, following_frameworks, framework_setups
 from .._run.worker import UNWINDING_SECONDS, Assignment, LoopWorker, Work, Worker
 from .._tools.catalog import ToolCatalog
 from .._waiting.clock import Watcher
@@ -96,6 +96,8 @@ class Trial:
         """Whether it has failed or has been made to, so that errors in tearing it down are only consequences."""
         self.has_settled = True
         """False if work that a run left behind was still busy at the end."""
+        self.has_open_calls: Callable[[], bool] = bool
+        """Tells whether a recorded call is under way, which shared work may be making."""
         self.setups: tuple[ThreadSetup, ...] = ()
         self.loop_worker: Worker | LoopWorker | None = surroundings.loop
         """Where its async fixtures live."""
@@ -105,6 +107,7 @@ class Trial:
         with ExitStack() as stack:
             test = self.surroundings.test
             self.scope, self.log = stack.enter_context(test.open_trial())
+            stack.enter_context(following_frameworks())
             self.context = contextvars.copy_context()
             self._stack = stack
             pending = self._enter_sync_arounds() if self.surroundings.loop is None else None
@@ -233,9 +236,14 @@ class Trial:
     def settle(self, runs: list[RunState], seconds: float, is_over: Callable[[], bool] = bool) -> None:
         """Let the work that ``runs`` left behind go on until it waits, skipping up to ``seconds`` of its sleeps."""
         patience = self.surroundings.patience_for_leftovers
-        has_helpers = any(run.live_helpers() for run in runs)
+        has_helpers = self.has_open_calls() or any(run.live_helpers() for run in runs)
         settling = Settling(self.clock, seconds, has_helpers, patience, self.surroundings.timeout)
-        if not self.watch(is_over, settling.watcher, settling.should_leave) and settling.has_run_out:
+
+        def should_leave(is_stalled: bool) -> bool:
+            is_hidden = any(not run.is_observed and run.live_helpers() for run in runs)
+            return settling.should_leave(is_stalled and not is_hidden)
+
+        if not self.watch(is_over, settling.watcher, should_leave) and settling.has_run_out:
             self.has_settled &= not seconds or not any(run.live_helpers() for run in runs)
 
     def give_up(self) -> None:

@@ -4,6 +4,7 @@ To add one, write its module and list it in ``_INTEGRATIONS``. It may provide an
 
 - ``watch(target, watches, options) -> bool`` watches a target that it understands.
 - ``thread_setup() -> ThreadSetup | None`` is called on the test's thread, and goes with a run's threads.
+- ``following`` is a ``PatchGroup`` that is in place during each run and each trial.
 - ``around_trial()`` returns the context manager that each trial runs in by default.
 - ``may_pause() -> bool`` says whether a caller may be paused at this point.
 """
@@ -11,7 +12,6 @@ To add one, write its module and list it in ``_INTEGRATIONS``. It may provide an
 import functools
 import importlib
 import sys
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from .._tools.targets import innermost, locate
@@ -30,7 +30,8 @@ class _Integration(NamedTuple):
 _INTEGRATIONS = (
     _Integration("django", "django.db", ("thread_setup", "around_trial", "may_pause")),
     _Integration("celery", "celery", ("watch", "thread_setup")),
-    _Integration("anyio", "anyio", ("thread_setup",)),
+    _Integration("anyio", "anyio", ("following",)),
+    _Integration("uvicorn", "uvicorn", ("following",)),
     _Integration("openai", "openai", ("watch",)),
     _Integration("langchain", "langchain_core", ("watch",)),
     _Integration("openai_agents", "agents.run_context", ("watch",)),
@@ -45,8 +46,8 @@ def _load(module: str) -> Any:
     return importlib.import_module(f"{__name__}.{module}")
 
 
-def provided(name: str) -> list[Callable[..., Any]]:
-    """Return the functions of that name from the integrations whose library is in use."""
+def provided(name: str) -> list[Any]:
+    """Return what has that name in the integrations whose library is in use."""
     in_use = (each for each in _INTEGRATIONS if name in each.provides and each.library in sys.modules)
     return [getattr(_load(each.module), name) for each in in_use]
 

@@ -2,12 +2,11 @@
 
 import importlib
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
 from typing import Any
 
 from .. import _patches
 from .._context.current import current_origin
-from .._context.setups import Job, prepare_all
+from .._context.setups import prepare_all
 
 _backend: Any = importlib.import_module("anyio._backends._asyncio")
 
@@ -27,13 +26,4 @@ def _install() -> Iterator[_patches.Patch]:
     yield _patches.wrap(owner, "run_sync_in_worker_thread", _run_in_thread)
 
 
-class _WorkerThreads:
-    _following = _patches.PatchGroup(_install)
-
-    def prepare(self, job: Job | None) -> AbstractContextManager[None]:
-        return self._following
-
-
-def thread_setup() -> _WorkerThreads:
-    """Return what keeps the patch in place while a run's threads are at work."""
-    return _WorkerThreads()
+following = _patches.PatchGroup(_install)

@@ -15,6 +15,7 @@ from .._context.real import real
 from .._context.run import DEFAULT_LIMITS, Limits, Origin, RunState
 from .._context.sites import Site, defining_site
 from .._context.spawning import leave_jobs_behind
+from .._context.turns import next_turn
 from .._errors import InvalidAgentError, StackConstructionError, Stopped
 from .._events.bus import EventBus, raise_closed
 from .._events.snapshot import snapshot
@@ -143,7 +144,14 @@ def _mark_shared_workers(run: RunState) -> None:
                 real.sleep(_ENDING_SECONDS / 250)
             origin.has_outlived_run = helper.is_alive()
         elif isinstance(helper, asyncio.Task):
+            while _is_mid_step_elsewhere(helper) and real.monotonic() < end:
+                real.sleep(_ENDING_SECONDS / 250)
             origin.has_outlived_run = not helper.done() and not helper.cancelling()
+
+
+def _is_mid_step_elsewhere(task: asyncio.Task[Any]) -> bool:
+    """A test client's task hands in the response in its last step, on another thread."""
+    return task.get_loop() is not asyncio._get_running_loop() and getattr(task.get_coro(), "cr_running", False)
 
 
 def abandon(run: RunState, error: BaseException) -> None:
@@ -189,7 +197,7 @@ async def _await_if_async(run: RunState, output: Any) -> Any:
         try:
             output = await _await_and_drain(run, output)
             if run.task is not None and run.task.cancelling():
-                await asyncio.sleep(0)  # Cancelled during a sync call, it may not have suspended since.
+                await next_turn()  # Cancelled during a sync call, it may not have suspended since.
             return output
         finally:
             await _let_dropped_streams_close(run)
@@ -201,7 +209,7 @@ async def _let_dropped_streams_close(run: RunState) -> None:
     for _ in range(_CLOSING_TURNS):
         if run.is_finished or all(call.items is None for call in run.in_flight.copy().values()):
             return
-        await asyncio.sleep(0)
+        await next_turn()
 
 
 async def _await_and_drain(run: RunState, output: Any) -> Any:

@@ -29,7 +29,7 @@ from .deadline import SLICE_SECONDS, Deadline, whereabouts
 from .handle import Run
 from .lifecycle import abandon, as_agent, begin, check_part, finish, new_run, perform
 from .outputs import drain_output_here
-from .runtime import Runtime, framework_setups
+from .runtime import Runtime, following_frameworks, framework_setups
 from .worker import UNWINDING_SECONDS, Assignment, Work
 
 _NOTE = "harbortest: the run's events"
@@ -99,6 +99,8 @@ def describe_hang(run: RunState, timeout: float) -> str:
     """Say where an agent is that has passed its deadline."""
     stack = printable_lines(redact_text(whereabouts(run), run.bus._redactor))
     advice = "" if run.is_virtual else ", or skip its sleeps with virtual_time=True"
+    if not run.is_observed:
+        advice = ", or serve with uvicorn's loop=\"asyncio\", since sleeps on uvloop can't be skipped"
     return (
         f"The run of {name_of(run.identity)} didn't finish within {timeout:g} s. If it is only slow, raise "
         f"timeout={advice}. The agent is at:\n{stack}"
@@ -154,7 +156,7 @@ def run_on_worker(
 ) -> RunResult:
     """Do the work of ``run_once``, on a test's runtime or on one of its own."""
     function, limit = as_agent(agent), seconds("timeout", timeout)
-    with stack as run, ExitStack() as surroundings:
+    with stack as run, following_frameworks(), ExitStack() as surroundings:
         if runtime is None:
             runtime = Runtime(run.scope and run.scope.test, lambda: [run])
             surroundings.callback(runtime.close)
@@ -230,7 +232,7 @@ async def run_once_async(
 async def run_on_this_loop(stack: RunStack, agent: Any, input: object, timeout: float | None, check: bool) -> RunResult:
     """Do the work of ``run_once_async``."""
     function, limit = as_agent(agent), seconds("timeout", timeout)
-    with stack as run:
+    with stack as run, following_frameworks():
         clock = observing_clock()  # Then the loop's timers are not real, and a trial keeps the deadline.
         run.setups, run.is_virtual = framework_setups(), clock is not None and clock.skips
         # A task of its own keeps the deadline outside an agent that swallows cancellation.
@@ -271,7 +273,7 @@ def acting(run: RunState, runtime: Runtime) -> Iterator[Run]:
     in_context.set(begin(run, None, calling_site(1)))
     try:
         try:
-            with runtime.showing_time():
+            with runtime.showing_time(), following_frameworks():
                 yield run.handle
         finally:
             run.output = run.handle.output

@@ -24,6 +24,15 @@ def framework_setups() -> tuple[ThreadSetup, ...]:
     return tuple(setup for make in _integrations.provided("thread_setup") if (setup := make()) is not None)
 
 
+@contextmanager
+def following_frameworks() -> Iterator[None]:
+    """Follow work into the servers and thread pools of the frameworks in use, for a block."""
+    with ExitStack() as stack:
+        for patches in _integrations.provided("following"):
+            stack.enter_context(patches)
+        yield
+
+
 class Runtime:
     """Belongs to one test, or to one standalone run."""
 

@@ -10,7 +10,8 @@ else belongs to the worker's thread, so there is no lock.
 import asyncio
 import math
 import threading
-from collections.abc import Coroutine, Sequence
+import types
+from collections.abc import Coroutine, Generator, Sequence
 from contextlib import AbstractContextManager, ExitStack, suppress
 from contextvars import Context
 from queue import SimpleQueue
@@ -31,9 +32,10 @@ UNWINDING_SECONDS = 1.0
 """How long cancelled work gets to clean up before it is left behind."""
 
 
-async def need_a_loop() -> None:
+@types.coroutine
+def need_a_loop() -> Generator[None, None, None]:
     """Go on as a task of an event loop. Work is made into a task at its first suspension."""
-    await asyncio.sleep(0)
+    yield
 
 
 class Assignment:

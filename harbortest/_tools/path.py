@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Coroutine, Generator
 from functools import partial
 from typing import Any, NoReturn, TypeAlias
 
+from .._context.turns import next_turn
 from .call import Call, Within, innermost_call
 from .futures import fault_before_future, follow_future, record_outcome
 from .inputs import record_inputs
@@ -13,7 +14,6 @@ from .promises import Promise, expected_promise, note_promise, promise_of
 from .proxies import Observer, Proxy, is_followed, make_proxy
 from .streams import Reader, is_async_read, record_stream
 from .strike import SimulatedReply
-from .turns import next_turn
 
 Arguments: TypeAlias = dict[str, Any]
 
@@ -87,7 +87,7 @@ async def _await_result(call: Call, start: Callable[[], Awaitable[Any]]) -> Any:
     strike = call.strike
     try:
         if call.hooks is not None:
-            await next_turn()  # An instant fake would never be in flight beside another call.
+            await call.hooks.keep_in_flight(call)
         if strike is not None:
             if strike.comes_first:
                 await strike.land_async()

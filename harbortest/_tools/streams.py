@@ -11,11 +11,11 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from .._context.turns import next_turn
 from .._errors import Stopped
 from .call import Call, Within
 from .proxies import Observer, Proxy, make_proxy, observer_of
 from .strike import Strike
-from .turns import next_turn
 
 _READS_THAT_STOP = 3  # Later reads are much like these, and would use up an exploration's budget.
 

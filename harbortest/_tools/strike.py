@@ -10,10 +10,10 @@ from typing import Any
 
 from .._context.holding import LONGEST_HOLD_SECONDS, Hold
 from .._context.run import RunState
+from .._context.turns import let_cancellation_arrive
 from .exchange import Exchange
 from .failures import ErrorClass
 from .faults import Fault
-from .turns import let_cancellation_arrive
 
 _NO_RUN = "its call was made outside any run, and a slow call is held until its run ends."
 _NO_TASK = "its call was not made in an async run, and no other can be cancelled."

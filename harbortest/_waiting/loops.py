@@ -3,6 +3,7 @@
 Only asyncio's selector loop can be seen into. Any other, such as uvloop's, always counts as busy.
 """
 
+import _socket
 import asyncio
 import math
 import selectors
@@ -22,6 +23,10 @@ _PAST_THE_TIMER = 1e-6  # A loop runs a timer only once it is past, and a frozen
 
 _loops: weakref.WeakKeyDictionary[Any, Clock] = weakref.WeakKeyDictionary()
 """The loops that have timers on a clock's time."""
+
+
+local_servers: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+"""By port, the loops of this process that serve it and that the model can see into."""
 
 
 def can_observe(loop: object) -> bool:
@@ -81,13 +86,16 @@ class _Select(Wait):
 
 
 def _is_quiet(descriptor: int) -> bool:
-    """Tell a socket that only listens: whoever connects to it is a thread, and is counted as such."""
+    """Tell a socket that only listens, or that leads to or from a local server. Threads are at its other end."""
     try:
-        view = socket.socket(fileno=descriptor)
+        view = _socket.socket(fileno=descriptor)
     except OSError:  # A pipe.
         return False
     try:
-        return bool(view.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN))
+        if view.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN):
+            return True
+        is_inet = view.family in (socket.AF_INET, socket.AF_INET6)
+        return is_inet and (view.getsockname()[1] in local_servers or view.getpeername()[1] in local_servers)
     except OSError:
         return False
     finally:

@@ -15,6 +15,7 @@ from .._tools.interceptor import interceptors
 from . import blocking
 from .clock import clocks
 from .sealed import SealedPatch
+from .stored_readings import replace_stored
 
 _READINGS = ("time", "monotonic", "perf_counter", "time_ns", "monotonic_ns", "perf_counter_ns")
 _ORIGINALS = {name: real.functions[name] for name in (*_READINGS, "sleep", "gmtime", "localtime")}
@@ -51,9 +52,10 @@ class _StandIn:
         return self.name
 
 
+_FOR_ORIGINALS = {id(function): _StandIn(name, function) for name, function in _ORIGINALS.items()}
 _stand_ins: dict[int, _StandIn] = {}
 """By the ``id`` of the function that each stands in for."""
-_covered: list[_patches.Patch] = []
+_covered: list[_patches.Releasable] = []
 _holders: dict[str, tuple[int, int, list[str]]] = {}
 """By module: its id and size when it was searched, and the attributes that may hold a function of ``time``."""
 
@@ -77,11 +79,13 @@ def _slots_holding(functions: dict[int, Any]) -> Iterator[tuple[ModuleType, str,
 def cover() -> None:
     """Patch each place that now holds a function of ``time``. A test may have frozen time since its last run."""
     with _patches.lock:
-        for name, original in _ORIGINALS.items():
-            # A frozen reading is shifted too, but a mocked sleep is left to its owner.
-            for function in (original, getattr(time, name)) if name in _READINGS else (original,):
-                if not isinstance(function, _StandIn) and id(function) not in _stand_ins:
-                    _stand_ins[id(function)] = _StandIn(name, function)
+        if not _stand_ins:
+            _stand_ins.update(_FOR_ORIGINALS)
+            _covered.extend(replace_stored(_FOR_ORIGINALS))
+        for name in _READINGS:  # A frozen reading is shifted too, but a mocked sleep is left to its owner.
+            function = getattr(time, name)
+            if not isinstance(function, _StandIn) and id(function) not in _stand_ins:
+                _stand_ins[id(function)] = _StandIn(name, function)
         watched = [
             (each, "original", _stand_ins[id(each.original)])
             for each in interceptors.copy().values()
