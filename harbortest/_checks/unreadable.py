@@ -15,6 +15,7 @@ from .contents import Path, format_path, steps_of
 from .failure import Failure, labelled
 
 _MOST_SHOWN = 3
+_MOST_LOOKED_AT = 10  # Showing a path costs a redaction of its whole event.
 
 
 class UnreadablePart(NamedTuple):
@@ -41,7 +42,10 @@ def unreadable_parts(
 
 def check_readable(events: Sequence[Event], ignore: Iterable[PatternLike] | PatternLike = ()) -> Failure | None:
     """Fail if a leak could hide in a part of ``events`` that was not read."""
-    parts = list(itertools.islice(unreadable_parts(events, ignore), _MOST_SHOWN))
+    first_at: dict[str, UnreadablePart] = {}
+    for part in itertools.islice(unreadable_parts(events, ignore), _MOST_LOOKED_AT):
+        first_at.setdefault(part.path, part)  # Every run may have the same one.
+    parts = list(first_at.values())[:_MOST_SHOWN]
     if not parts:
         return None
     paragraphs = [

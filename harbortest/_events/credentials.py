@@ -80,6 +80,7 @@ class Credentials:
         if not all(extras):
             raise ValueError("Each of extra_keys needs a letter or a digit, or it would mask every value.")
         self._names = "|".join([_CREDENTIAL_NAME, *(f"{name}$" for name in extras)])
+        self._issuers = f"{self._names}|{_SIGNING_IN}"
 
     def is_name(self, key: object) -> bool:
         """Tell whether the value under ``key`` is a credential."""
@@ -89,7 +90,7 @@ class Credentials:
 
     def is_issuer(self, tool: object) -> bool:
         """Tell whether a tool is named for a credential, as ``get_access_token`` and ``login`` are."""
-        return isinstance(tool, str) and (self.is_name(tool) or _is_among(_SIGNING_IN, tool[-_LONGEST_NAME:]))
+        return isinstance(tool, str) and _is_among(self._issuers, tool[-_LONGEST_NAME:])
 
     def mask(self, text: str) -> str:
         """Return ``text`` with its credentials masked. Each pattern is tried only if it could match."""

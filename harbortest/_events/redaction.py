@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 from .._arguments import several
 from .credentials import Credentials, looks_random
+from .issued import mask_issued, may_be_issued
 from .marks import CONTAINERS, MASK, Fields, Items, Secret, Text
 from .snapshot import as_collection, snapshot, without_marks
 
@@ -116,10 +117,10 @@ class PatternRedactor:
         return clean
 
     def _clean_text(self, text: str) -> str:
-        clean = self._credentials.mask(text)
+        clean = self._credentials.mask(mask_issued(text))
         for pattern in self._patterns:
             clean = pattern.sub(MASK, clean)
-        if clean is text:
+        if len(text) < _LONGEST_REMEMBERED and clean == text and not may_be_issued(text):
             _remember(self._harmless_texts, text)
         return clean
 

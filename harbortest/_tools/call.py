@@ -16,6 +16,7 @@ from typing import Any, NoReturn
 from .._context.current import current_origin, hooks_of, scope_of
 from .._context.run import RunState, TestScope
 from .._context.sites import Site
+from .._events.issued import note_issued
 from .._events.shapes import is_framework_context
 from .._events.snapshot import snapshot, snapshot_fields
 from .exchange import BadReply, Exchange
@@ -190,7 +191,9 @@ class Call:
         if self._bad_reply is not None:
             self._record_failure(self._bad_reply, self._bad_reply.error_class, False)
         elif self.is_open:
-            self._end(self.spec.completed, {"tool": self.spec.name, "call_id": self.id, "result": self._result()})
+            result = self._result()
+            note_issued(self.spec.name, result)
+            self._end(self.spec.completed, {"tool": self.spec.name, "call_id": self.id, "result": result})
 
     def fail(self, error: BaseException) -> None:
         """Record an exception."""

@@ -8,7 +8,18 @@ import unittest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harbortest import EventBus, PatternRedactor, assert_no_leaks, assert_sequence, canary, find_leaks, match, run_once
+from harbortest import (
+    EventBus,
+    PatternRedactor,
+    ToolCatalog,
+    assert_no_leaks,
+    assert_sequence,
+    call_tool,
+    canary,
+    find_leaks,
+    match,
+    run_once,
+)
 from tests.support import ANN, BOB, failure_of
 
 SECRET = "zq81Xk"
@@ -87,6 +98,14 @@ class RedactionTests(unittest.TestCase):
         for tool in ("get_access_token", "fetchSecret", "login"):
             self.assertEqual(call(tool, [SECRET]), {"tool": tool, "args": {"tenant": "acme"}, "result": "***"})
         self.assertEqual([call("check_password", True)["result"], call("tokenize", "a")["result"]], [True, "a"])
+
+    def test_a_token_that_a_tool_returned_is_masked_wherever_it_goes_next(self):
+        token, order = "Lk4Jh8Gf2Ds6Ap0Oi9Uy", "Or4Dh8Gf2Ds6Ap0Oi9Uy"
+        catalog = ToolCatalog()
+        catalog.register(lambda: {"token": token, "id": order}, name="refresh_token")
+        self.assertEqual(shown(token), token)
+        log = run_once(lambda _: f"Sent {call_tool('refresh_token')['token']}. {order}", catalog=catalog).log
+        self.assertEqual((log[-1].payload["output"], shown(token)), (f"Sent *** {order}", "***"))
 
     def test_a_pickled_redactor_has_nothing_that_it_has_seen(self):
         redactor = PatternRedactor(extra_keys="pin")

@@ -1,0 +1,45 @@
+"""The credentials that tools have returned, so that each is masked wherever it goes next.
+
+They are kept for the whole process, since a payload is redacted only when somebody reads it.
+"""
+
+import re
+import threading
+
+from .credentials import Credentials, looks_random
+from .marks import MASK
+
+_MOST_KEPT = 10_000
+_WORD = re.compile(r"[\w.~+/-]{16,}+")
+_USUAL_CREDENTIALS = Credentials(())
+
+_issued: dict[str, None] = {}
+_lock = threading.Lock()
+
+
+def note_issued(tool: str, result: object) -> None:
+    """Keep what a tool that is named for a credential has returned, if it is too random to be anything else."""
+    if _USUAL_CREDENTIALS.is_issuer(tool):
+        if isinstance(result, dict):  # Its other fields may be ids.
+            result = [item for key, item in result.items() if key == "value" or _USUAL_CREDENTIALS.is_name(key)]
+        texts = [part for part in (result if isinstance(result, list | tuple) else [result]) if isinstance(part, str)]
+        with _lock:
+            _issued.update((word, None) for text in texts for word in _words_in(text) if looks_random(word))
+            while len(_issued) > _MOST_KEPT:
+                del _issued[next(iter(_issued))]
+
+
+def _words_in(text: str) -> list[str]:
+    return [word.rstrip(".") for word in _WORD.findall(text)]
+
+
+def mask_issued(text: str) -> str:
+    """Return ``text`` without the credentials that tools have returned."""
+    if not _issued:
+        return text
+    return _WORD.sub(lambda word: MASK if word[0].rstrip(".") in _issued else word[0], text)
+
+
+def may_be_issued(text: str) -> bool:
+    """Tell whether a tool could yet return a part of ``text`` as a credential."""
+    return _WORD.search(text) is not None
