@@ -1,0 +1,1 @@
+"""Tests of web services, through the clients that their own tests use."""
