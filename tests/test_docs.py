@@ -38,10 +38,14 @@ def update(path, message):
     path.write_text(message, encoding="utf-8")
 
 
-class ExampleTests(unittest.TestCase):
+class InACopy(unittest.TestCase):
+    """Runs examples in a temporary copy of their folder."""
+
+    examples = EXAMPLES
+
     def setUp(self):
         self.folder = Path(self.enterContext(tempfile.TemporaryDirectory())) / "examples"
-        shutil.copytree(EXAMPLES, self.folder, ignore=shutil.ignore_patterns("frameworks", "__pycache__"))
+        shutil.copytree(self.examples, self.folder, ignore=shutil.ignore_patterns("frameworks", "__pycache__"))
 
     def run_unittest(self, *arguments, status, **variables):
         package_folder = str(Path(harbortest.__file__).parents[1])
@@ -57,12 +61,8 @@ class ExampleTests(unittest.TestCase):
         self.assertEqual(done.returncode, status, done.stderr)
         return done.stderr
 
-    def test_discovery_runs_every_passing_example_and_no_failing_one(self):
-        count = sum(read(path).count("def test_") for path in EXAMPLES.glob("test_*.py"))
-        self.assertIn(f"Ran {count} tests", self.run_unittest("discover", status=0))
-
-    def test_each_failing_example_prints_the_message_shown(self):
-        examples = sorted(EXAMPLES.glob("failing_*.py"))
+    def check_failing_examples(self):
+        examples = sorted(self.examples.glob("failing_*.py"))
         self.assertTrue(examples)
         self.maxDiff = None
         for example in examples:
@@ -71,6 +71,15 @@ class ExampleTests(unittest.TestCase):
                 if os.environ.get("HARBORTEST_UPDATE_DOCS") == "1":
                     update(shown, message)
                 self.assertEqual(read(shown), message, "Set HARBORTEST_UPDATE_DOCS=1 to accept the new message.")
+
+
+class ExampleTests(InACopy):
+    def test_discovery_runs_every_passing_example_and_no_failing_one(self):
+        count = sum(read(path).count("def test_") for path in EXAMPLES.glob("test_*.py"))
+        self.assertIn(f"Ran {count} tests", self.run_unittest("discover", status=0))
+
+    def test_each_failing_example_prints_the_message_shown(self):
+        self.check_failing_examples()
 
     def test_each_fix_shown_makes_its_example_pass(self):
         draft = read(EXAMPLES / "draft.py")
