@@ -42,13 +42,15 @@ _CURL_USER = re.compile(r"((?<!\S)(?:-u|--user)[ =]['\"]?[^\s:]{1,256}+:)[^\s'\"
 _OPTION = re.compile(r"(?<!\S)--([\w-]++) ++(?!-)")
 _XML_TAG = re.compile(r"<(?:\w++:)?([\w-]++)>(?=[^<])")
 
-_SHORTEST_KEY = 18
 _PROVIDERS = (
-    r"sk-|[sr]k_|pk_live_|whsec_|gh[pousr]_|github_pat_|gl(?:pat|rt|dt|ptt)-|xox[a-z][-.]|xapp-|hf_|gsk_|xai-|pplx-"
+    r"sk-|sk_|rk_|pk_live_|whsec_|gh[pousr]_|github_pat_|gl(?:pat|rt|dt|ptt)-|xox[a-z][-.]|xapp-|hf_|gsk_|xai-|pplx-"
     r"|r8_|npm_|pypi-|AIza|ya29\.|GOCSPX-|SG\.|shp(?:at|ss|ca|pa)_|do[opr]_v1_|dckr_pat_|lsv2_|ls__|tvly-|pcsk_"
     r"|nvapi-|sbp_|sb_secret_|lin_api_|ntn_|secret_|hv[sb]\.|sq0(?:atp|csp)-|xkeysib-|ATATT|sntry[su]_|PMAK-|dapi"
     r"|fw_|csk-|jina_|key-(?=\w{24})|pat-(?=[a-z]{2}\d-)|1//0"
 )
+# Each of these is far quicker to find than a whole key.
+_LONG_WORD = re.compile(r"[A-Za-z0-9_-]{15}")
+_START_OF_KEY = re.compile(f"{_PROVIDERS}|AKIA|ASIA|SK|:AA|eyJ")
 # A key has a digit or a capital, unlike the words that may also follow such a prefix.
 _KEY = re.compile(
     r"(?:(?<![A-Za-z\d_-])|(?<=\\[nrt])|(?<=%[\dA-F]{2}))"
@@ -62,7 +64,7 @@ _NAME_THEN_VALUE = re.compile(
     r"""\\{0,7}+['"]?(?i:value)\\{0,7}+['"]?[:=] ?"""
 )
 # A search is many times faster from a rare character, so a name is read backwards from its colon.
-_NAME_BACKWARDS = re.compile(r""":[ \t]*+\]?['"]?\\{0,7}+([\w-]++)""")
+_NAME_BACKWARDS = re.compile(r""":[ \t]*+\]?['"]?\\{0,7}+(?!\d\d(?:[: ]|T\d))([\w-]++)""")  # Not a time of day.
 _SEPARATOR = re.compile(r"(?::|=>|==?+)[ \t]*+")
 _ASSIGNED_VALUE = re.compile(
     r"""b?(\\{0,7}+["'])((?:(?!\1)(?:\\.|.))*+)"""
@@ -104,10 +106,8 @@ class Credentials:
                 text = _keep_first_group(_CURL_USER, text)
         if ":" in text or "=" in text:
             text = _mask_urls(text)
-        if len(text) >= _SHORTEST_KEY:
-            long_words = [word for word in text.split() if len(word) >= _SHORTEST_KEY]
-            if long_words and _KEY.search(" ".join(long_words)):
-                text = _KEY.sub(MASK, text)
+        if _LONG_WORD.search(text) and _START_OF_KEY.search(text):
+            text = _KEY.sub(MASK, text)
         found = self._assignments_in(text)
         return _mask_assignments(text, found) if found else text
 
@@ -124,9 +124,8 @@ class Credentials:
             found += self._named(_XML_TAG, text)
         if ":" in text or "=" in text:
             backwards, end = text.replace("=", ":")[::-1], len(text)
-            names = {name for name in set(_NAME_BACKWARDS.findall(backwards)) if self.is_name(name[::-1])}
-            for name in _NAME_BACKWARDS.finditer(backwards) if names else ():
-                if name[1] in names and (separator := _SEPARATOR.match(text, end - name.start() - 1)):
+            for name in _NAME_BACKWARDS.finditer(backwards):
+                if self.is_name(name[1][::-1]) and (separator := _SEPARATOR.match(text, end - name.start() - 1)):
                     found.append((end - name.end(), separator.end()))
         return found
 
@@ -140,7 +139,7 @@ def looks_random(value: object) -> bool:
 
 
 def _keep_first_group(pattern: re.Pattern[str], text: str) -> str:
-    return pattern.sub(rf"\1{MASK}", text)
+    return pattern.sub(lambda found: found[1] + MASK, text)
 
 
 def _mask_urls(text: str) -> str:

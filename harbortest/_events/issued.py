@@ -10,7 +10,7 @@ from .credentials import Credentials, looks_random
 from .marks import MASK
 
 _MOST_KEPT = 10_000
-_WORD = re.compile(r"[\w.~+/-]{16,}+")
+_WORD = re.compile(r"[A-Za-z0-9_.~+/-]{16,}+")
 _USUAL_CREDENTIALS = Credentials(())
 
 _issued: dict[str, None] = {}
