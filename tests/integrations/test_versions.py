@@ -1,7 +1,8 @@
 """The ranges of versions: one in each place, and a refusal outside them."""
 
 import configparser
-import importlib.util
+import sys
+import types
 import unittest
 from pathlib import Path
 from unittest import mock
@@ -45,10 +46,12 @@ class RefusalTests(HarborTestCase):
         for library, (module, path) in TARGETS.items():
             package, name = path.split(".")
             target = type(name, (), {"__module__": package})()
+            if module not in sys.modules:
+                sys.modules[module] = types.ModuleType(module)
+                self.addCleanup(sys.modules.pop, module)
             for version in ("0.0.1", "99.0"):
                 with (
                     self.subTest(library, version=version),
-                    mock.patch.dict("sys.modules", {module: importlib.util}),
                     mock.patch("importlib.metadata.version", return_value=version),
                 ):
                     self.assertRaisesRegex(HarborError, f"{library} {version}.*watchHttp", self.watch, target)
