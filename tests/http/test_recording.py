@@ -2,6 +2,7 @@
 
 import base64
 import gzip
+import importlib
 import io
 import subprocess
 import sys
@@ -24,6 +25,7 @@ from tests.http.clients import (
     urllib3,
 )
 from tests.http.server import Server, events
+from tests.integrations import require
 from tests.integrations.conformance import calls_in, run_example
 from tests.support import ANN, BOB, PATIENCE, failure_of
 
@@ -78,6 +80,14 @@ class RequestTests(RecordingCase):
             result = harness.run_once(client, self.ask)
             self.assertEqual(outcome_of(result)["result"]["body"], {"a": 1})
             self.assertEqual(result.output.body, packed if client is by_urllib else b'{"a": 1}')
+
+    def test_brotli_and_zstd_are_unpacked_too(self):
+        require("brotli", "zstandard")
+        self.watchHttp()
+        for encoding, module in {"br": "brotli", "zstd": "zstandard"}.items():
+            packed = importlib.import_module(module).compress(b'{"a": 1}')
+            ask = self.ask._replace(body=packed, headers={"content-encoding": encoding})
+            self.assertEqual(args_of(self.runOnce(by_urllib, ask))["body"], {"a": 1})
 
     def test_an_upload_is_recorded_and_still_arrives(self):
         async def pieces():
@@ -192,6 +202,14 @@ class StreamTests(RecordingCase):
         result = harness.run_once(client, self.ask._replace(on_line=lambda line: True))
         self.assertEqual(outcome_of(result)["result"]["body"], [{"data": "1"}])
 
+    @each_client
+    def test_a_stream_that_breaks_within_an_event_is_a_failed_call(self, harness, client):
+        def answer(visit):
+            visit.stream([b"data: 1\n\ndata: ha"], then=lambda: setattr(visit, "close_connection", True))
+
+        self.server.answer = answer
+        self.assertEqual(outcome_of(harness.run_once(client, self.ask, check=False))["type"], "tool.failed")
+
     def test_a_reply_that_is_never_read_ends_its_call(self):
         async def with_aiohttp(url):
             async with aiohttp.ClientSession() as session:
@@ -215,12 +233,12 @@ class LeakTests(RecordingCase):
         secret = self.SECRET + text
         basic = base64.b64encode(f"ann:{secret}".encode()).decode()
         form = {"content-type": "application/x-www-form-urlencoded"}
-        for name in ("Authorization", "X-Api-Key", "x-goog-api-key", "X-Auth-Token"):
+        for name in ("Authorization", "X-Api-Key", "x-goog-api-key", "Ocp-Apim-Subscription-Key", "X-Auth-Token"):
             yield self.ask._replace(headers={name: secret})
         yield self.ask._replace(headers={"Authorization": f"Basic {basic}"})
         yield self.ask._replace(headers={"Cookie": f"theme=dark; sid={secret}"})
         yield self.ask._replace(headers=form, body=f"client_secret={secret}".encode())
-        for name in ("api_key", "access_token"):
+        for name in ("key", "api_key", "access_token", "sig"):
             yield self.ask._replace(url=f"{self.ask.url}&{name}={secret}")
 
     def test_another_callers_credential_is_found_and_not_shown(self):

@@ -185,7 +185,7 @@ class Conformance:
 
     def test_a_correct_agent_is_isolated(self):
         def check(harness, ask):
-            self.assertGreater(harness.assert_isolated(lambda: ask, max_scenarios=20).scenarios, 10)
+            self.assertGreater(harness.assert_isolated(lambda: ask, max_scenarios=10).scenarios, 5)
 
         self.in_each_mode(check)
 

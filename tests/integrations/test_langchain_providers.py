@@ -10,8 +10,9 @@ from tests.integrations import require
 from tests.integrations.providers import HttpModelChecks, Ways, complete_chat
 from tests.support import ANN, BOB, failure_of
 
-require("langchain", "langchain_openai", "langgraph")
+require("httpx", "langchain", "langchain_openai", "langgraph")
 
+import httpx
 from langchain.chat_models import init_chat_model
 from langchain_core.language_models import FakeListChatModel, SimpleChatModel
 from langchain_core.runnables import ConfigurableField, RunnableLambda
@@ -103,6 +104,17 @@ class RouteTests(HarborTestCase):
         self.assertIsNotNone(self.runOnce(model.invoke, "Hi", check=False).error)
         self.assertEqual(self.runOnce(model.invoke, "Hi", identity=ANN).output.content, "first")
         self.assertNoLeaks()
+
+    def test_a_model_that_makes_its_client_for_each_call_speaks_http_too(self):
+        url = self.server.url
+
+        class Own(FakeListChatModel):
+            def _call(self, messages, stop=None, run_manager=None, **kwargs):
+                return httpx.post(url, json={}, trust_env=False).text
+
+        self.watch(model := Own(responses=[]))
+        self.simulateFailure("model", "timeout")
+        self.assertIsInstance(self.runOnce(model.invoke, "Hi", check=False).error, httpx.ReadTimeout)
 
     def test_a_model_of_ones_own_that_speaks_http_gets_its_clients_error(self):
         opener, url = urllib.request.build_opener(urllib.request.ProxyHandler({})), self.server.url

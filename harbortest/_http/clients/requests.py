@@ -137,6 +137,7 @@ class _Transfer(SocketTransfer):
         """Do the same for a reply, but return ``None`` if it is the one to hand back."""
         if not retries.is_retry(self.method, response.status_code, "Retry-After" in response.headers):
             return None
+        _ = response.content  # As urllib3 drains a reply that it retries.
         try:
             retries = retries.increment(self.method, self.url, response=response.raw)
         except self._urllib3.exceptions.MaxRetryError as exhausted:
