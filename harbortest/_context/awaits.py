@@ -18,25 +18,39 @@ class Pausable(Coroutine[Any, Any, Any]):
 
     def __init__(self, coroutine: Any, hooks: Hooks) -> None:
         self._coroutine, self._hooks = coroutine, hooks
-        self._has_started = False
+        self._is_gated = self._has_started = False
         self._error: BaseException | None = None
+
+    @property
+    def cr_suspended(self) -> bool:
+        """Also true at a gate before the first step: anyio spins until a task that it wants to cancel has started."""
+        return self._is_gated or bool(self._coroutine.cr_suspended)
 
     def send(self, value: Any) -> Any:
         """Resume the coroutine, or have the task wait at a gate first."""
-        # Not before the first step: anyio spins until a task that it wants to cancel has started.
-        if self._has_started and (gate := self._hooks.gate()) is not None:
+        if (gate := self._hooks.gate()) is not None:
+            self._is_gated = True
             return next(gate.__await__())
-        error, self._error, self._has_started = self._error, None, True
-        awaited = self._coroutine.send(value) if error is None else self._coroutine.throw(error)
-        self._hooks.suspends(self._coroutine, awaited)
-        return awaited
+        return self._step(value)
 
     def throw(self, error: Any, *rest: Any) -> Any:
         """Resume the coroutine with an error. A cancellation doesn't wait at the gate."""
-        self._error = error
-        if isinstance(error, asyncio.CancelledError):
-            self._has_started = False
-        return self.send(None)
+        if not isinstance(error, asyncio.CancelledError):
+            self._error = error
+            return self.send(None)
+        if self._is_gated and not self._has_started and (task := asyncio.current_task()):
+            task.uncancel()  # With no gate it would have begun by now, so it is cancelled at its first await.
+            task.cancel(*error.args)
+        else:
+            self._error = error
+        return self._step(None)
+
+    def _step(self, value: Any) -> Any:
+        error, self._error = self._error, None
+        self._is_gated, self._has_started = False, True
+        awaited = self._coroutine.send(value) if error is None else self._coroutine.throw(error)
+        self._hooks.suspends(self._coroutine, awaited)
+        return awaited
 
     def close(self) -> None:
         """Close the coroutine."""

@@ -39,6 +39,9 @@ class Hooks:
     def suspends(self, coroutine: Any, awaited: object) -> None:
         """Learn that a task has suspended."""
 
+    def spawns(self) -> None:
+        """Learn that a task is being started."""
+
     def gate(self) -> asyncio.Future[None] | None:
         """Return what a task must wait for before it resumes, while it is another caller's turn."""
         return None

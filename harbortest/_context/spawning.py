@@ -116,6 +116,7 @@ def _create_task(create: Callable[..., Any], loop: Any, args: Any, kwargs: Any) 
         return create(*args, **kwargs)
     origin, hooks = parent.branch(), hooks_of(parent)
     if origin.run and hooks and hooks.stops_at_awaits and args and inspect.iscoroutine(args[0]):
+        hooks.spawns()
         args = Pausable(args[0], hooks), *args[1:]
     if context is None:
         token = in_context.set(origin)

@@ -57,6 +57,8 @@ class Track:
         self.target: Stop | None = None
         self.paused_at: Stop | None = None
         self.gates: list[Callable[[], None]] = []
+        self.spawner: asyncio.Task[Any] | None = None
+        """The task that has started another, and has not suspended since."""
         self._counts: Counter[tuple[str, str]] = Counter()
         self._rounds: Counter[object] = Counter()
 
@@ -146,8 +148,16 @@ class Baton(Hooks):
         innermost = next(outside_asyncio, None)
         if track is None or innermost is None or innermost.f_code.co_filename.startswith(KIT):
             return
-        if frame := next(filter(self._user_code.has, reversed(frames)), None):
+        # A library may pass from one piece of the user's code to the next in a new task, as for a streamed reply.
+        fallback = innermost if track.spawner is asyncio.current_task() else None
+        track.spawner = None
+        if frame := next(filter(self._user_code.has, reversed(frames)), fallback):
             self._arrive(AWAIT, name_site((frame.f_code, frame.f_lasti)), is_wait=awaited is not None)
+
+    def spawns(self) -> None:
+        """Make this task's next suspension a stop, wherever it is."""
+        if (track := self._own_track()) and asyncio._get_running_loop() is not None:
+            track.spawner = asyncio.current_task()
 
     def _own_track(self) -> Track | None:
         run = current_origin().run

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import sys
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
@@ -50,9 +51,14 @@ class LineStops:
                 others_local = others_local(frame, event, arg)
             if event == "line":
                 self._hooks.stop(LINE, f"{file}:{frame.f_lineno}")
+            elif event == "return" and self._is_outermost(frame):  # What follows may be on a loop, with no stop.
+                self._hooks.stop(LINE, f"{frame.f_code.co_name} returned")
             return on_event
 
         return on_event
+
+    def _is_outermost(self, frame: FrameType) -> bool:
+        return not any(self._user_code.has(caller) for caller, _ in traceback.walk_stack(frame.f_back or frame))
 
 
 def _has_stops(frame: FrameType) -> bool:
