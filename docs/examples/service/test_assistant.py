@@ -1,0 +1,54 @@
+from contextlib import asynccontextmanager
+from unittest import IsolatedAsyncioTestCase
+from unittest.mock import ANY
+
+import scripted
+from assistant import create_app
+from httpx import ASGITransport, AsyncClient
+
+from harbortest import HarborTestCase, Identity, called, canary, match
+
+ANN = Identity("acme", "ann", "chat")
+
+
+def say(who, text, thread=None):
+    return {"headers": {"x-tenant": who.tenant_id, "x-user": who.user_id}, "json": {"text": text, "thread": thread}}
+
+
+class AssistantTests(HarborTestCase, IsolatedAsyncioTestCase):
+    async def asyncSetUp(self):
+        url = self.enterContext(scripted.serving())
+        self.gateway = await self.enterAsyncContext(AsyncClient(base_url=url, trust_env=False))
+        self.watchHttp(model="/v1/messages", bank="/v1/refunds")
+
+    @asynccontextmanager
+    async def serve(self):
+        scripted.refunds.clear()
+        app = create_app(self.gateway, database=":memory:")
+        async with app.router.lifespan_context(app), AsyncClient(transport=ASGITransport(app)) as client:
+            yield lambda request: client.post("http://127.0.0.1/chat", **request)
+
+    async def test_the_bank_is_called_once_the_model_has_asked(self):
+        async with self.serve() as post:
+            result = await self.runOnceAsync(post, say(ANN, "Please refund order 17."), identity=ANN)
+        asked = match("model.completed", result={"status": 200, "headers": ANY, "body": {"refund": 17}})
+        refund = called("bank", body={"account": "acme", "order": 17})
+        self.assertSequence(result, [asked, refund, "model.invoked"])
+        self.assertIn("Refunded.", result.output.text)
+
+    async def test_users_never_see_each_other(self):
+        def chat(who):
+            reply = yield say(who, f"My address is {canary(who)}.")
+            yield say(who, "Please refund order 17.", reply.headers["x-thread"])
+
+        exploration = await self.assertIsolatedAsync(self.serve, chat, scope="user")
+        self.assertTrue(exploration.complete)
+
+    async def test_an_order_is_never_refunded_twice(self):
+        async def scenario():
+            async with self.serve() as post:
+                result = await self.runOnceAsync(post, say(ANN, "Please refund order 17."))
+            self.assertEqual(result.output.status_code, 200)
+            self.assertLessEqual(len(scripted.refunds), 1)
+
+        await self.assertSurvivesFaultsAsync(scenario)

@@ -1,0 +1,77 @@
+"""The manual's example service: its tests pass, and unchanged they catch each bug that is planted in a copy."""
+
+from ..integrations import require
+from ..test_docs import EXAMPLES, InACopy, message_in, read
+
+require("fastapi", "flask", "httpx")
+
+SERVICE = EXAMPLES / "service"
+ISOLATION = "test_assistant.AssistantTests.test_users_never_see_each_other"
+RECOVERY = "test_assistant.AssistantTests.test_an_order_is_never_refunded_twice"
+
+
+class ExampleServiceTests(InACopy):
+    examples = SERVICE
+
+    def edit(self, name, edits):
+        source = read(self.folder / name)
+        for old, new in edits.items():
+            self.assertIn(old, source)
+            source = source.replace(old, new)
+        (self.folder / name).write_text(source, encoding="utf-8")
+
+    def failure_with(self, edits, test=ISOLATION):
+        self.edit("assistant.py", edits)
+        return message_in(self.run_unittest(test, status=1))
+
+    def test_the_correct_service_passes(self):
+        self.assertIn("Ran 3 tests", self.run_unittest("discover", status=0))
+
+    def test_a_cache_key_without_the_tenant_is_caught(self):
+        message = self.failure_with(
+            {
+                "(tenant, user) not in": "user not in",
+                "topics[tenant, user]": "topics[user]",
+                "pop((tenant, user)": "pop(user",
+            }
+        )
+        self.assertRegex(message, r"(?s)reached.*differ in tenant only.*args\.body\.system")
+
+    def test_a_current_user_on_the_app_is_caught(self):
+        message = self.failure_with(
+            {
+                "return x_tenant, x_user": "app.state.caller = x_tenant, x_user\n        return app.state.caller",
+                "answer(*caller,": "answer(*app.state.caller,",
+            }
+        )
+        self.assertRegex(message, "(?s)reached.*scenario +interleaved")
+
+    def test_an_unchecked_thread_owner_is_caught(self):
+        message = self.failure_with({"if owner != (tenant, user):": "if owner is None:"})
+        self.assertRegex(message, "(?s)reached.*scenario +borrowed_ids")
+
+    def test_a_leaking_background_worker_is_caught(self):
+        message = self.failure_with(
+            {
+                "        while True:": "        messages = []\n        while True:",
+                "untitled.get()": 'untitled.get()\n            messages.append({"role": "user", "content": text})',
+                'title.", [{"role": "user", "content": text}])': 'title.", messages)',
+            }
+        )
+        self.assertRegex(message, "(?s)reached.*Write a title")
+
+    def test_a_repeated_refund_is_caught(self):
+        message = self.failure_with({'"idempotency-key": key': '"idempotency-key": uuid.uuid4().hex'}, RECOVERY)
+        self.assertRegex(message, "(?s)2 not less than or equal to 1.*replay=")
+
+    def test_the_failing_example_prints_the_message_shown(self):
+        self.check_failing_examples()
+
+    def test_checking_the_owner_makes_the_failing_example_pass(self):
+        check = 'if thread["tenant"] != tenant:\n        return {}, 404\n    thread["messages"].append'
+        self.edit("threads.py", {'thread["messages"].append': check})
+        self.run_unittest("failing_thread", status=0)
+
+    def test_the_services_never_import_the_kit(self):
+        for name in "assistant.py", "scripted.py", "threads.py":
+            self.assertNotIn("harbortest", read(SERVICE / name))
