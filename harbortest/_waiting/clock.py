@@ -233,8 +233,14 @@ class Clock:
             self.offset += max(seconds, 0)
 
     def may_outsider_answer(self) -> bool:
-        """Tell whether a thread that is no member could still wake one."""
-        return outsiders.may_any_answer({get_ident(), *self.threads.states.copy()})
+        """Tell whether a thread that is no member could still wake one, or has done so since they all stalled."""
+        with self.threads.lock:  # No member can stop waiting, and hand an outsider new work, between the two looks.
+            states = self.threads.states
+            return outsiders.may_any_answer({get_ident(), *states}) or any(
+                state.is_ready() if isinstance(state, Wait) else state is RUNNING and thread != get_ident()
+                for thread, state in states.items()
+                if not isinstance(state, Watcher)
+            )
 
     def _review(self, real_now: float | None = None) -> None:
         """Wake who can go on. If nobody can, jump to the next deadline or tell the watcher."""
