@@ -8,6 +8,7 @@ from contextvars import ContextVar
 
 from .._errors import NoActiveRunError
 from .hooks import Hooks
+from .obstacles import Obstacle
 from .run import Origin, RunState, TestScope
 
 NOBODY = Origin(None, None)
@@ -54,6 +55,12 @@ def hooks_of(origin: Origin) -> Hooks | None:
     """Return the hooks of the trial in which a line of work takes place."""
     scope = None if origin.is_left_over() else scope_of(origin)
     return scope.hooks if scope else None
+
+
+def note_obstacle(obstacle: Obstacle, reason: str) -> None:
+    """Tell the trial in which the calling code takes place of something that it can't try."""
+    if (scope := scope_of(current_origin())) is not None:
+        scope.obstacles.setdefault(obstacle, reason)
 
 
 @contextmanager

@@ -15,6 +15,7 @@ from .._errors import LimitExceededError, Stopped
 from .._identity import Identity
 from .holding import LONGEST_REAL_SECONDS, Hold
 from .hooks import Hooks
+from .obstacles import Obstacle
 from .real import real
 from .setups import ThreadSetup
 from .sites import Site
@@ -79,6 +80,7 @@ class TestScope(Haltable):
         """Of a test: how far its virtual time is ahead."""
         self.canaries: set[Identity] = set()
         """Whom canaries have been made for."""
+        self.obstacles: dict[Obstacle, str] = {}
         self._lock = threading.Lock()
 
     def note_begun(self, run: "RunState") -> None:

@@ -91,8 +91,6 @@ class Baton(Hooks):
     def __init__(self, aim: Aim, user_code: UserCode, at_lines: bool) -> None:
         self.holder: Track | None = None
         self.tracks: dict[RunState, Track] = {}
-        self.has_vetoed = False
-        """Whether a framework has kept a caller from being paused."""
         self._aim, self._user_code, self._at_lines = aim, user_code, at_lines
         self._vetoes = _integrations.provided("may_pause")
         self._lock = RealLock()
@@ -168,11 +166,7 @@ class Baton(Hooks):
         return None if current_origin().is_tests_own() else self.holder
 
     def _may_block(self) -> bool:
-        if asyncio._get_running_loop() is not None:
-            return False
-        is_allowed = all(may_pause() for may_pause in self._vetoes)
-        self.has_vetoed |= not is_allowed
-        return is_allowed
+        return asyncio._get_running_loop() is None and all(may_pause() for may_pause in self._vetoes)
 
     def _arrive(self, moment: str, name: str, is_wait: bool = False) -> Track | None:
         """Count a stop. If it is the holder's target, take the baton away and return the holder."""

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from .._context.hooks import BEFORE, LINE, TURN
+from .._context.obstacles import Obstacle
 from .._tools.failures import BEFORE_EFFECT_ONLY, RAISING_ERRORS, ErrorClass
 from .aim import SeenCall, effects
 from .baton import AT_CALLS, Passed, is_next_stop
@@ -47,8 +48,11 @@ _MANY_LINES = 200  # With more, as in a framework, the crowd pauses only at each
 class Families:
     """``alone`` is a trial in which one caller visited a new agent."""
 
-    def __init__(self, explorer: Explorer[Met], subject: Subject, casts: Casts, alone: Met) -> None:
-        self._explorer, self._subject, self._casts = explorer, subject, casts
+    def __init__(
+        self, explorer: Explorer[Met], subject: Subject, casts: Casts, alone: Met, obstacles: dict[Obstacle, str]
+    ) -> None:
+        self._explorer, self._subject, self._casts, self._obstacles = explorer, subject, casts, obstacles
+        self.skipped_in_part: dict[str, str] = {}
         visitor = alone.meeting.visitors[A]
         self._stops, self._turns = visitor.passed, len(visitor.runs)
         self._calls = effects([seen for seen in alone.meeting.aim.seen if seen.visit == A])
@@ -59,6 +63,20 @@ class Families:
         """Return a family by its public name."""
         family: Family[Met] = getattr(self, f"_{name}")()
         return family
+
+    def _is_hindered(self, family: str, obstacle: Obstacle) -> bool:
+        """Tell whether the test's set-up is in the way of a part of a family, and if so note why."""
+        if obstacle in self._obstacles:
+            self.skipped_in_part[family] = f"in part: {self._obstacles[obstacle]}"
+        return obstacle in self._obstacles
+
+    def _cannot_overlap(self, family: str, has_stops: bool) -> bool:
+        """Tell whether the test's set-up leaves nothing of a family in which callers overlap, and if so skip it."""
+        is_unpausable = self._is_hindered(family, Obstacle.PAUSE) and not has_stops
+        reason = self._obstacles.get(Obstacle.OVERLAP) or (is_unpausable and self._obstacles[Obstacle.PAUSE])
+        if reason:
+            self._explorer.skipped[family] = reason
+        return bool(reason)
 
     def _in_turn(self) -> Family[Met]:
         for cast in self._casts.boundaries:
@@ -76,6 +94,8 @@ class Families:
 
     def _interleaved(self) -> Family[Met]:
         stops = [each for each in self._stops if is_next_stop(each, at_lines=False)]
+        if self._cannot_overlap(INTERLEAVED, bool(stops)):
+            return
         if not stops:
             self._explorer.skipped[INTERLEAVED] = "the agent made no recorded call, and never slept or awaited"
             return
@@ -90,6 +110,8 @@ class Families:
     def _between_lines(self) -> Family[Met]:
         probe = yield Scenario(BETWEEN_LINES, self._inner, (Step(A),))
         lines = [each for each in probe.meeting.visitors[A].passed if each.stop.moment == LINE]
+        if self._cannot_overlap(BETWEEN_LINES, bool(lines)):
+            return
         if not lines and self._subject.is_async:
             self._explorer.skipped[BETWEEN_LINES] = "the agent is async, so it can be interrupted only at an await"
         elif not lines:
@@ -144,7 +166,8 @@ class Families:
         ways = [self._ways_to_fail(seen) for seen in self._calls]
         yield from self._fault_chain(self._inner, [faults[0] for faults in ways])
         firsts = [seen for seen in self._calls if seen.nth_here == 1]
-        yield from self._faults_in_overlap(firsts)
+        if not self._is_hindered(AFTER_FAULT, Obstacle.OVERLAP):
+            yield from self._faults_in_overlap(firsts)
         yield from self._fault_chain(self._inner, [fault for faults in ways for fault in faults[1:]])
         if self._outer != self._inner:
             yield from self._fault_chain(self._outer, [f for faults in ways for f in faults if f.moment == MIDWAY])
@@ -193,7 +216,8 @@ class Families:
             fault = seen.injection(ErrorClass.SLOW)._replace(visit=A)
             met = yield Scenario(AFTER_FAULT, self._inner, in_turn(0, 1, 0), (fault,))
             held = (each.call for each in met.meeting.aim.seen if each.call.fault is not None)
-            if any(call.outlasted_run or call.run is None for call in held):
+            is_left_going = any(call.outlasted_run or call.run is None for call in held)
+            if is_left_going and not self._is_hindered(AFTER_FAULT, Obstacle.OVERLAP):
                 steps = Step(A), Step(B, NEXT_STOP), Step(B), Step(Visit(0, 2))
                 yield Scenario(AFTER_FAULT, self._inner, steps, (fault._replace(moment=LATE),))
 
@@ -203,6 +227,9 @@ class Families:
             why = "the agent never suspends" if self._subject.is_async else "the agent is sync"
             self._explorer.skipped[CANCELLED] = f"{why}, so it can't be cancelled"
             return
+
+        if self._is_hindered(CANCELLED, Obstacle.CANCEL):
+            stops = [each for each in stops if each.stop.moment in AT_CALLS]
 
         def alone(stops: Sequence[Stop]) -> Scenario:
             steps = [
@@ -225,7 +252,8 @@ class Families:
 
         yield from self._covering([each.stop for each in stops], alone, is_done)
         in_flight = [s for s, round in stops if round == 1 and (s.moment == BEFORE or s.moment not in AT_CALLS)]
-        yield from self._covering(in_flight, in_overlap, is_done)
+        if not self._is_hindered(CANCELLED, Obstacle.OVERLAP):
+            yield from self._covering(in_flight, in_overlap, is_done)
 
     def _covering(
         self, targets: list[T], make: Callable[[Sequence[T]], Scenario], is_done: Callable[[Met, int, T], bool]

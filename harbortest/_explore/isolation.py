@@ -7,13 +7,14 @@ from typing import Any
 
 from .._arguments import choice, several
 from .._checks.failure import Failure
+from .._context.obstacles import Obstacle
 from .._identity import ids_guarded_by
 from .._run.lifecycle import check_call
 from .casts import Casts
 from .explorer import Exploration, Explorer, Family, with_replay
 from .families import Families
 from .judge import Judge, Met
-from .messages import describe_nothing_seen
+from .messages import describe_clash, describe_nothing_seen
 from .scenario import AFTER_FAULT, ALONE, CANCELLED, FAMILIES, IN_TURN, Scenario, in_turn
 from .shrinking import Shrinker
 from .trial import is_crash
@@ -63,14 +64,14 @@ class Isolation:
         if not self._judge.oracle.has_seen_canary:
             return describe_nothing_seen(alone[0].meeting)
         self._judge.learn([met.meeting for met in alone])
-        for phase in (
-            [[replayed]] if replayed else self._phases(Families(explorer, self._subject, self._casts, alone[-1]))
-        ):
+        families = Families(explorer, self._subject, self._casts, alone[-1], self._judge.obstacles)
+        for phase in [[replayed]] if replayed else self._phases(families):
             if (failed := explorer.explore(phase)) is not None:
                 return self._report(failed)
         if replayed is None and explorer.skipped.keys() >= set(self._names):
             reasons = "".join(f" {family} doesn't apply: {why}." for family, why in explorer.skipped.items())
             raise ValueError(f"families= leaves nothing to try.{reasons} Choose from {list(FAMILIES)}.")
+        explorer.skipped = families.skipped_in_part | explorer.skipped
         return explorer.report()
 
     def _run_alone(self) -> list[Met]:
@@ -79,6 +80,9 @@ class Isolation:
         for cast in self._casts.alone:
             scenario = Scenario(ALONE, cast, in_turn(0) if trials else in_turn(0, 0))
             met = self.explorer.try_once(scenario)
+            if self._was_sync_on_a_loop(met):
+                self._subject.is_async = False
+                met = self.explorer.try_once(scenario)
             if Excuse.SHARED_ID in met.excuses and met.failure is None:
                 met = self.explorer.try_once(scenario._replace(cast=self._casts.strangers_for(cast) or cast))
             trials.append(met)
@@ -86,6 +90,12 @@ class Isolation:
                 break
             self._subject.is_async = any(run.is_async for run in met.meeting.trial.scope.runs)
         return trials
+
+    def _was_sync_on_a_loop(self, met: Met) -> bool:
+        """The first run is on the test's loop, in case it is async. Sync code, such as Django's, may refuse that."""
+        trial = met.meeting.trial
+        is_first_on_a_loop = self._subject.is_async is None and trial.loop_worker is not None
+        return is_first_on_a_loop and met.broken is not None and not any(run.is_async for run in trial.scope.runs)
 
     def _phases(self, families: Families) -> list[list[Family[Met]]]:
         """Faults come last, since one may open a breaker that outlives its trial. A budget must reach them too."""
@@ -135,6 +145,8 @@ class Isolation:
     def _report(self, failed: Met) -> Failure:
         if self.explorer.replay is None:
             failed = self._shrunk(failed)
+        if reason := self._why_inconclusive(failed):
+            return describe_clash(failed.meeting, reason)
         scenarios = [failed.scenario.without_closing_steps()]
         if self._is_from_earlier_trial(failed) and failed.leak and failed.leak.owner:
             earlier = self._judge.oracle.records.get(failed.leak.owner)
@@ -142,6 +154,12 @@ class Isolation:
                 scenarios.insert(0, earlier.scenario.without_closing_steps())
         assert failed.failure is not None
         return with_replay(failed.failure, scenarios)
+
+    def _why_inconclusive(self, failed: Met) -> str | None:
+        """Return why the test's set-up may have caused a failure. A clash can spoil later trials too."""
+        obstacles = self._judge.obstacles if failed.leak is None else failed.meeting.trial.scope.obstacles
+        has_overlap = any(step.until for step in failed.scenario.steps) and len(failed.meeting.visitors) > 1
+        return obstacles.get(Obstacle.CLASH) or (obstacles.get(Obstacle.OVERLAP) if has_overlap else None)
 
     def _shrunk(self, failed: Met) -> Met:
         def attempt(scenario: Scenario) -> Met | None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from .._checks.failure import Failure
 from .._checks.leaks import Leak
 from .._checks.unreadable import check_readable
+from .._context.obstacles import Obstacle
 from .._events.event import Event
 from .._events.patterns import PatternLike
 from .._results.result import RunResult
@@ -66,6 +67,8 @@ class Judge:
         self.oracle = Oracle(scope, ignore, casts)
         self.working = Working(ok, casts)
         self.alone = Duration()
+        self.obstacles: dict[Obstacle, str] = {}
+        """Those of every trial so far."""
         self._subject, self._casts = subject, casts
 
     def learn(self, alone: list[Meeting]) -> None:
@@ -79,6 +82,7 @@ class Judge:
         """Hold one meeting, and judge it while its agent is still up."""
         meeting = Meeting(scenario, trial, self._subject, self._casts.callers(scenario.cast), self.alone)
         meeting.play()
+        self.obstacles.update(trial.scope.obstacles)
         events = trial.events()
         broken = list(self.working.broken_runs(meeting, events))
         # A leak between this trial's own callers replays by itself, so it is the one to show.

@@ -69,6 +69,12 @@ def describe_nothing_seen(meeting: Meeting) -> Failure:
     return Failure(f"{_NOTHING_SEEN}\n\n{timeline(events, {}, letters, reword)}", events, {}, reword)
 
 
+def describe_clash(meeting: Meeting, reason: str) -> Failure:
+    """Say that a meeting went wrong in a way that the test's own set-up can explain."""
+    headline = "a scenario failed, but this set-up can't show whether the agent is at fault"
+    return _laid_out(headline, meeting, f"{reason[0].upper()}{reason[1:]}.", "", meeting.trial.events())
+
+
 def _laid_out(headline: str, meeting: Meeting, evidence: str, advice: str, events: list[Event]) -> Failure:
     letters = _letters(meeting)
     reword = CanaryNames(events, letters)

@@ -7,6 +7,7 @@ To add one, write its module and list it in ``_INTEGRATIONS``. It may provide an
 - ``following`` is a ``PatchGroup`` that is in place during each run and each trial.
 - ``around_trial()`` returns the context manager that each trial runs in by default.
 - ``may_pause() -> bool`` says whether a caller may be paused at this point.
+- ``after_test()`` is called once a test's workers have ended.
 """
 
 import functools
@@ -29,6 +30,11 @@ class _Integration(NamedTuple):
 
 _INTEGRATIONS = (
     _Integration("django", "django.db", ("thread_setup", "around_trial", "may_pause")),
+    _Integration("django_closing", "django.db", ("following", "after_test")),
+    _Integration("django_client", "django.test.client", ("following",)),
+    _Integration("asgiref", "asgiref.sync", ("following",)),
+    _Integration("sqlalchemy", "sqlalchemy.engine", ("following",)),
+    _Integration("sqlite3", "sqlite3", ("following",)),
     _Integration("celery", "celery", ("watch", "thread_setup")),
     _Integration("anyio", "anyio", ("following",)),
     _Integration("uvicorn", "uvicorn", ("following",)),

@@ -1,13 +1,21 @@
-"""Lends the test's database connections to a run's threads, so that they share its transaction."""
+"""Lends a run's threads those of the test's database connections that the test needs them to use.
+
+On any other database each thread has a connection of its own, as in production. A lent connection is
+used in turn, and no caller is paused inside a transaction on it. An agent that keeps state on it,
+such as its tenant's schema, can't overlap with another caller at all.
+"""
 
 import asyncio
 import importlib
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
 
 from .. import _patches
+from .._context.current import current_origin, note_obstacle
+from .._context.obstacles import Obstacle
 from .._context.setups import Job
 
 T = TypeVar("T")
@@ -15,8 +23,16 @@ T = TypeVar("T")
 _db: Any = importlib.import_module("django.db")
 _settings: Any = importlib.import_module("django.conf").settings
 _transaction: Any = importlib.import_module("django.db.transaction")
+_Connection: Any = importlib.import_module("django.db.backends.base.base").BaseDatabaseWrapper
 
-_PATIENCE_SECONDS = 5.0
+_PATIENCE_SECONDS = 5.0  # Far longer than a test's transaction takes, and well within a run's deadline.
+
+_REMEDY = "Use TransactionTestCase, outside assertNumQueries and with a database that is not in memory"
+_IN_TRANSACTION = f"callers share the test's connection, so none is paused inside its own atomic(). {_REMEDY}"
+_HAS_STATE = (
+    "callers share the test's connection, and the agent {}, so they can't overlap and its threads have no "
+    f"connections of their own. {_REMEDY}"
+)
 
 
 class _Loan:
@@ -28,7 +44,8 @@ class _Loan:
 
     def prepare(self, job: Job | None) -> Any:
         """Threads started inside a transaction take turns among themselves, as it may wait for them."""
-        return (_here.inner or _here.loan or self).lend()
+        nearest = _here.inner or _here.loan
+        return (nearest if nearest and nearest.connections == self.connections else self).lend()
 
     @contextmanager
     def lend(self) -> Iterator[None]:
@@ -54,10 +71,14 @@ class _Borrower(threading.local):
 _here = _Borrower()
 
 
+def _is_lent(connection: Any) -> bool:
+    return _here.loan is not None and connection in _here.loan.connections.values()
+
+
 @contextmanager
-def _turn() -> Iterator[None]:
+def _turn(connection: Any) -> Iterator[None]:
     loan = _here.loan
-    if loan is None or _here.inner is not None:
+    if loan is None or _here.inner is not None or not _is_lent(connection):
         yield
         return
     # The holder may be waiting for this thread, which on separate connections is no deadlock.
@@ -77,18 +98,23 @@ def _look_up(look_up: Callable[..., Any], handler: Any, args: Any, kwargs: Any) 
 
 
 def _close(close: Callable[[], None], connection: Any, args: Any, kwargs: Any) -> None:
-    if _here.loan is None or connection not in _here.loan.connections.values():
+    if not _is_lent(connection):
         close()
 
 
-def _query(execute: Callable[..., Any], instance: Any, args: Any, kwargs: Any) -> Any:
-    with _turn():
+def _execute(execute: Callable[..., Any], cursor: Any, args: Any, kwargs: Any) -> Any:
+    with _turn(cursor.db):
+        return execute(*args, **kwargs)
+
+
+def _query(execute: Callable[..., Any], compiler: Any, args: Any, kwargs: Any) -> Any:
+    with _turn(compiler.connection):
         return execute(*args, **kwargs)
 
 
 def _begin(enter: Callable[[], None], block: Any, args: Any, kwargs: Any) -> None:
     with ExitStack() as stack:
-        stack.enter_context(_turn())
+        stack.enter_context(_turn(_transaction.get_connection(block.using)))
         enter()
         if _here.loan is not None:
             _here.blocks.append((block, stack.pop_all()))
@@ -100,11 +126,44 @@ def _end(leave: Callable[..., Any], block: Any, args: Any, kwargs: Any) -> Any:
         return leave(*args, **kwargs)
 
 
+def _note_state(connection: Any, how: str) -> None:
+    if _is_lent(connection) and current_origin().run is not None:
+        note_obstacle(Obstacle.OVERLAP, _HAS_STATE.format(how))
+
+
+def _calling_module() -> str:
+    return str(sys._getframe(2).f_globals.get("__name__"))
+
+
+def _noting_attributes(patch: _patches.Patch) -> Callable[[Any, str, Any], None]:
+    def set_attribute(connection: Any, name: str, value: Any) -> None:
+        # Django's own backends keep their books there. Anybody may set an attribute through its proxy.
+        writer = _calling_module()
+        if writer == "django.utils.connection" or not writer.startswith("django."):
+            _note_state(connection, f"keeps state on it (connection.{name})")
+        patch.original(connection, name, value)
+
+    return set_attribute
+
+
+def _noting_raw_sql(patch: _patches.Patch) -> Callable[[Any], Any]:
+    """Any statement can call a function that changes a setting or takes a lock. SQLite has neither."""
+
+    def cursor(connection: Any) -> Any:
+        if connection.vendor != "sqlite" and not _calling_module().startswith("django."):
+            _note_state(connection, "runs SQL of its own, which may leave a setting or a lock on it")
+        return patch.original(connection)
+
+    return cursor
+
+
 def _redirect() -> Iterator[_patches.Patch]:
+    yield _patches.replace(_Connection, "__setattr__", _noting_attributes)
+    yield _patches.replace(_Connection, "cursor", _noting_raw_sql)
     for module, owner, name, wrapper in (
         ("utils", "ConnectionHandler", "__getitem__", _look_up),
         ("backends.base.base", "BaseDatabaseWrapper", "close", _close),
-        ("backends.utils", "CursorWrapper", "_execute_with_wrappers", _query),
+        ("backends.utils", "CursorWrapper", "_execute_with_wrappers", _execute),
         ("models.sql.compiler", "SQLCompiler", "execute_sql", _query),  # These two also fetch the rows.
         ("models.sql.compiler", "SQLInsertCompiler", "execute_sql", _query),
         ("transaction", "Atomic", "__enter__", _begin),
@@ -132,12 +191,25 @@ def _as_the_test(work: Callable[[], T]) -> T:
         asyncio._set_running_loop(loop)
 
 
+def _must_be_lent(connection: Any) -> bool:
+    """Tell whether the test would miss something if a run had a connection of its own."""
+    holds_transaction = connection.in_atomic_block or (connection.connection is not None and not connection.autocommit)
+    is_in_memory = connection.vendor == "sqlite" and connection.is_in_memory_db()
+    is_observed = connection.force_debug_cursor or connection.execute_wrappers  # As by assertNumQueries.
+    # A test case forbids a database by replacing this method. Another connection could reach the real data.
+    is_forbidden = type(connection.connect).__name__ == "_DatabaseFailure"
+    return bool(holds_transaction or is_in_memory or is_observed or is_forbidden)
+
+
 def thread_setup() -> _Loan | None:
-    """Return the loan of the calling test's connections, if it has any."""
-    if _here.loan is not None or not _settings.configured:
-        return _here.inner or _here.loan
-    connections = _as_the_test(lambda: _db.connections.all(initialized_only=True))
-    return _Loan({each.alias: each for each in connections}) if connections else None
+    """Return the loan of the connections that the calling test needs to lend, if there are any."""
+    if not _settings.configured:
+        return None
+    loan = _here.inner or _here.loan
+    borrowed = loan.connections if loan else {}
+    own = _as_the_test(lambda: _db.connections.all(initialized_only=True))
+    connections = {each.alias: each for each in own if _must_be_lent(each)} | borrowed
+    return loan if connections == borrowed else _Loan(connections)
 
 
 @contextmanager
@@ -165,4 +237,7 @@ def around_trial() -> Iterator[None]:
 
 def may_pause() -> bool:
     """Refuse inside a caller's own ``atomic()``, where the other caller's rows would join its savepoint."""
-    return _here.inner is None and not (_here.loan and _here.loan.is_in_transaction)
+    is_in_transaction = _here.inner is not None or (_here.loan is not None and _here.loan.is_in_transaction)
+    if is_in_transaction:
+        note_obstacle(Obstacle.PAUSE, _IN_TRANSACTION)
+    return not is_in_transaction

@@ -126,6 +126,8 @@ class Runtime:
                 worker.assign(None)
             for worker in filter(Worker.is_free, workers):
                 worker.thread.join(UNWINDING_SECONDS)
+        for clean_up in _integrations.provided("after_test"):
+            clean_up()
 
     def _is_call_held(self) -> bool:
         return any(hold.is_waiting for run in self._active_runs() for hold in run.holds)

@@ -22,6 +22,9 @@ class DjangoTests(unittest.TestCase):
     def test_runs_and_trials_share_the_tests_transaction(self):
         self.assertPasses(django_test(f"{PROJECT}.cases"))
 
+    def test_the_test_clients_are_followed(self):
+        self.assertPasses(django_test(f"{PROJECT}.requests"))
+
     def test_djangos_objects_are_recorded(self):
         self.assertPasses(django_test(f"{PROJECT}.shapes"))
 

@@ -135,7 +135,33 @@ class CheckTests(HarborTestCase, TestCase):
                 return save("acme", text)
 
         depth = len(connection.savepoint_ids) + 1
-        self.assertIsolated(lambda: agent, scope="tenant", families=["interleaved", "between_lines"])
+        report = self.assertIsolated(lambda: agent, scope="tenant", families=["interleaved", "between_lines"])
+        self.assertRegex(report.skipped["interleaved"], "^callers share .* TransactionTestCase")
+        self.assertRegex(report.skipped["between_lines"], "^in part: .* TransactionTestCase")
+
+    def test_a_race_around_raw_sql_is_caught(self):
+        def agent(text):
+            with connection.cursor() as cursor:
+                agent.row = cursor.execute("SELECT %s", [text]).fetchone()
+            return agent.row
+
+        self.assertIn("reached", failure_of(self.assertIsolated, lambda: agent))
+
+    def test_state_that_shows_only_in_overlap_is_no_leak(self):
+        def agent(text):
+            under_way.append(text)
+            texts()
+            is_busy = len(under_way) > 1
+            holder = connection if is_busy else threading.local()
+            holder.note = text
+            texts()
+            under_way.remove(text)
+            return holder.note
+
+        under_way = []
+        message = failure_of(self.assertIsolated, lambda: agent, families=["interleaved"])
+        self.assertIn("TransactionTestCase", message)
+        self.assertNotIn("reached", message)
 
     def test_a_query_without_the_tenant_is_caught(self):
         self.assertIn("reached", failure_of(self.assertIsolated, lambda: careless, scope="tenant"))
