@@ -1,0 +1,1 @@
+"""Tests with real databases: SQLite, and a PostgreSQL that they start."""
