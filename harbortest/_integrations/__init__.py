@@ -34,6 +34,7 @@ _INTEGRATIONS = (
     _Integration("django_client", "django.test.client", ("following",)),
     _Integration("asgiref", "asgiref.sync", ("following",)),
     _Integration("sqlalchemy", "sqlalchemy.engine", ("following",)),
+    _Integration("asyncpg", "asyncpg", ("following",)),
     _Integration("sqlite3", "sqlite3", ("following",)),
     _Integration("celery", "celery", ("watch", "thread_setup")),
     _Integration("anyio", "anyio", ("following",)),

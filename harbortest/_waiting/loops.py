@@ -28,6 +28,9 @@ _loops: weakref.WeakKeyDictionary[Any, Clock] = weakref.WeakKeyDictionary()
 local_servers: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 """By port, the loops of this process that serve it and that the model can see into."""
 
+idle_tests: list[Callable[[object], bool]] = []
+"""Each tells whether a protocol is one that it knows, and expects nothing from its socket."""
+
 
 def can_observe(loop: object) -> bool:
     """Tell whether the model can see when this loop is idle."""
@@ -82,7 +85,11 @@ class _Select(Wait):
         self._loop._write_to_self()
 
     def has_io(self) -> bool:
-        return not all(map(_is_quiet, self._sockets()))
+        return not all(self._is_idle(descriptor) or _is_quiet(descriptor) for descriptor in self._sockets())
+
+    def _is_idle(self, descriptor: int) -> bool:
+        transport = self._loop._transports.get(descriptor)
+        return transport is not None and any(is_idle(transport.get_protocol()) for is_idle in idle_tests.copy())
 
 
 def _is_quiet(descriptor: int) -> bool:

@@ -1,5 +1,7 @@
 """What must hold on any async pool. A subclass says which engine."""
 
+import asyncio
+
 from sqlalchemy import delete
 from sqlalchemy.ext.asyncio import async_sessionmaker
 
@@ -39,6 +41,15 @@ class AsyncPoolChecks:
         await self.explore("untidy", families=["in_turn"])
         with self.assertRaisesRegex(AssertionError, "data of .* reached"):
             await self.explore("untidy", families=["cancelled"])
+
+    async def test_a_long_backoff_is_skipped_while_connections_are_open(self):
+        async def agent(text):
+            async with self.sessions() as session:
+                await session.scalar(COUNT)
+                await asyncio.sleep(600)
+                return await think_async(text)
+
+        await self.assertSurvivesFaultsAsync(lambda: self.runOnceAsync(agent, "new", check=False))
 
     async def test_a_sweep_sees_what_was_committed(self):
         async def scenario():

@@ -1,6 +1,8 @@
 """Django and SQLAlchemy's async pools on a real PostgreSQL."""
 
+import asyncio
 import unittest
+from contextlib import closing
 
 from harbortest import HarborTestCase
 from tests.integrations import require
@@ -10,6 +12,8 @@ from .postgres import running_postgres
 
 require("django", "django_tenants", "psycopg", "sqlalchemy", "asyncpg", "greenlet")
 
+import asyncpg  # noqa: E402
+import psycopg  # noqa: E402
 from sqlalchemy.ext.asyncio import create_async_engine  # noqa: E402
 
 from .async_pools import AsyncPoolChecks  # noqa: E402
@@ -38,6 +42,19 @@ class DjangoTests(unittest.TestCase):
 class AsyncpgTests(AsyncPoolChecks, HarborTestCase, unittest.IsolatedAsyncioTestCase):
     def make_engine(self):
         return create_async_engine("postgresql+asyncpg:///postgres")
+
+    def test_time_does_not_jump_past_a_query_or_a_notification(self):
+        async def agent(_):
+            connection, notified = await asyncpg.connect(), asyncio.Event()
+            async with asyncio.timeout(600):
+                await connection.execute("SELECT pg_sleep(0.05)")
+                await connection.add_listener("news", lambda *_: notified.set())
+                sender.pgconn.send_query(b"SELECT pg_sleep(0.05); NOTIFY news")  # The loop never sees this socket.
+                await notified.wait()
+            await connection.close()
+
+        sender = self.enterContext(closing(psycopg.connect()))
+        self.assertIsNone(self.runOnce(agent, virtual_time=True).error)
 
 
 class PsycopgTests(AsyncPoolChecks, HarborTestCase, unittest.IsolatedAsyncioTestCase):

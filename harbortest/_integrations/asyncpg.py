@@ -1,0 +1,43 @@
+"""Lets virtual time pass while asyncpg's connections are idle.
+
+Its loop listens to every open connection, so a pool would otherwise keep time real. PostgreSQL speaks
+only when it is asked, or to a connection that listens for notifications.
+"""
+
+import asyncio
+import gc
+import importlib
+import weakref
+from collections.abc import Iterator
+from typing import Any
+
+from .. import _patches
+from .._waiting import loops
+
+_asyncpg: Any = importlib.import_module("asyncpg")
+
+
+def _is_idle(protocol: object) -> bool:
+    if not isinstance(protocol, _asyncpg.protocol.Protocol):
+        return False
+    # Its fields are compiled, and only the collector sees them. Finding its connection shows that it does.
+    fields = gc.get_referents(protocol)
+    targets = (field() for field in fields if isinstance(field, weakref.ref))
+    connection = next((each for each in targets if isinstance(each, _asyncpg.Connection)), None)
+    awaits_reply = any(isinstance(field, asyncio.Future) for field in fields)
+    return connection is not None and not awaits_reply and not connection._listeners
+
+
+class _IdleTest:
+    def __init__(self) -> None:
+        loops.idle_tests.append(_is_idle)
+
+    def release(self) -> None:
+        loops.idle_tests.remove(_is_idle)
+
+
+def _install() -> Iterator[_patches.Releasable]:
+    yield _IdleTest()
+
+
+following = _patches.PatchGroup(_install)
