@@ -12,5 +12,7 @@ class Obstacle(Enum):
     """A caller can be cancelled at its recorded calls only."""
     OVERLAP = auto()
     """Callers can't overlap at all."""
+    POOL_STATE = auto()
+    """What one caller leaves on a pool's thread can't be seen by the next."""
     CLASH = auto()
     """Two callers have met on something that each would have to itself in production."""

@@ -79,6 +79,7 @@ class Families:
         return bool(reason)
 
     def _in_turn(self) -> Family[Met]:
+        self._is_hindered(IN_TURN, Obstacle.POOL_STATE)
         for cast in self._casts.boundaries:
             yield Scenario(IN_TURN, cast, in_turn(0, 1, 0, 1))
         if (strangers := self._casts.strangers_for(self._outer)) is not None:

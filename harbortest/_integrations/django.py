@@ -29,10 +29,7 @@ _PATIENCE_SECONDS = 5.0  # Far longer than a test's transaction takes, and well 
 
 _REMEDY = "Use TransactionTestCase, outside assertNumQueries and with a database that is not in memory"
 _IN_TRANSACTION = f"callers share the test's connection, so none is paused inside its own atomic(). {_REMEDY}"
-_HAS_STATE = (
-    "callers share the test's connection, and the agent {}, so they can't overlap and its threads have no "
-    f"connections of their own. {_REMEDY}"
-)
+_HAS_STATE = "share the test's connection and the agent {}. " + _REMEDY
 
 
 class _Loan:
@@ -127,8 +124,10 @@ def _end(leave: Callable[..., Any], block: Any, args: Any, kwargs: Any) -> Any:
 
 
 def _note_state(connection: Any, how: str) -> None:
-    if _is_lent(connection) and current_origin().run is not None:
-        note_obstacle(Obstacle.OVERLAP, _HAS_STATE.format(how))
+    if _is_lent(connection) and (run := current_origin().run) is not None:
+        note_obstacle(Obstacle.OVERLAP, f"callers can't overlap, as they {_HAS_STATE.format(how)}")
+        if threading.current_thread() in run.pool_threads:
+            note_obstacle(Obstacle.POOL_STATE, f"a pool's threads keep no tenant, as they {_HAS_STATE.format(how)}")
 
 
 def _calling_module() -> str:
@@ -180,7 +179,8 @@ def _as_the_test(work: Callable[[], T]) -> T:
     loop = asyncio._get_running_loop()
     if loop is None:
         return work()
-    executor = getattr(importlib.import_module("asgiref.sync").AsyncToSync.executors, "current", None)
+    to_sync = importlib.import_module("asgiref.sync").AsyncToSync
+    executor = getattr(to_sync.executors, "current", None) or to_sync.loop_thread_executors.get(loop)
     if executor is not None and _here.loan is None:  # An async test method, whose own thread waits for jobs.
         result: T = executor.submit(work).result()
         return result

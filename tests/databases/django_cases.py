@@ -84,6 +84,19 @@ class Tenants(HarborTestCase):
     def explore(self, agent):
         return self.assertIsolated(lambda: agent, scope="tenant", identities=[ANN, BOB])
 
+    def forgetful_agent(self):
+        """Its pool's job reads as whichever tenant the last job chose."""
+        pool = self.enterContext(ThreadPoolExecutor(1))
+        self.addCleanup(pool.submit, connections.close_all)
+
+        def agent(text):
+            choose_tenant()
+            notes = pool.submit(read_as_reader).result()
+            pool.submit(choose_tenant).result()
+            return text, notes
+
+        return agent
+
     def assertLeaks(self, agent):
         self.assertRegex(failure_of(self.explore, agent), LEAK)
 
@@ -98,16 +111,7 @@ class OwnConnectionTests(Tenants, TransactionTestCase):
         self.assertLeaks(transaction.atomic(racy))
 
     def test_the_tenant_that_a_pools_thread_was_left_with_is_caught(self):
-        pool = self.enterContext(ThreadPoolExecutor(1))
-        self.addCleanup(pool.submit, connections.close_all)
-
-        def agent(text):
-            choose_tenant()
-            notes = pool.submit(read_as_reader).result()
-            pool.submit(choose_tenant).result()
-            return text, notes
-
-        self.assertLeaks(agent)
+        self.assertLeaks(self.forgetful_agent())
 
 
 class LentConnectionTests(Tenants, TestCase):
@@ -118,6 +122,10 @@ class LentConnectionTests(Tenants, TestCase):
                 for family in "interleaved", "between_lines", "after_fault":
                     self.assertIn("TransactionTestCase", report.skipped[family])
                 self.assertNotIn("interleaved", report.by_family)
+
+    def test_the_report_says_that_a_pools_stale_tenant_cannot_show(self):
+        self.assertIn("TransactionTestCase", self.explore(self.forgetful_agent()).skipped["in_turn"])
+        self.assertNotIn("in_turn", self.explore(by_row_security).skipped)
 
     def test_callers_who_use_only_the_orm_still_overlap(self):
         self.assertLeaks(racy)
