@@ -10,7 +10,7 @@ Site: TypeAlias = tuple[CodeType, int]
 """A code object and an offset in it: cheaper to take than a line number."""
 
 KIT = (os.path.dirname(os.path.dirname(__file__)) + os.sep, "<harbortest")
-_NOT_THE_USERS = (*KIT, os.path.dirname(threading.__file__) + os.sep, "<frozen", "<attrs", "<string>")
+_NOT_THE_USERS = (*KIT, os.path.dirname(threading.__file__) + os.sep, "<frozen", "<attrs", "<sqlalchemy", "<string>")
 _INSTALLED = {"site-packages", "dist-packages"}
 
 

@@ -1,10 +1,14 @@
 """SQLAlchemy on SQLite, in each usual test set-up."""
 
+import os
+import sys
 import tempfile
+import traceback
 from contextlib import contextmanager
 from unittest import IsolatedAsyncioTestCase
 
 from harbortest import HarborError, HarborTestCase
+from harbortest._context.sites import is_user_frame
 from tests.integrations import require
 from tests.integrations.processes import python
 from tests.support import failure_of
@@ -85,6 +89,18 @@ class SharedConnectionChecks(WorkingChecks):
 class FileTests(OwnConnectionChecks, SetUp):
     def setUp(self):
         self.use_a_file()
+
+    def test_sqlalchemys_generated_code_is_not_the_users(self):
+        def note_files(_):
+            files.update(
+                frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe()) if is_user_frame(frame)
+            )
+
+        files = set()
+        event.listen(self.sessions, "before_commit", note_files)
+        self.runOnce(Desk(self.sessions).save, "new")
+        self.assertIn("desk.py", map(os.path.basename, files))
+        self.assertEqual([file for file in files if not os.path.exists(file)], [])
 
     def test_a_caller_may_wait_for_anothers_write_lock(self):
         self.assertTrue(self.explore("in_one_transaction").by_family["interleaved"])
