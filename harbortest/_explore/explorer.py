@@ -5,6 +5,7 @@ import math
 import sys
 from collections import Counter, deque
 from collections.abc import Callable, Generator, Iterable
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, Generic, TypeAlias, TypeVar
 
@@ -77,7 +78,7 @@ class Explorer(Generic[Result]):
         replay: str | None,
     ) -> None:
         if around is not None:
-            if hasattr(around, "__enter__") or hasattr(around, "__aenter__") or not callable(around):
+            if isinstance(around, AbstractContextManager | AbstractAsyncContextManager) or not callable(around):
                 raise TypeError("around makes a new context manager for each trial: pass the function, not its result.")
             check_call(around, "around takes no arguments", "lambda: fresh_database(url)")
         if replay is not None and not isinstance(replay, str):

@@ -80,12 +80,12 @@ class Working:
         if raised:
             return "raised with no fault injected", raised
         logged = "\n".join(summary(event, 1000) for event in events if _is_error_record(event))
-        if (status := status_of(run.output) or 0) >= 400:
+        if (status := _status(run)) >= 400:
             return f"answered {status} with no fault injected", logged
         return ("logged an error with no fault injected", logged) if logged else None
 
     def _excuse(self, meeting: Meeting, visitor: Visitor, run: RunState) -> Excuse | None:
-        scenario, status = meeting.scenario, status_of(run.output) or 0
+        scenario, status = meeting.scenario, _status(run)
         visitors = list(meeting.visitors.values())
         is_repeat = any(each.who == visitor.who for each in visitors[: visitors.index(visitor)])
         has_waited = visitor.has_waited or (_has_overlap(meeting) and not visitor.waits <= self.waits_alone)
@@ -106,6 +106,12 @@ class Working:
             for place in (1, 2)
             for other in self._casts.owners.get(who._texts[place], ())
         )
+
+
+def _status(run: RunState) -> int:
+    """Return the HTTP status of a run's output, which may be a response class of the user's own, or 0."""
+    status = status_of(run.output) or getattr(run.output, "status_code", 0)
+    return status if isinstance(status, int) else 0
 
 
 def _has_overlap(meeting: Meeting) -> bool:

@@ -6,6 +6,7 @@ and the opening of the clock; the clock's own lock may be taken under it.
 """
 
 import asyncio
+import math
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -90,7 +91,7 @@ class Runtime:
         """Return the clock. Its patches stay until :meth:`close`."""
         with self._lock:
             if self._clock is None:
-                self._clock = Clock(self._is_call_held)
+                self._clock = Clock(self._held_since)
                 self._closing.callback(loops.return_timers, self._clock)
                 self._closing.enter_context(observing)
                 self._closing.callback(self._clock.close)
@@ -129,5 +130,6 @@ class Runtime:
         for clean_up in _integrations.provided("after_test"):
             clean_up()
 
-    def _is_call_held(self) -> bool:
-        return any(hold.is_waiting for run in self._active_runs() for hold in run.holds)
+    def _held_since(self) -> float:
+        holds = (hold for run in self._active_runs() for hold in run.holds)
+        return min((hold.began for hold in holds if hold.is_waiting), default=math.inf)

@@ -26,7 +26,7 @@ from .threads import RUNNING, UNOBSERVED, Threads, Wait
 _SHORTEST_LOOK, _LONGEST_LOOK = 0.0005, 0.02
 _PATIENCE_SECONDS = 1.0  # Real time for outside threads to answer, once for each place in a test.
 _SLEEPS_BEFORE_POLLING = 10  # More than a retry policy takes, so the sleeper may be polling an outside thread.
-_QUIET_SOCKET_SECONDS = 0.05  # While a call is held, a socket that is quiet for this long counts as idle.
+_QUIET_SOCKET_SECONDS = 0.05  # While a call is held, sockets get this long to answer, and then count as idle.
 _EXACT_JUMPS = 20  # In a hurry, later jumps take strides, or a 10 ms ticker would make an hour last seconds.
 _STRIDE = 0.3  # Of the time that the hurry has skipped so far.
 
@@ -100,11 +100,12 @@ class Watcher(Wait):
 class Clock:
     """The time of one test, or of one standalone run."""
 
-    def __init__(self, is_call_held: Callable[[], bool]) -> None:
+    def __init__(self, held_since: Callable[[], float]) -> None:
+        """``held_since()`` gives the real time since which a slow call has been held, or infinity."""
         self.offset = 0.0
         self.jumps = 0
         self.threads = Threads()
-        self._is_call_held = is_call_held
+        self._held_since = held_since
         self._periods: list[bool | None] = []
         self._last_review = 0.0
         self._patience_used: defaultdict[object, float] = defaultdict(float)
@@ -254,9 +255,9 @@ class Clock:
         first = min(waits, key=lambda wait: wait.deadline)
         if watcher is None and first.deadline == math.inf:
             return
-        seconds, is_held = first.deadline - self.offset - real_now, self._is_call_held()
-        are_sockets_idle = is_held and (self._hurry or real_now - first.began > _QUIET_SOCKET_SECONDS)
-        has_io = not are_sockets_idle and self.threads.has_io(waits)
+        seconds, held_for = first.deadline - self.offset - real_now, real_now - self._held_since()
+        is_held = held_for > -math.inf
+        has_io = held_for < _QUIET_SOCKET_SECONDS and self.threads.has_io(waits)
         can_skip = self.skips and not has_io
         if watcher is not None and (seconds == math.inf or not watcher.allows(first, seconds, can_skip)):
             if watcher.ignores_io or not has_io:

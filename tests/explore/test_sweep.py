@@ -1,15 +1,18 @@
 import asyncio
 import contextlib
 import contextvars
+import functools
 import itertools
+import socket
 import sqlite3
 import subprocess
 import sys
 import threading
 import time
 import unittest
+from concurrent.futures import ThreadPoolExecutor
 
-from harbortest import HarborTestCase, InvalidAgentError, ToolNotFoundError, call_tool
+from harbortest import ErrorClass, HarborTestCase, InvalidAgentError, ToolNotFoundError, call_tool
 from tests.explore.test_isolation import replay_in
 from tests.support import PATIENCE, failure_of
 
@@ -150,7 +153,6 @@ class FindingTests(SweepCase):
                 self.assertIn("the scenario hung when the 1st call of refund got a 5xx reply", message)
                 self.assertIn("gate.wait()", message)
 
-    @unittest.skipUnless(sys.platform == "linux", "only Linux says which threads are runnable")
     def test_a_deadlock_is_reported_with_no_deadline_at_all(self):
         program = """if True:
             import threading, harbortest
@@ -180,6 +182,151 @@ class FindingTests(SweepCase):
         ]:
             with self.subTest(words):
                 self.assertIn(words, failure_of(self.assertSurvivesFaults, scenario))
+
+
+class EvidenceTests(SweepCase):
+    def test_a_call_that_a_warm_cache_keeps_from_recurring_fails_until_around_clears_it(self):
+        cached = functools.cache(lambda: retry([0], call_tool, "get_order", 1))
+        scenario = self.scenario_of(lambda _: cached())
+        self.assertRegex(
+            failure_of(self.assertSurvivesFaults, scenario), "(?s)1st call of get_order again.*around=.*tools="
+        )
+
+        @contextlib.contextmanager
+        def cold():
+            cached.cache_clear()
+            yield
+
+        self.assertTrue(self.assertSurvivesFaults(scenario, around=cold).complete)
+
+    def test_a_crash_is_not_a_way_to_give_up(self):
+        def raising(error):
+            def agent(_):
+                if retry([0], call_tool, "get_order", 1) is None:
+                    raise error
+
+            return self.scenario_of(agent)
+
+        for error in NameError, AttributeError, TypeError, AssertionError, ExceptionGroup("", [TypeError()]):
+            with self.subTest(error):
+                self.assertIn("had a run that crashed", failure_of(self.assertSurvivesFaults, raising(error)))
+        self.assertGreater(self.assertSurvivesFaults(raising(LookupError)).excused, 0)
+        self.assertSurvivesFaults(self.scenario_of(lambda _: call_tool("get_order", 1)), errors=[TypeError])
+
+    def test_a_scenario_that_returns_false_is_refused(self):
+        def scenario():
+            return self.runOnce(lambda _: call_tool("get_order", 1), check=False).error is None
+
+        self.assertIn("Assert instead", failure_of(self.assertSurvivesFaults, scenario))
+
+    def test_a_retry_that_is_bounded_by_time_is_not_endless_but_one_with_no_sleep_is(self):
+        def for_five_minutes(_):
+            end = time.monotonic() + 300
+            while time.monotonic() < end:
+                with contextlib.suppress(Exception):
+                    return call_tool("get_order", 1)
+                time.sleep(1)
+            return None
+
+        def spinning(_):
+            while True:
+                with contextlib.suppress(Exception):
+                    return call_tool("get_order", 1)
+
+        self.assertSurvivesFaults(self.scenario_of(for_five_minutes), errors="timeout")
+        self.assertIn("10,000 times", failure_of(self.assertSurvivesFaults, self.scenario_of(spinning)))
+
+    def test_the_scenarios_own_calls_never_fail_if_it_starts_a_run(self):
+        get_order = self.catalog.resolve("get_order")
+
+        def scenario():
+            get_order(1)
+            self.runOnce(lambda _: call_tool("get_order", 2), check=False)
+            with ThreadPoolExecutor() as pool:
+                pool.submit(get_order, 3).result()
+
+        self.assertEqual(self.assertSurvivesFaults(scenario, errors="5xx", outages=False).scenarios, 3)
+
+    def test_a_budget_fails_every_call_once_before_any_twice(self):
+        def agent(_):
+            for order in range(7):
+                call_tool("get_order", order)
+            return retry([0], call_tool, "refund", "key") or "refunded"
+
+        scenario = self.scenario_of(agent, lambda result: result.error or self.refunds)
+        self.assertIn("1st call of refund", failure_of(self.assertSurvivesFaults, scenario, max_scenarios=9))
+
+    def test_a_retry_in_the_background_has_ended_before_the_scenario_asserts(self):
+        def in_background(keys):
+            def refund():
+                time.sleep(1)
+                for _ in range(2):
+                    with contextlib.suppress(Exception):
+                        return call_tool("refund", next(keys))
+                return None
+
+            return self.scenario_of(lambda _: threading.Thread(target=refund).start())
+
+        self.assertIn("after taking effect", failure_of(self.assertSurvivesFaults, in_background(itertools.count())))
+        self.assertTrue(self.assertSurvivesFaults(in_background(itertools.repeat("key"))).complete)
+
+    def test_an_instant_sibling_is_still_in_flight_when_the_other_call_fails(self):
+        async def instant():
+            pass
+
+        async def wrapped(name):
+            return await asyncio.create_task(call_tool(name))
+
+        async def agent(cancels):
+            tasks = [asyncio.create_task(wrapped(name)) for name in ("export", "notify")]
+            try:
+                await asyncio.gather(*tasks)
+            finally:
+                for task in tasks if cancels else ():
+                    task.cancel()
+
+        self.catalog.register(instant, name="export")
+        self.catalog.register(instant, name="notify")
+        message = failure_of(self.assertSurvivesFaults, lambda: self.runOnce(agent, False, check=False), tools="notify")
+        self.assertIn("left export in flight", message)
+        self.assertSurvivesFaults(lambda: self.runOnce(agent, True, check=False))
+
+    def test_a_slow_call_lands_after_the_agent_has_given_up_on_it(self):
+        def with_deadline(is_idempotent):
+            def agent(_):
+                pool = ThreadPoolExecutor(2)
+                for attempt in range(2):
+                    with contextlib.suppress(TimeoutError):
+                        return pool.submit(call_tool, "refund", "key" if is_idempotent else attempt).result(5)
+                return None
+
+            return self.scenario_of(agent)
+
+        self.assertIn("refund was slow", failure_of(self.assertSurvivesFaults, with_deadline(False), errors="slow"))
+        self.assertSurvivesFaults(with_deadline(True), errors="slow")
+
+    def test_an_hour_passes_quickly_beside_a_ticker_and_an_idle_socket(self):
+        self.catalog.register(asyncio.sleep, name="think")
+        near, _ = map(self.enterContext, socket.socketpair())
+
+        async def agent(_):
+            asyncio.get_running_loop().add_reader(near, int)
+            began, thinking = time.monotonic(), asyncio.create_task(call_tool("think", 0))
+            while not thinking.done():
+                await asyncio.sleep(0.01)
+            asyncio.get_running_loop().remove_reader(near)
+            waits.append((time.monotonic() - began) // 3600)
+
+        waits = []
+        self.assertSurvivesFaults(self.scenario_of(agent), errors="slow")
+        self.assertEqual(waits, [0, 1])
+
+    def test_classes_that_cannot_apply_are_left_out_and_never_pass_alone(self):
+        scenario = self.scenario_of(lambda _: call_tool("refund", "key"))
+        self.assertEqual(*(self.assertSurvivesFaults(scenario, errors=each).scenarios for each in (ErrorClass, None)))
+        self.assertRaisesRegex(
+            ValueError, "nothing was failed", self.assertSurvivesFaults, scenario, errors="cancelled"
+        )
 
 
 class OptionTests(SweepCase):

@@ -104,8 +104,6 @@ class SleepTests(VirtualTimeCase):
         self.assertEqual(self.run_virtually(agent), [1, 2, 3])
 
     def test_a_sleep_under_a_lock_is_skipped_while_another_thread_waits_for_it(self):
-        if sys.platform != "linux":
-            self.skipTest("only Linux says which threads are runnable")
         lock = threading.Lock()
 
         def nap(_):
