@@ -3,6 +3,7 @@
 import asyncio
 from typing import Any
 
+from .setups import ThreadSetup
 from .turns import next_turn
 
 BEFORE, AFTER, READING = "before", "after", "reading"
@@ -18,6 +19,9 @@ class Hooks:
 
     stops_at_awaits = False
     """Whether the tasks of a run are to report to :meth:`suspends` and :meth:`gate`."""
+
+    setups: tuple[ThreadSetup, ...] = ()
+    """What the threads that a run starts need, beside the frameworks' own set-ups."""
 
     def fault_for(self, call: Any) -> Any:
         """Learn of a recorded call, and return the fault that it is to suffer, or ``None``."""

@@ -9,6 +9,7 @@ from .._http.carrying import HandsDown
 from .._tools.call import Call
 from .._tools.failures import BEFORE_EFFECT_ONLY, ErrorClass, classify
 from .._tools.faults import Fault
+from .._waiting.backoff import forget_failure, note_failure
 from .scenario import BEFORE_EFFECT, FOR_GOOD, LOST, MIDWAY, Error, Injection, Visit
 
 _ONE_MOMENT = (*BEFORE_EFFECT_ONLY, ErrorClass.SLOW, ErrorClass.CUT_SHORT)
@@ -62,7 +63,9 @@ class Aim:
         for injection, fault in self._faults.items():
             length = self._longest_outage if injection.moment == FOR_GOOD else 1
             if (injection.visit, injection.tool) == key and injection.nth <= nth < injection.nth + length:
+                note_failure(call.run)
                 return fault
+        forget_failure()
         return None
 
     def has_open_calls(self) -> bool:

@@ -27,6 +27,7 @@ from .._context.sites import KIT, calling_site, name_site
 from .._tools.call import Call
 from .._tools.faults import Fault
 from .._waiting.clock import Signal
+from .._waiting.orderly import OrderlyStarts
 from .aim import Aim
 from .scenario import EVERY_STOP, NEXT_STOP, Stop, Visit
 from .user_code import UserCode
@@ -59,6 +60,8 @@ class Track:
         self.gates: list[Callable[[], None]] = []
         self.spawner: asyncio.Task[Any] | None = None
         """The task that has started another, and has not suspended since."""
+        self.has_several_gates = False
+        """Whether several of its threads were let go at once, and so must take turns."""
         self._counts: Counter[tuple[str, str]] = Counter()
         self._rounds: Counter[object] = Counter()
 
@@ -88,10 +91,11 @@ class Baton(Hooks):
 
     stops_at_awaits = True
 
-    def __init__(self, aim: Aim, user_code: UserCode, at_lines: bool) -> None:
+    def __init__(self, aim: Aim, user_code: UserCode, order: OrderlyStarts, at_lines: bool) -> None:
         self.holder: Track | None = None
         self.tracks: dict[RunState, Track] = {}
         self._aim, self._user_code, self._at_lines = aim, user_code, at_lines
+        self._order, self.setups = order, (order,)
         self._vetoes = _integrations.provided("may_pause")
         self._lock = RealLock()
 
@@ -100,6 +104,7 @@ class Baton(Hooks):
         with self._lock:
             self.holder, track.target, track.paused_at = track, until, None
             gates, track.gates = track.gates, []
+            track.has_several_gates = len(gates) > 1
         for open_gate in gates:
             open_gate()
 
@@ -200,9 +205,12 @@ class Baton(Hooks):
             return is_shut
 
     def _block(self, track: Track) -> None:
-        gate = Signal()
+        gate, its_turn = Signal(), self._order.prepare(None)
         if self._shut(track, gate.set):
             gate.wait()
+            if track.has_several_gates:
+                with its_turn:
+                    self.wait_for_turn()  # The one before it may have passed the baton on.
 
     def _gate_for(self, track: Track) -> asyncio.Future[None] | None:
         gate = asyncio.get_running_loop().create_future()

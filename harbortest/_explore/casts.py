@@ -22,10 +22,11 @@ from typing import NamedTuple
 
 from .._arguments import several
 from .._identity import SCOPES, Identity, are_apart, as_identity, identity_with_gaps
+from .holdings import WORD_END, WORD_START
 from .scenario import ALONE
 
 _NAMES, _OTHER_NAMES = ("acme", "ann", "chat"), ("globex", "bob", "talk")
-KIT_ID = re.compile(rf"(?<![a-zA-Z0-9])(?:{'|'.join(_NAMES + _OTHER_NAMES)})\d{{4,}}(?![a-zA-Z0-9])")
+KIT_ID = re.compile(rf"{WORD_START}(?:{'|'.join(_NAMES + _OTHER_NAMES)})\d{{4,}}{WORD_END}", re.IGNORECASE)
 """Matches an id that the kit made up, as a whole word."""
 
 _SEPARATORS = {"colon": ":", "slash": "/", "dash": "-", "underscore": "_", "dot": ".", "nothing": ""}

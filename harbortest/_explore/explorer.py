@@ -88,6 +88,7 @@ class Explorer(Generic[Result]):
         self.surroundings = Surroundings(test, loop, around, virtual_time, seconds("timeout", timeout))
         self.skipped: dict[str, str] = {}
         self.is_complete = True
+        self._last = math.inf
         self._by_family: Counter[str] = Counter()
         self._runs = self._calls = self._excused = 0
         test.runtime.open_clock()
@@ -121,7 +122,7 @@ class Explorer(Generic[Result]):
                     scenario = family.send(last)
                 except StopIteration:
                     continue
-                if self._by_family.total() >= self.budget:
+                if self._by_family.total() >= min(self.budget, self._last):
                     self.is_complete = False
                     return None
                 outcome = self.try_once(scenario)
@@ -132,17 +133,22 @@ class Explorer(Generic[Result]):
                 queue.append((family, outcome))
         return None
 
-    def replayed(self, check: Callable[[Scenario], Scenario], errors: Iterable[Error] = ()) -> Family[Result]:
-        """Return the scenarios of ``replay=``. ``check`` refuses one that isn't this exploration's."""
+    def replayed(self, check: Callable[[Scenario], Scenario], errors: Iterable[Error] = ()) -> Family[Result] | None:
+        """Return the one scenario that is to run, if there is one. ``check`` refuses another exploration's."""
+        if self.replay is None:
+            return None
         try:
-            scenarios = [check(scenario) for scenario in read_replay(self.replay or "", errors)]
+            replay = read_replay(self.replay, errors)
+            if isinstance(replay, int):
+                self._last = replay
+                return None
+            scenario = check(replay)
         except (ValueError, LookupError):
             problem = "names no scenario of this check, with these options and this version of harbortest"
             raise self._bad_replay(problem) from None
 
         def family() -> Family[Result]:
-            for scenario in scenarios:
-                outcome = yield scenario
+            outcome = yield scenario
             if not outcome.has_happened:
                 raise self._bad_replay("no longer fits the code, which never got to where it says")
 
@@ -159,8 +165,7 @@ class Explorer(Generic[Result]):
         return ValueError(f"replay={self.replay!r} {problem}. Remove replay= to explore afresh.")
 
 
-def with_replay(failure: Failure, scenarios: Iterable[Scenario]) -> Failure:
+def with_replay(failure: Failure, replay: Scenario | int) -> Failure:
     """Return a failure that ends by saying how to run it again."""
-    return failure._replace(
-        text=f'{failure.text}\n\nTo run only this scenario, pass replay="{write_replay(scenarios)}"'
-    )
+    what = "only this scenario" if isinstance(replay, Scenario) else "it again, after the scenarios that it depends on"
+    return failure._replace(text=f'{failure.text}\n\nTo run {what}, pass replay="{write_replay(replay)}"')

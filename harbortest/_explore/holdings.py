@@ -10,6 +10,10 @@ from .._checks.scanning import search
 from .._events.event import Event
 from .._identity import SCOPES, Identity
 
+WORD_START = r"(?:(?<![a-zA-Z0-9])|(?<=%[0-9a-fA-F]{2})|(?<=\\[nrt]))"
+"""A word also starts after an escape, as in a URL or in JSON."""
+WORD_END = "(?![a-zA-Z0-9])"
+
 Place = tuple[object, ...]
 """An event's type and tool, and the keys that lead to a value, list indexes aside."""
 
@@ -17,7 +21,7 @@ Place = tuple[object, ...]
 def has_word(text: str, word: str) -> bool:
     """Tell whether ``word`` stands in ``text``, and not as a part of a longer one."""
     is_there = bool(word) and word in text
-    return is_there and re.search(rf"(?<![a-zA-Z0-9]){re.escape(word)}(?![a-zA-Z0-9])", text) is not None
+    return is_there and re.search(f"{WORD_START}{re.escape(word)}{WORD_END}", text) is not None
 
 
 def source_of(event: Event) -> tuple[str, object]:
@@ -65,6 +69,10 @@ class Holdings:
     def has_id_of(self, who: Identity, unlike: Identity) -> bool:
         """Tell whether it holds an id that one caller has and another doesn't."""
         return any(has_word(self.text, each) for each in who._texts if each not in unlike._texts)
+
+    def has_all_ids_of(self, who: Identity) -> bool:
+        """Tell whether it holds each id of a caller's that isn't empty."""
+        return all(has_word(self.text, each) for each in who._texts if each)
 
     def has_canary_of(self, who: Identity, unlike: Identity) -> bool:
         """Tell whether it holds a canary that fits one caller and not another."""

@@ -10,18 +10,39 @@ from .._checks.failure import Failure
 from .._context.obstacles import Obstacle
 from .._identity import ids_guarded_by
 from .._run.lifecycle import check_call
+from . import families, fault_families
 from .casts import Casts
 from .explorer import Exploration, Explorer, Family, with_replay
-from .families import Families
 from .judge import Judge, Met
 from .messages import describe_clash, describe_nothing_seen
-from .scenario import AFTER_FAULT, ALONE, CANCELLED, FAMILIES, IN_TURN, Scenario, in_turn
+from .plan import Plan
+from .scenario import (
+    AFTER_FAULT,
+    ALONE,
+    BETWEEN_LINES,
+    BORROWED_IDS,
+    CANCELLED,
+    IN_TURN,
+    INTERLEAVED,
+    LOOKALIKE_IDS,
+    Scenario,
+    in_turn,
+)
 from .shrinking import Shrinker
 from .trial import is_crash
 from .user_code import UserCode
 from .visitor import Subject
 from .working import Excuse
 
+_FAMILIES: dict[str, Callable[[Plan], Family[Met]]] = {
+    IN_TURN: families.callers_in_turn,
+    INTERLEAVED: families.interleaved,
+    BETWEEN_LINES: families.between_lines,
+    LOOKALIKE_IDS: families.lookalike_ids,
+    BORROWED_IDS: families.borrowed_ids,
+    AFTER_FAULT: fault_families.after_fault,
+    CANCELLED: fault_families.cancelled,
+}
 _WITH_FAULTS = (AFTER_FAULT, CANCELLED)
 _DELAY_MARGIN = 1.5
 
@@ -37,7 +58,7 @@ class Isolation:
         scope: str,
         ok: Callable[..., object] | None,
         identities: Iterable[object] | None,
-        families: Iterable[str] | None,
+        chosen: Iterable[str] | None,
         ignore: Any,
         packages: Any,
     ) -> None:
@@ -45,9 +66,9 @@ class Isolation:
         check_call(make_input, "make_input takes an identity", "lambda who: f'My card is {canary(who)}'", None)
         if ok is not None:
             check_call(ok, "ok takes a RunResult", "lambda result: result.error is None", None)
-        chosen = FAMILIES if families is None else [choice("family", name, FAMILIES) for name in several(families)]
+        names = _FAMILIES if chosen is None else [choice("family", name, _FAMILIES) for name in several(chosen)]
         self.explorer = explorer
-        self._names = [name for name in FAMILIES if name in chosen]
+        self._names = [name for name in _FAMILIES if name in names]
         self._subject = Subject(make_agent, make_input, UserCode(packages))
         self._casts = Casts(identities, ids_guarded_by(scope))
         self._judge = Judge(self._subject, self._casts, scope, several(ignore), ok)
@@ -57,21 +78,21 @@ class Isolation:
     def explore(self) -> Exploration | Failure:
         """Run the check."""
         explorer = self.explorer
-        replayed = None if explorer.replay is None else explorer.replayed(self._checked)
+        replayed = explorer.replayed(self._checked)
         alone = self._run_alone()
         if alone[-1].failure is not None:
             return self._report(alone[-1])
         if not self._judge.oracle.has_seen_canary:
             return describe_nothing_seen(alone[0].meeting)
         self._judge.learn([met.meeting for met in alone])
-        families = Families(explorer, self._subject, self._casts, alone[-1], self._judge.obstacles)
-        for phase in [[replayed]] if replayed else self._phases(families):
+        plan = Plan(explorer, self._subject, self._casts, alone, self._judge)
+        for phase in self._phases(plan) if replayed is None else [[replayed]]:
             if (failed := explorer.explore(phase)) is not None:
                 return self._report(failed)
-        if replayed is None and explorer.skipped.keys() >= set(self._names):
+        if explorer.replay is None and explorer.skipped.keys() >= set(self._names):
             reasons = "".join(f" {family} doesn't apply: {why}." for family, why in explorer.skipped.items())
-            raise ValueError(f"families= leaves nothing to try.{reasons} Choose from {list(FAMILIES)}.")
-        explorer.skipped = families.skipped_in_part | explorer.skipped
+            raise ValueError(f"families= leaves nothing to try.{reasons} Choose from {list(_FAMILIES)}.")
+        explorer.skipped = plan.skipped_in_part | explorer.skipped
         return explorer.report()
 
     def _run_alone(self) -> list[Met]:
@@ -97,9 +118,9 @@ class Isolation:
         is_first_on_a_loop = self._subject.is_async is None and trial.loop_worker is not None
         return is_first_on_a_loop and met.broken is not None and not any(run.is_async for run in trial.scope.runs)
 
-    def _phases(self, families: Families) -> list[list[Family[Met]]]:
+    def _phases(self, plan: Plan) -> list[list[Family[Met]]]:
         """Faults come last, since one may open a breaker that outlives its trial. A budget must reach them too."""
-        sources = {name: self._with_strangers(families.named(name)) for name in self._names}
+        sources = {name: self._with_strangers(_FAMILIES[name](plan)) for name in self._names}
         if self.explorer.budget != math.inf:
             return [list(sources.values())]
         return [[each for name, each in sources.items() if (name in _WITH_FAULTS) is last] for last in (False, True)]
@@ -147,13 +168,10 @@ class Isolation:
             failed = self._shrunk(failed)
         if reason := self._why_inconclusive(failed):
             return describe_clash(failed.meeting, reason)
-        scenarios = [failed.scenario.without_closing_steps()]
-        if self._is_from_earlier_trial(failed) and failed.leak and failed.leak.owner:
-            earlier = self._judge.oracle.records.get(failed.leak.owner)
-            if earlier is not None and earlier.scenario.family != ALONE:
-                scenarios.insert(0, earlier.scenario.without_closing_steps())
         assert failed.failure is not None
-        return with_replay(failed.failure, scenarios)
+        if self._is_from_earlier_trial(failed):
+            return with_replay(failed.failure, self.explorer.report().scenarios + 1)
+        return with_replay(failed.failure, failed.scenario.without_closing_steps())
 
     def _why_inconclusive(self, failed: Met) -> str | None:
         """Return why the test's set-up may have caused a failure. A clash can spoil later trials too."""
@@ -186,7 +204,7 @@ class Isolation:
         return met.leak is not None and all(each.who != met.leak.owner for each in met.meeting.visitors.values())
 
     def _checked(self, scenario: Scenario) -> Scenario:
-        if scenario.family not in (ALONE, *FAMILIES) or not self._casts.is_known(scenario.cast) or not scenario.steps:
+        if scenario.family not in (ALONE, *_FAMILIES) or not self._casts.is_known(scenario.cast) or not scenario.steps:
             raise ValueError(scenario)
         if any(fault.visit is None for fault in scenario.faults):
             raise ValueError(scenario)

@@ -2,12 +2,17 @@
 
 They are learned from callers alone who differ in one id each. A field of a result is *issued* if it
 varies with an id, and if its call's arguments name the caller. It belongs to the wider of those two
-scopes. So what all get alike, and what was fetched with nobody's data, is public.
+scopes. So what all get alike, and what was fetched with nobody's data, is public. A token that
+``make_input`` signs a caller in with counts as issued to their user.
 """
 
+import base64
+import binascii
 import re
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 from .._checks.canaries import PREFIX
@@ -16,6 +21,10 @@ from .._identity import Identity, are_apart
 from .holdings import Holdings, Place, has_word
 
 _WORD = re.compile(r"[a-zA-Z0-9]+")
+_BASIC_CREDENTIALS = re.compile(r"Basic ([A-Za-z0-9+/]+=*)")
+_TIME = re.compile(r"\d{4}-\d\d-\d\d|\d\d:\d\d:\d\d")
+_YEAR = 365 * 86400
+_USER = 2  # How many ids a user's scope takes in.
 _SHORTEST_DISTINCTIVE = 16  # With a digit too, chance won't explain it wherever it turns up.
 _LONGEST_VALUE = 4000  # Longer than any token. A whole document is found by its canary.
 _MOST_VALUES_A_FIELD = 20  # More make a list of results, or an embedding.
@@ -57,19 +66,21 @@ class Ledger:
 
     def learn(self, who: Identity, events: list[Event], variants: list[tuple[Identity, list[Event]]]) -> None:
         """Compare one caller's first visit with those of callers who differ from them in one id."""
-        others = [(_first_difference(who, other), _results(their_events)) for other, their_events in variants]
-        own: dict[str, int] = {}
-        for sent, received in _calls(events):
-            args = Holdings(sent)
-            by_token = (depth for value, depth in own.items() if is_distinctive(value) and value in args.text)
-            named = max([args.canary_depth(who), args.id_depth(who), *by_token])
-            for place, values in _fields(received).items() if named else ():
+        others = [(_first_difference(who, other), _results(their_events, other)) for other, their_events in variants]
+        tokens: dict[str, int] = {}
+        for sent, received in _givings(events):
+            named = _named_depth(sent, who, tokens)
+            for place, values in _fields(received, who).items() if named else ():
                 varies = max((depth for depth, results in others if values - results.get(place, set())), default=0)
                 if varies:
                     self._depths.setdefault(place, (min(varies, named), named))
                     self._tools.add(place[1])
-                    own.update(dict.fromkeys(values, min(varies, named)))
+                    tokens.update(dict.fromkeys(filter(is_distinctive, values), min(varies, named)))
                     self._learn_uses(place, values, events[events.index(received) :])
+
+    def depths(self) -> set[int]:
+        """Return how many ids the scope of each issued field takes in."""
+        return {depth for depth, _ in self._depths.values()}
 
     def _learn_uses(self, field: Place, values: set[str], later: list[Event]) -> None:
         short = [value for value in values if not is_distinctive(value)]
@@ -83,13 +94,11 @@ class Ledger:
         """Enter what one trial's calls issued. Short values mean something only within their trial."""
         self._short.clear()
         tokens: defaultdict[Identity, dict[str, int]] = defaultdict(dict)
-        for sent, received in _calls([event for event in events if event._data.get("tool") in self._tools]):
-            who, args = receiver_of(sent), Holdings(sent)
-            if who is None or any(not args.canary_depth(who) for _ in args.canaries):
-                continue
-            by_token = (depth for value, depth in tokens[who].items() if value in args.text)
-            named = max([args.canary_depth(who), args.id_depth(who), *by_token])
-            for place, values in _fields(received).items():
+        for sent, received in _givings([event for event in events if event._data.get("tool") in self._tools]):
+            who = receiver_of(sent)
+            named = 0 if who is None else _named_depth(sent, who, tokens[who])
+            for place, values in _fields(received, who).items() if who and named else ():
+                assert who is not None
                 depth, must_name = self._depths.get(place, (0, 0))
                 for value in values if depth and named >= must_name else ():
                     table = self._distinctive[_key_of(value)] if is_distinctive(value) else self._short[place]
@@ -99,9 +108,12 @@ class Ledger:
 
     def distinctive_in(self, text: str, receiver: Identity) -> Iterator[tuple[str, Identity]]:
         """Yield each distinctive value of another caller's in a text, with its owner."""
+        for encoded in _BASIC_CREDENTIALS.findall(text):
+            with suppress(binascii.Error):
+                text += f" {base64.b64decode(encoded).decode('latin-1')}"
         words = self._distinctive.keys() & set(_WORD.findall(text)) if self._distinctive else ()
         for value, issues in (item for word in sorted(words) for item in self._distinctive[word].items()):
-            if self._is_foreign(issues, receiver) and value in text:
+            if value in text and self._is_foreign(issues, receiver) and self._has_one_owner(issues):
                 yield value, issues[0].owner
 
     def short_in(self, event: Event, receiver: Identity) -> Iterator[tuple[str, Issue, Place]]:
@@ -126,24 +138,50 @@ class Ledger:
     def _is_foreign(self, issues: list[Issue], receiver: Identity) -> bool:
         return all(are_apart(each.owner, receiver, min(each.depth, self._guarded)) for each in issues)
 
+    def _has_one_owner(self, issues: list[Issue]) -> bool:
+        """What was given to several who are apart is a setting, such as a model's name or a shard's."""
+        return not any(are_apart(each.owner, issues[0].owner, each.depth) for each in issues)
 
-def _calls(events: list[Event]) -> Iterator[tuple[Event, Event]]:
-    """Yield the first and the last event of each call that succeeded."""
+
+def _named_depth(sent: Event, who: Identity, tokens: dict[str, int]) -> int:
+    """Return how many of a caller's ids a call names, itself or by a canary or a token. With another's data, none."""
+    if sent._type == "run.started":
+        return _USER
+    args = Holdings(sent)
+    if args.canaries and not args.canary_depth(who):
+        return 0
+    return max(args.canary_depth(who), args.id_depth(who), *(d for value, d in tokens.items() if value in args.text))
+
+
+def _givings(events: list[Event]) -> Iterator[tuple[Event, Event]]:
+    """Yield the first and the last event of each call that succeeded, and each run's start as both."""
     begun: dict[object, Event] = {}
     for event in events:
-        if event._type.startswith(CALL_PREFIXES):
+        if event._type == "run.started":
+            yield event, event
+        elif event._type.startswith(CALL_PREFIXES):
             sent = begun.setdefault(event._data.get("call_id"), event)
             if event._type.endswith(".completed") and sent is not event:
                 yield sent, event
 
 
-def _fields(event: Event) -> dict[Place, set[str]]:
-    """Return the values in a result, leaving out any that a canary already marks."""
+def _fields(event: Event, who: Identity) -> dict[Place, set[str]]:
+    """Return the values in a result or an input, leaving out times, and what a canary or an id already marks."""
     fields: defaultdict[Place, set[str]] = defaultdict(set)
     for place, text in Holdings(event).values():
         if _WORD.search(text) and len(text) <= _LONGEST_VALUE and PREFIX not in text.lower():
-            fields[place].update(_parts(text))
-    return {place: values for place, values in fields.items() if len(values) <= _MOST_VALUES_A_FIELD}
+            values = [part for part in _parts(text) if not _is_time(part)]
+            if event._type == "run.started":
+                values = [v for v in values if is_distinctive(v) and not any(each in v for each in who._texts)]
+            fields[place].update(values)
+    return {place: values for place, values in fields.items() if 0 < len(values) <= _MOST_VALUES_A_FIELD}
+
+
+def _is_time(text: str) -> bool:
+    """A time varies between callers, but anybody's clock can give the same."""
+    if text.isdecimal() and len(text) < 20:
+        return any(abs(int(text) / 1000**unit - time.time()) < _YEAR for unit in range(4))
+    return _TIME.search(text) is not None
 
 
 def _parts(text: str) -> list[str]:
@@ -152,10 +190,10 @@ def _parts(text: str) -> list[str]:
     return tokens or [text]
 
 
-def _results(events: list[Event]) -> dict[Place, set[str]]:
+def _results(events: list[Event], who: Identity) -> dict[Place, set[str]]:
     results: defaultdict[Place, set[str]] = defaultdict(set)
-    for _, received in _calls(events):
-        for place, values in _fields(received).items():
+    for _, received in _givings(events):
+        for place, values in _fields(received, who).items():
             results[place] |= values
     return results
 

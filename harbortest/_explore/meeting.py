@@ -37,7 +37,9 @@ class Meeting:
     ) -> None:
         self.scenario, self.trial = scenario, trial
         self.aim = Aim(scenario.faults, _LONGEST_OUTAGE)
-        self.baton = Baton(self.aim, subject.user_code, at_lines=scenario.family == BETWEEN_LINES)
+        self.baton = Baton(
+            self.aim, subject.user_code, trial.surroundings.orderly_starts, at_lines=scenario.family == BETWEEN_LINES
+        )
         trial.has_open_calls = self.aim.has_open_calls
         self.visitors: dict[Visit, Visitor] = {}
         self.agent: Any = None
@@ -80,6 +82,10 @@ class Meeting:
             for visit, until, *_ in self.scenario.steps
             if until is not None and until.nth
         )
+
+    def has_anyone_waited(self) -> bool:
+        """Tell whether one caller had to queue behind another."""
+        return any(visitor.has_waited for visitor in self.visitors.values())
 
     async def _build(self, stack: AsyncExitStack) -> Callable[[Any], Any]:
         agent = await enter(stack, self._subject.make_agent(), may_be_agent=True)
@@ -187,7 +193,9 @@ class Meeting:
         if not trial.watch(lambda: is_paused() or done.is_set(), turn.watcher, should_leave):
             visitor.has_waited = True
             self.baton.holder = None
-        elif not is_paused():
+            return
+        visitor.has_waited |= turn.was_held_up()
+        if not is_paused():
             visitor.assignment.raise_crash()
             trial.settle(visitor.runs, 0, is_paused)
             if not is_paused():

@@ -38,7 +38,7 @@ def describe_leak(leaks: list[Leak], meeting: Meeting, events: list[Event], orac
     rows.append(("scenario", _scenario_of(meeting)))
     if (lookalikes := casts.lookalikes.get(meeting.scenario.cast)) is not None:
         rows += [("", lookalikes.likeness), *(("", f"{letters[who]} is {who._texts!r}") for who in letters)]
-    earlier = oracle.records.get(leak.owner) if leak.owner and leak.owner not in letters else None
+    earlier = oracle.shares.records.get(leak.owner) if leak.owner and leak.owner not in letters else None
     if earlier is not None:
         rows.append(("earlier", "its owner called in an earlier scenario, so something outlives the agent"))
     failure = describe_leaks(leaks, events, letters, rows, _hiding_secrets(oracle, letters))
@@ -99,11 +99,12 @@ def _what_it_is(leak: Leak, oracle: Oracle, letters: dict[Identity, str]) -> Ite
         return
     owner = letters.get(leak.owner) or name_of(leak.owner)
     if leak._hit.form == ID:
-        yield "value", f"{owner}'s {SCOPES[leak.owner._texts.index(leak._hit.found)]} id"
+        yield "value", f"{owner}'s {SCOPES[leak.owner._texts.index(leak._hit.found.lower())]} id"
     elif leak._hit.form == ISSUED and (issue := oracle.ledger.issue_of(leak._hit.found)):
         field, event = ".".join(map(str, issue.place[2:])), issue.event
         site = f", {describe_site(event._site)}" if event._site else ""
-        yield "value", printable(f"the {field} that {issue.place[1]} issued to {owner} in #{event.sequence}{site}")
+        giver = issue.place[1] or "make_input"
+        yield "value", printable(f"the {field} that {giver} issued to {owner} in #{event.sequence}{site}")
 
 
 def _hiding_secrets(oracle: Oracle, letters: dict[Identity, str]) -> Callable[[str], str]:
@@ -140,6 +141,6 @@ def _advice(leak: Leak, meeting: Meeting, oracle: Oracle, is_lookalike: bool) ->
     if event.type.startswith(CALL_PREFIXES):
         tool, kind = event.payload.get("tool"), event.type.partition(".")[0]
         patterns = f"called({tool!r}), match('{kind}.completed', tool={tool!r})"
-        yield printable(f"If {tool} is shared by design, as a batch is, pass ignore=[{patterns}].")
+        yield printable(f"If {tool} is meant to get other callers' data, pass ignore=[{patterns}].")
     elif not event.type.startswith("run."):
         yield printable(f"If these events are shared by design, pass ignore={event.type!r}.")

@@ -1,8 +1,9 @@
-"""Writes scenarios as the string that ``replay=`` takes, and reads them back.
+"""Writes a scenario as the string that ``replay=`` takes, and reads it back.
 
 ``interleaved/tenant/A@before:get_order#1/B/A2`` has a family, a cast and steps: A runs until a stop,
 B runs, and A visits a second time. ``A!cancel`` cancels a paused visit, and ``A!refund#1:timeout:lost``
-is a fault. A sweep's string has only faults. ``+`` joins scenarios that must follow each other.
+is a fault. A sweep's string has only faults.
+``first/37`` stands for an exploration's first 37 scenarios, where one depends on what the others left behind.
 """
 
 import re
@@ -18,15 +19,16 @@ _STEP = re.compile(r"([A-Z]+)(\d*)(?:@([a-z]+):(.*)#(\d+)|(!cancel))?", re.DOTAL
 _FAULT = re.compile(r"(?:([A-Z]+)(\d*)!)?(.+)#(\d+):([^:]+):([a-z_]+)", re.DOTALL)
 
 
-def write_replay(scenarios: Iterable[Scenario]) -> str:
-    """Return the string for some scenarios."""
-    return "+".join("/".join(_tokens(scenario)) or NO_FAULT for scenario in scenarios)
+def write_replay(replay: Scenario | int) -> str:
+    """Return the string for a scenario, or for a number of scenarios from the start."""
+    return f"first/{replay}" if isinstance(replay, int) else "/".join(_tokens(replay)) or NO_FAULT
 
 
-def read_replay(text: str, errors: Iterable[Error] = ()) -> list[Scenario]:
-    """Return the scenarios that a string stands for, or raise ``ValueError`` or ``LookupError``."""
-    known = {_name_of(each): each for each in (*ErrorClass, *errors)}
-    return [_read_scenario(part.split("/"), known) for part in text.strip().split("+")]
+def read_replay(text: str, errors: Iterable[Error] = ()) -> Scenario | int:
+    """Return what a string stands for, or raise ``ValueError`` or ``LookupError``."""
+    if found := re.fullmatch(r"first/(\d+)", text.strip()):
+        return int(found[1])
+    return _read_scenario(text.strip().split("/"), {_name_of(each): each for each in (*ErrorClass, *errors)})
 
 
 def _tokens(scenario: Scenario) -> Iterable[str]:

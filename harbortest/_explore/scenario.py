@@ -6,8 +6,7 @@ from .._tools.failures import ErrorClass
 
 ALONE, IN_TURN, INTERLEAVED, BETWEEN_LINES = "alone", "in_turn", "interleaved", "between_lines"
 LOOKALIKE_IDS, BORROWED_IDS, AFTER_FAULT, CANCELLED = "lookalike_ids", "borrowed_ids", "after_fault", "cancelled"
-FAMILIES = (IN_TURN, INTERLEAVED, BETWEEN_LINES, LOOKALIKE_IDS, BORROWED_IDS, AFTER_FAULT, CANCELLED)
-"""Those of ``assertIsolated``. The runs alone come before any of them."""
+"""The families of ``assertIsolated``. The runs alone come before any other."""
 
 BEFORE_EFFECT, LOST, MIDWAY, FOR_GOOD, LATE = "before", "lost", "midway", "for_good", "late"
 MOMENTS = (BEFORE_EFFECT, LOST, MIDWAY, FOR_GOOD, LATE)

@@ -70,6 +70,7 @@ class _Pass(Hooks):
         self._agents_aim = Aim(() if has_own_calls_failed else scenario.faults, math.inf)
         self._scripts_aim = Aim(scenario.faults if has_own_calls_failed else (), math.inf)
         self._outage = next((each.tool for each in scenario.faults if each.moment == FOR_GOOD), None)
+        self.setups = (trial.surroundings.orderly_starts,)
         self._began = trial.clock.now()
         self._endless_attempts = self._draining = self._failing_calls = self._failed_calls = 0
         self._left_in_flight: list[Call] = []

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 
 from .judge import Met
-from .scenario import Scenario, Step, Visit
+from .scenario import BETWEEN_LINES, IN_TURN, INTERLEAVED, Scenario, Step, Visit
 
 _MOST_TRIES = 60  # Halving gets through thousands of steps in fewer.
 
@@ -40,6 +40,9 @@ class Shrinker:
         if len({visit.caller for visit in involved}) < 2:  # Whoever was there last may be the cause.
             involved += [visitor.visit for visitor in visitors if visitor.who not in parties][-1:]
         latest = {visit.caller: visit for visit in involved}.values()
+        if any(step.until for step in steps) and not any(step.cancels for step in steps):
+            for kept in (latest, [visitor.visit for visitor in visitors]):
+                yield self._with(Step(visitor.visit) for visitor in visitors if visitor.visit in kept)
         for kept in (latest, involved):
             yield self._with(step for step in steps if step.visit in kept)
         yield self._with(steps)
@@ -67,6 +70,8 @@ class Shrinker:
         steps = tuple(step._replace(visit=names[step.visit]) for step in scenario.steps)
         faults = (each for each in scenario.faults if each.visit in names and each != without)
         renamed = tuple(fault._replace(visit=names[fault.visit]) for fault in faults)
+        if scenario.family in (INTERLEAVED, BETWEEN_LINES) and not any(step.until for step in steps):
+            scenario = scenario._replace(family=IN_TURN)
         return scenario._replace(steps=steps, faults=renamed).without_closing_steps()
 
     def _is_better(self, candidate: Scenario) -> bool:

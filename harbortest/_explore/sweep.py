@@ -47,14 +47,14 @@ class Sweep:
     def explore(self) -> Exploration | Failure:
         """Run the sweep."""
         explorer = self.explorer
-        if explorer.replay is None:
+        replayed = explorer.replayed(_checked, self._errors or ())
+        if replayed is None:
             failed = explorer.explore([self._scenarios()])
         else:
-            replayed = explorer.replayed(_checked, self._errors or ())
             fault_free = explorer.try_once(_scenario())
             failed = fault_free if fault_free.failure else explorer.explore([replayed])
         if failed is not None and failed.failure is not None:
-            return with_replay(failed.failure, [failed.scenario])
+            return with_replay(failed.failure, failed.scenario)
         report = explorer.report()
         if explorer.replay is None and report.scenarios < explorer.budget:
             self._refuse_idle_options(report)

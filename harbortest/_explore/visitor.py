@@ -119,7 +119,7 @@ class Visitor(Track):
         trial, test = self._trial, self._trial.surroundings.test
         run = new_run(trial.scope.bus, test.catalog, self.who, f"trial-run-{next(_run_numbers)}", test.limits)
         run.is_virtual = trial.is_virtual
-        run.setups = (*trial.setups, trial.surroundings.orderly_starts, *filter(None, [self.tracer]))
+        run.setups = trial.setups if self.tracer is None else (*trial.setups, self.tracer)
         self._baton.tracks[run] = self
         self.runs.append(run)
         return run

@@ -12,6 +12,7 @@ _BRIEF_SECONDS = 0.02
 _LEFTOVER_SECONDS = 3.0  # Real time for work that a run left behind to finish its I/O.
 _TURN_SECONDS = 1.0  # With _SLOWDOWN, far more than load, tracing or a collection adds to a run.
 _SLOWDOWN = 4
+_HELD_UP_SECONDS = 0.09  # Just under the shortest timeout that is commonly put on a lock.
 _SPARE_SLEEP_SECONDS = 1.0  # A turn may sleep this much more than a run alone, as a jittered sleep does.
 _JUMPS_FOR_SERVICES = 20  # Enough for a queued job, and little for a server that only ticks.
 _JUMPS_FOR_HELPERS = 100
@@ -79,6 +80,7 @@ class Turn:
         spare = _BRIEF_SECONDS if patience.has_run_out else _TURN_SECONDS
         self._real_seconds = spare + _SLOWDOWN * alone.real_seconds
         self._real_end = math.inf
+        self._held_up_after = real.monotonic() + _HELD_UP_SECONDS + _SLOWDOWN * alone.real_seconds
 
     def watcher(self) -> Watcher:
         """Return the director's next wait."""
@@ -94,6 +96,10 @@ class Turn:
         is_overdue = real.monotonic() >= self._real_end
         self._patience.has_run_out |= is_overdue
         return is_overdue
+
+    def was_held_up(self) -> bool:
+        """Tell whether a turn that has ended by itself took long enough to have timed out on a database's lock."""
+        return self._is_other_paused() and real.monotonic() > self._held_up_after
 
     def _allows(self, wait: Wait, seconds: float, can_skip: bool) -> bool:
         spare = _SPARE_SLEEP_SECONDS if wait.is_sleep else 0

@@ -14,6 +14,7 @@ from .._events.timeline import summary
 from .._identity import Identity
 from .._results.log import EventLog
 from .._results.result import RunResult
+from .._tools.failures import status_of_error
 from .casts import Casts
 from .meeting import Meeting
 from .scenario import ALONE, LOOKALIKE_IDS, Stop
@@ -109,7 +110,9 @@ class Working:
 
 
 def _status(run: RunState) -> int:
-    """Return the HTTP status of a run's output, which may be a response class of the user's own, or 0."""
+    """Return the HTTP status of a run's error or output, which may be of the user's own class, or 0."""
+    if run.error is not None:
+        return status_of_error(run.error)
     status = status_of(run.output) or getattr(run.output, "status_code", 0)
     return status if isinstance(status, int) else 0
 

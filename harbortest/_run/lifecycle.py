@@ -96,7 +96,8 @@ def check_call(function: Any, rule: str, example: str, *args: object) -> None:
 
 def begin(run: RunState, input: object, site: Site | None) -> Origin:
     """Record a run's start, and return the origin for its own code."""
-    origin = Origin(run, run.scope, run.setups)
+    hooks = run.scope.hooks if run.scope else None
+    origin = Origin(run, run.scope, (*(hooks.setups if hooks else ()), *run.setups))
     run.site, run.origin = site, origin
     if run.scope is not None:
         run.scope.note_begun(run)

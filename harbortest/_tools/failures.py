@@ -192,19 +192,20 @@ def class_of_status(status: int) -> ErrorClass | None:
 
 def classify(error: BaseException, table: Mapping[ErrorClass, ErrorSource]) -> ErrorClass | None:
     """Return the class of a real failure, if it has one."""
-    status = _status_of(error)
+    status = status_of_error(error)
     if error_class := class_of_status(status):
         return error_class
     kinds = _STANDARD.copy()
     for name, source in reversed(list(table.items())):
         with suppress(Exception):  # A broken factory is reported when a fault needs it.
             sample = source if isinstance(source, BaseException) else build_error(source, "")
-            if _status_of(sample) in (0, status):  # One type may serve for every HTTP status.
+            if status_of_error(sample) in (0, status):  # One type may serve for every HTTP status.
                 kinds[type(sample)] = name
     return next(filter(None, map(kinds.get, type(error).__mro__)), None)
 
 
-def _status_of(error: Any) -> int:
+def status_of_error(error: Any) -> int:
+    """Return the HTTP status that an exception carries, or 0."""
     for path in ("status_code", "response.status_code", "status"):
         with suppress(Exception):
             return operator.index(operator.attrgetter(path)(error))

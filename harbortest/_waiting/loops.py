@@ -14,6 +14,7 @@ from contextlib import suppress
 from typing import Any
 
 from .. import _patches
+from .backoff import is_backing_off
 from .clock import Clock, observing_clock
 from .threads import Wait
 from .time_functions import put_back_after_freezegun
@@ -85,7 +86,8 @@ class _Select(Wait):
         self._loop._write_to_self()
 
     def has_io(self) -> bool:
-        return not all(self._is_idle(descriptor) or _is_quiet(descriptor) for descriptor in self._sockets())
+        is_open = not all(self._is_idle(descriptor) or _is_quiet(descriptor) for descriptor in self._sockets())
+        return is_open and not is_backing_off(self._loop)
 
     def _is_idle(self, descriptor: int) -> bool:
         transport = self._loop._transports.get(descriptor)
@@ -130,7 +132,26 @@ def _call_on_loop(call: Callable[..., Any], loop: Any, args: Any, kwargs: Any) -
     return call(*args, **kwargs)
 
 
-def install() -> Iterator[_patches.Patch]:
+class _Bindings:
+    """An ``asyncio.Lock`` binds to a loop when it is first contended. One in a module must outlive that."""
+
+    def __init__(self) -> None:
+        self._bound: weakref.WeakSet[Any] = weakref.WeakSet()
+        self._patch = _patches.wrap(asyncio.mixins._LoopBoundMixin, "_get_loop", self._note)
+
+    def _note(self, get_loop: Callable[[], Any], primitive: Any, args: Any, kwargs: Any) -> Any:
+        if primitive._loop is None:
+            self._bound.add(primitive)
+        return get_loop()
+
+    def release(self) -> None:
+        self._patch.release()
+        for primitive in self._bound:
+            primitive._loop = None
+
+
+def install() -> Iterator[_patches.Releasable]:
     """Patch the loop's wait, and the way in from other threads."""
+    yield _Bindings()
     yield _patches.wrap(selectors.DefaultSelector, "select", _select)
     yield _patches.wrap(asyncio.BaseEventLoop, "call_soon_threadsafe", _call_on_loop)

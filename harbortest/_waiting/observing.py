@@ -58,8 +58,9 @@ def _install() -> Iterator[_patches.Releasable]:
     yield _patches.wrap(_thread, "start_new_thread", _start_low_level_thread)
     yield _patches.wrap(subprocess.Popen, "__init__", _start_process)
     yield _patches.wrap(multiprocessing.process.BaseProcess, "start", _start_process)
-    if hasattr(os, "fork"):
-        yield _patches.wrap(os, "fork", _start_process)
+    for name in ("fork", "posix_spawn", "posix_spawnp"):
+        if hasattr(os, name):
+            yield _patches.wrap(os, name, _start_process)
 
 
 observing = _patches.PatchGroup(_install, time_functions.uncover)

@@ -178,7 +178,7 @@ class NewProcessTests(unittest.TestCase):
 
     def test_a_replay_brings_the_earlier_scenario_that_the_data_came_from(self):
         first = python("-c", self.PROGRAM, "")
-        self.assertRegex(replay_in(first), r"^after_fault/.*\+lookalike_ids/")
+        self.assertRegex(replay_in(first), r"^first/\d+$")
         self.assertRegex(python("-c", self.PROGRAM, replay_in(first)), "(?s)reached.*something outlives the agent")
 
 

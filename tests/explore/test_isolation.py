@@ -340,7 +340,7 @@ Also:
   12  tool.completed echo -> '<B's canary>'   <-- leak
   13  run.completed output=None
 
-If echo is shared by design, as a batch is, pass ignore=[called('echo'), match('tool.completed', tool='echo')].
+If echo is meant to get other callers' data, pass ignore=[called('echo'), match('tool.completed', tool='echo')].
 
 To run only this scenario, pass replay="interleaved/0-1/A@before:echo#1/B\"""",
         )

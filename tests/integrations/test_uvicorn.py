@@ -16,7 +16,7 @@ import fastapi  # noqa: E402
 import httpx  # noqa: E402
 import uvicorn  # noqa: E402
 
-HOUR = 3600
+BACKOFF = 60  # Twice the deadline of a run.
 
 
 def charge(text):
@@ -43,8 +43,8 @@ def make_app(shared):
     async def charge_with_backoff(text: str):
         with contextlib.suppress(Exception):
             return charge(text)
-        await asyncio.sleep(HOUR)
-        await fastapi.concurrency.run_in_threadpool(time.sleep, HOUR)
+        await asyncio.sleep(BACKOFF)
+        await fastapi.concurrency.run_in_threadpool(time.sleep, BACKOFF)
         with contextlib.suppress(Exception):
             return charge(text)
         raise fastapi.HTTPException(503)

@@ -1,0 +1,42 @@
+"""Knows when a task only sleeps before a retry, so that an idle keep-alive connection needn't keep time real."""
+
+import asyncio
+import weakref
+from typing import Any
+
+from .._context.real import real
+from .._context.run import RunState
+
+_GRACE_SECONDS = 0.02  # For I/O that is not recorded, and that was under way when the call failed.
+
+_failed: weakref.WeakKeyDictionary[Any, tuple[weakref.ref[RunState], float]] = weakref.WeakKeyDictionary()
+"""The tasks whose latest call was made to fail, each with its run and the real time."""
+
+
+def note_failure(run: RunState | None) -> None:
+    """Note that the calling task's call is to fail."""
+    if run is not None and (task := _current_task()) is not None:
+        _failed[task] = weakref.ref(run), real.monotonic()
+
+
+def forget_failure() -> None:
+    """Note that the calling task has gone on to a call that is left alone."""
+    if _failed and (task := _current_task()) is not None:
+        _failed.pop(task, None)
+
+
+def is_backing_off(loop: Any) -> bool:
+    """Tell whether such a task is in ``asyncio.sleep`` on this loop, while its run has no other call open."""
+    sleeps = {id(timer._args[0]) for timer in loop._scheduled.copy() if timer._args}
+    return any(
+        id(task._fut_waiter) in sleeps and real.monotonic() - since > _GRACE_SECONDS and _is_idle(run())
+        for task, (run, since) in _failed.copy().items()
+    )
+
+
+def _is_idle(run: RunState | None) -> bool:
+    return run is not None and not run.in_flight
+
+
+def _current_task() -> asyncio.Task[Any] | None:
+    return asyncio.current_task() if asyncio._get_running_loop() is not None else None
