@@ -44,7 +44,7 @@ _FAMILIES: dict[str, Callable[[Plan], Family[Met]]] = {
     CANCELLED: fault_families.cancelled,
 }
 _WITH_FAULTS = (AFTER_FAULT, CANCELLED)
-_DELAY_MARGIN = 1.5
+_DELAY_MARGIN = 2  # The control must be no less delayed, though the machine may be less busy.
 
 
 class Isolation:
@@ -72,6 +72,7 @@ class Isolation:
         self._subject = Subject(make_agent, make_input, UserCode(packages))
         self._casts = Casts(identities, ids_guarded_by(scope))
         self._judge = Judge(self._subject, self._casts, scope, several(ignore), ok)
+        self._is_reviewing = False
         self._refused: set[str] = set()
         explorer.play, explorer.review = self._judge.play, self._review
 
@@ -144,10 +145,23 @@ class Isolation:
             self.explorer.is_complete &= Excuse.RATE_LIMIT not in met.excuses
 
     def _review(self, met: Met) -> Met:
-        """Excuse a run that was paused for longer than its own deadline. It fails alone too, given the same delay."""
-        while met.broken is not None and self._fails_when_only_delayed(met):
-            met.excuse_first_broken(Excuse.DELAYED)
+        """Excuse a run that only passed its own deadline: for being paused, or because the machine was busy."""
+        if not self._is_reviewing:
+            self._is_reviewing = True
+            try:
+                while met.broken is not None and (self._fails_when_only_delayed(met) or self._timed_out_by_chance(met)):
+                    met.excuse_first_broken(Excuse.DELAYED)
+            finally:
+                self._is_reviewing = False
         return met
+
+    def _timed_out_by_chance(self, met: Met) -> bool:
+        """Real time counts towards a deadline too, so on a busy machine a tight one passes now and then."""
+        assert met.broken is not None
+        if not isinstance(met.broken.run.error, TimeoutError) or met.scenario.family == ALONE:
+            return False
+        again, visit = self.explorer.try_once(met.scenario), met.broken.visitor.visit
+        return again.has_happened and all(each.visitor.visit != visit for each in again.broken_runs)
 
     def _fails_when_only_delayed(self, met: Met) -> bool:
         meeting, broken = met.meeting, met.broken

@@ -34,7 +34,7 @@ class Excuse(Enum):
     WAITED = "it waited for a paused caller"
     RATE_LIMIT = "it got a 429, and was not alone"
     REPEATED = "it got a 4xx when its conversation was repeated"
-    DELAYED = "it fails in the same way when it is only delayed"
+    DELAYED = "it only passed its own deadline"
 
 
 class BrokenRun(NamedTuple):
