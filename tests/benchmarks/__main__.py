@@ -1,12 +1,12 @@
-"""Prints the tables of docs/performance.rst. Name some of them to print only those."""
+"""Prints the tables behind docs/performance.rst. Name some of them to print only those."""
 
+import importlib
+import logging
 import os
 import platform
 import sys
 
-from . import frameworks, growth, peers, wire
-
-TABLES = {"peers": peers.rows, "growth": growth.rows, "frameworks": frameworks.rows, "wire": wire.rows}
+TABLES = ["verdict"]
 
 
 def print_table(rows):
@@ -17,8 +17,11 @@ def print_table(rows):
         print("  ".join(map(str.ljust, row, widths)).rstrip(), flush=True)
 
 
-print(f"Python {platform.python_version()}, {platform.system()} {platform.machine()}, {os.cpu_count()} cores\n")
-if not TABLES.keys() >= set(sys.argv[1:]):
+if not set(sys.argv[1:]) <= set(TABLES):
     sys.exit(f"The tables are: {', '.join(TABLES)}.")
+logging.getLogger().addHandler(logging.NullHandler())  # Frameworks log each injected failure.
+print(f"Python {platform.python_version()}, {platform.system()} {platform.machine()}, {os.cpu_count()} cores\n")
 for name in sys.argv[1:] or TABLES:
-    print_table(list(TABLES[name]()))
+    module = importlib.import_module(f"{__package__}.{name}")
+    print(f"{name}: {module.__doc__.splitlines()[0]}\n", flush=True)
+    print_table(list(module.rows()))

@@ -1,4 +1,4 @@
-"""Timing. A job takes a count, does its own set-up, and returns the seconds that so many operations took."""
+"""Measuring, always in CPU time of this process, which other work on the machine disturbs least."""
 
 import gc
 import statistics
@@ -6,23 +6,22 @@ import time
 import tracemalloc
 
 
-def timed(operation, count=1):
-    start = time.perf_counter()
+def cpu_seconds(operation, count=1):
+    """Return the mean cost of an operation, on all threads."""
+    start = time.process_time()
     for _ in range(count):
         operation()
-    return time.perf_counter() - start
+    return (time.process_time() - start) / count
 
 
-def side_by_side(ours, theirs, count, rounds=15):
-    """Return the median seconds of one operation for each, and the median of their ratios, round by round."""
-    pairs = []
-    for round in range(rounds + 1):
-        pair = {}
-        for job in (ours, theirs) if round % 2 else (theirs, ours):
+def side_by_side(*jobs, rounds):
+    """Let jobs take turns, and return the median for each. A job does its own set-up, and returns its seconds."""
+    seconds = [[] for _ in jobs]
+    for _ in range(rounds):
+        for job, found in zip(jobs, seconds, strict=True):
             gc.collect()
-            pair[job] = job(count) / count
-        pairs.append((pair[ours], pair[theirs], pair[ours] / pair[theirs]))
-    return [statistics.median(column) for column in zip(*pairs[1:], strict=True)]  # The first warms up.
+            found.append(job())
+    return [statistics.median(found) for found in seconds]
 
 
 def peak_bytes(operation):
@@ -36,7 +35,6 @@ def peak_bytes(operation):
 
 
 def duration(seconds):
-    for unit, scale in (("µs", 1e6), ("ms", 1e3), ("s", 1)):
-        if seconds * scale < 999.5 or unit == "s":
-            return f"{seconds * scale:.3g} {unit}"
-    raise AssertionError
+    if seconds < 0.001:
+        return f"{seconds * 1e6:.3g} µs"
+    return f"{seconds * 1e3:.3g} ms" if seconds < 1 else f"{seconds:.3g} s"
