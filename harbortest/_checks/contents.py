@@ -14,12 +14,13 @@ from pathlib import PurePath
 from typing import Any, TypeAlias
 
 from .._errors import IdentityIncompleteError
-from .._events.compression import expand
+from .._events.compression import is_compressed
 from .._events.event import KIT_EVENTS, Event
 from .._events.marks import CONTAINERS, MASK, Secret
 from .._events.snapshot import snapshot
 from .._events.text import brief, shorten
 from .._identity import SCOPES, Identity
+from .encodings import as_text, from_base64, packed_in
 from .frames import frames_in, may_be_framed
 
 Path: TypeAlias = "tuple[Path, object] | None"
@@ -31,7 +32,8 @@ Source: TypeAlias = tuple[Event, Path]
 _KEY = object()
 _ITEM = object()
 KEYS: Column = _KEY, _KEY
-_MOST_FRAMINGS = 2  # Events that hold JSON in a string, as a proxied stream or a tool call has.
+_MOST_LAYERS = 3  # Events that hold JSON in a string, as a proxied stream or a tool call has, and base64 in that.
+_WIDEST_ROW = 4  # A stream's items may be rows such as ("token", text), whose text is all in one place.
 _SILENT = frozenset({bool, float, type(None)})
 _SILENT_WITH_NUMBERS = _SILENT | {int}
 _COMMON_KEYS = frozenset({_KEY, "role", "content", "text", "type"}).union(*KIT_EVENTS.values())  # Nobody's data.
@@ -90,21 +92,32 @@ class _Columns:
         """Return a short name for a column, to stand for it in the columns below it."""
         return self._numbers.setdefault(column, len(self._numbers))
 
-    def unframed(self) -> "_Columns":
-        """Return the strings inside the frames that these strings hold. A frame may be split over several."""
+    def unwrapped(self) -> "_Columns":
+        """Return the strings inside the frames and the base64 that these strings hold."""
         inner = _Columns()
         for column, pieces in self.pieces.items():
-            for joint in ("", "\n") if len(pieces) > 1 else ("",):  # They may be chunks, or lines without their ends.
-                if column == KEYS or not may_be_framed(text := joint.join(pieces)):
-                    continue
-                ends = list(itertools.accumulate(len(piece) + len(joint) for piece in pieces))
-                frames = list(frames_in(text))
+            if column != KEYS:
+                inner._add_decoded(column, pieces, self.sources[column])
+                inner._add_framed(column, pieces, self.sources[column])
+        return inner
+
+    def _add_decoded(self, column: Column, pieces: list[str], sources: list[Source]) -> None:
+        for text, source in zip(from_base64(pieces) or (), sources, strict=False):
+            self.add((column, "base64"), text, source)
+        if packed := list(packed_in("\0".join(pieces))):
+            ends = _ends_of(pieces, "\0")
+            for offset, data in packed:
+                if isinstance(data, bytes):
+                    self.add((column, "packed"), as_text(data), sources[bisect.bisect_right(ends, offset)])
+
+    def _add_framed(self, column: Column, pieces: list[str], sources: list[Source]) -> None:
+        for joint in ("", "\n") if len(pieces) > 1 else ("",):  # They may be chunks, or lines without their ends.
+            if may_be_framed(text := joint.join(pieces)):
+                ends, frames = _ends_of(pieces, joint), list(frames_in(text))
                 has_channels = len({frame.channel for frame in frames}) > 1
                 for offset, channel, value in frames:
-                    source = self.sources[column][bisect.bisect_right(ends, offset)]
                     for kind in (None, channel) if has_channels else (None,):
-                        inner._add_json((column, (joint, kind)), value, source)
-        return inner
+                        self._add_json((column, (joint, kind)), value, sources[bisect.bisect_right(ends, offset)])
 
     def _add_json(self, top: Column, document: Any, source: Source) -> None:
         stack = [(top, document)]
@@ -116,6 +129,12 @@ class _Columns:
                 parent = top, self.number(column)
                 parts = value.items() if isinstance(value, dict) else [(_ITEM, item) for item in value]
                 stack += [((parent, key), item) for key, item in reversed(parts)]
+                if isinstance(value, list) and 1 < len(value) <= _WIDEST_ROW:
+                    stack += [((parent, place), item) for place, item in enumerate(value) if isinstance(item, str)]
+
+
+def _ends_of(pieces: list[str], joint: str) -> list[int]:
+    return list(itertools.accumulate(len(piece) + len(joint) for piece in pieces))
 
 
 class Contents:
@@ -150,8 +169,8 @@ class Contents:
     def _with_frames(self) -> _Columns:
         if self._all is None:
             layers = [self._recorded]
-            while len(layers) <= _MOST_FRAMINGS and layers[-1].pieces:
-                layers.append(layers[-1].unframed())
+            while len(layers) <= _MOST_LAYERS and layers[-1].pieces:
+                layers.append(layers[-1].unwrapped())
             self._all = _Columns()
             for layer in layers:
                 self._all.pieces.update(layer.pieces)
@@ -160,6 +179,9 @@ class Contents:
 
     def _walk(self, event: Event, container: Any, path: Path, parent: object, seen: set[int]) -> None:
         is_dict, recorded = isinstance(container, dict), self._recorded
+        is_item = path is not None and type(path[1]) is int
+        is_row = is_item and not is_dict and 1 < len(container) <= _WIDEST_ROW
+        label = _label_of(container) if is_item and is_dict else None
         for key, item in container.items() if is_dict else enumerate(container):
             kind = type(item)
             if kind in self._silent:
@@ -171,10 +193,14 @@ class Contents:
                     self._walk(event, item, (path, key), recorded.number(column), seen)
             elif text := item if kind is str else _text_of(item):
                 recorded.add(column, text, (event, (path, key)))
+                if is_row or (label and text is not label):  # Other kinds of text may come between its chunks.
+                    recorded.add((column, label or key), text, (event, (path, key)))
             elif isinstance(item, Identity):
                 self.identities.append((event, (path, key), item))
         if is_dict and not _COMMON_KEYS.issuperset(container):
             self._read_keys(event, container, path)
+        elif not is_dict and _is_compressed_in_chunks(container):
+            recorded.add((parent, "joined"), as_text(b"".join(container)), (event, path))
 
     def _read_keys(self, event: Event, mapping: dict[Any, Any], path: Path) -> None:
         if len(mapping) >= len(SCOPES) and (found := _id_keys(tuple(mapping))):
@@ -191,12 +217,24 @@ class Contents:
                 self._walk(event, {_KEY: snapshot(key)}, (path, key), _KEY, set())
 
 
+def _label_of(item: dict[Any, Any]) -> str | None:
+    """Return what kind of item of a stream this is, if it says."""
+    label = item.get("type") or item.get("event") or item.get("kind")
+    return label if type(label) is str else None
+
+
+def _is_compressed_in_chunks(items: Any) -> bool:
+    is_bytes = len(items) > 1 and all(type(item) is bytes for item in items)
+    return is_bytes and is_compressed(b"".join(items))
+
+
 def _text_of(value: object) -> str:
     if isinstance(value, Secret):
-        value = value.value
+        value = snapshot(value.value)
+        if type(value) in CONTAINERS:
+            return repr(value)
     if isinstance(value, bytes):
-        expanded = expand(value)
-        return (expanded if isinstance(expanded, bytes) else value).decode(errors="replace")
+        return as_text(value)
     if isinstance(value, enum.Enum):
         return str(value.value)
     is_text = isinstance(value, str | PurePath | uuid.UUID | decimal.Decimal | datetime.date) or (

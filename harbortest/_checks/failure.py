@@ -30,8 +30,8 @@ class Failure(NamedTuple):
     text: str
     events: Sequence[Event]
     marks: Mapping[Event, str] = {}
-    reword: Callable[[str], str] = str
-    """Applied to all text that the failure's page shows, as it was to ``text``."""
+    reword: Callable[[str], str] | None = None
+    """Applied to all text that the failure's page shows, as it was to ``text``. The default names canaries."""
 
 
 def all_events(log: object) -> list[Event]:

@@ -9,7 +9,7 @@ _STARTS_A_FRAME = re.compile(r'^[ \t\x1e]*+(?:data:|[\[{"]|\w\w?:[\[{"])', re.MU
 _LINE = re.compile(r"[^\r\n]*+(?:\r\n?|\n|\Z)")
 _LEAD = re.compile(r'[\s\x1e]*+(\w\w?:)?(?=[\[{"])')  # Vercel's data streams put a code first, as in 0:"token".
 _DECODER = json.JSONDecoder(strict=False)
-_LABELS = ("type", "event", "index", "item_id")
+_LABELS = ("type", "event", "kind", "index", "item_id")
 
 
 class Frame(NamedTuple):

@@ -13,17 +13,17 @@ from .._events.patterns import PatternLike
 from .._events.text import printable, shorten
 from .._events.timeline import name_of, timeline
 from .._identity import SCOPES, Identity
-from .canaries import CANDIDATE, PREFIX, Owners, is_whole
+from .canaries import PREFIX
 from .contents import Contents
 from .failure import Failure, all_events, labelled, plural
 from .leak_search import LeakSearch
 from .leaks import CONTENT, FORGED, PAYLOAD, RUN_ID, Leak
+from .naming import CanaryNames
 from .unreadable import check_readable
 
 _MOST_IN_DETAIL = 3
 _MOST_LISTED = 1000
 _CONTEXT = 40
-_ANY_CASE = re.compile(CANDIDATE, re.IGNORECASE)
 
 _HEADLINES = {
     RUN_ID: "run-id cross-talk: a run id of {owner} is on an event of {receiver}",
@@ -107,23 +107,6 @@ def describe_leaks(
     return Failure(
         reword("\n\n".join(parts)) + "\n\n" + timeline(events, marks, letters, reword), events, marks, reword
     )
-
-
-class CanaryNames:
-    """Rewrites each canary in a text as ``<A's canary>``."""
-
-    def __init__(self, events: list[Event], letters: Mapping[Identity, str]) -> None:
-        self._owners = Owners({*letters, *filter(None, (event.identity for event in events))}, len(SCOPES))
-        self._letters = letters
-
-    def __call__(self, text: str) -> str:
-        """Return ``text`` with the canaries of known callers named."""
-        return _ANY_CASE.sub(self._name, text)
-
-    def _name(self, found: re.Match[str]) -> str:
-        text = found[0].lower()
-        owner = self._owners.owner(text) if is_whole(text) else None  # A cut one may fit several callers.
-        return found[0] if owner is None else f"<{self._letters.get(owner) or name_of(owner)}'s canary>"
 
 
 def _headline(leak: Leak, with_boundary: bool = True) -> str:

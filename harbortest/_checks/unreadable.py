@@ -12,7 +12,9 @@ from .._events.patterns import PatternLike, as_pattern
 from .._events.text import printable
 from .._events.timeline import timeline
 from .contents import Path, format_path, steps_of
+from .encodings import packed_in
 from .failure import Failure, labelled
+from .naming import CanaryNames
 
 _MOST_SHOWN = 3
 _MOST_LOOKED_AT = 10  # Showing a path costs a redaction of its whole event.
@@ -33,9 +35,10 @@ def unreadable_parts(
     """Yield the unread parts of runs' outputs, and the objects anywhere that the kit failed to read."""
     ignored = [as_pattern(pattern) for pattern in several(ignore)]
     for event in events:
-        for path, unread in _unread_in(event._data, None, set()):
+        ends_a_run = event._type in ("run.completed", "run.failed")
+        for path, unread in _unread_in(event._data, None, set(), ends_a_run):
             steps = steps_of(path)
-            is_output = event._type in ("run.completed", "run.failed") and steps[0] in ("output", "changed_input")
+            is_output = ends_a_run and steps[0] in ("output", "changed_input")
             if (is_output or unread.is_kits_fault) and not any(pattern.matches(event) for pattern in ignored):
                 yield UnreadablePart(event, format_path(steps, event.payload), unread.strip("<>"), unread.remedy)
 
@@ -55,15 +58,18 @@ def check_readable(events: Sequence[Event], ignore: Iterable[PatternLike] | Patt
         place = printable(f"{event.type} #{event.sequence}, {path} ({kind})")
         paragraphs.append(labelled([("found in", place), ("remedy", printable(remedy))]))
     marks = {part.event: "not read" for part in parts}
-    return Failure("\n\n".join([*paragraphs, timeline(events, marks)]), events, marks)
+    reword = CanaryNames(events, {})
+    return Failure("\n\n".join([*map(reword, paragraphs), timeline(events, marks, {}, reword)]), events, marks, reword)
 
 
-def _unread_in(container: Any, path: Path, seen: set[int]) -> Iterator[tuple[Path, Unread]]:
+def _unread_in(container: Any, path: Path, seen: set[int], unpacks: bool) -> Iterator[tuple[Path, Unread]]:
     for key, item in container.items() if isinstance(container, dict) else enumerate(container):
-        if type(item) is bytes:
+        if unpacks and type(item) is bytes:
             item = expand(item)
+        elif unpacks and type(item) is str:
+            item = next((data for _, data in packed_in(item) if isinstance(data, Unread)), item)
         if type(item) is Unread:
             yield (path, key), item
         elif type(item) in CONTAINERS and id(item) not in seen:
             seen.add(id(item))
-            yield from _unread_in(item, (path, key), seen)
+            yield from _unread_in(item, (path, key), seen, unpacks)

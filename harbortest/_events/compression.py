@@ -48,11 +48,16 @@ _FORMATS: dict[bytes, Callable[[bytes, int], bytes]] = {
 _STARTS = (*_FORMATS, _ZSTANDARD)
 
 
+def is_compressed(data: bytes) -> bool:
+    """Tell whether ``data`` starts as a compressed format does."""
+    return data.startswith(_STARTS)
+
+
 def expand(data: bytes) -> bytes | Unread:
     """Return what ``data`` holds if it is compressed, and otherwise ``data``."""
     most = min(max(len(data) * _GREATEST_RATIO, _ALWAYS_ALLOWED), _NEVER_ALLOWED)
     for _ in range(_MOST_LAYERS):
-        if not data.startswith(_STARTS):
+        if not is_compressed(data):
             return data
         if data.startswith(_ZSTANDARD):
             return compressed_with("Zstandard")
@@ -65,7 +70,7 @@ def expand(data: bytes) -> bytes | Unread:
             return data  # It only starts like that format.
         if len(data) > most:
             return Unread(bytes, f"It expands to more than {most:,} bytes. Return the part that matters, decompressed.")
-    return compressed_with("many layers") if data.startswith(_STARTS) else data
+    return compressed_with("many layers") if is_compressed(data) else data
 
 
 def compressed_with(method: str) -> Unread:

@@ -4,8 +4,9 @@ import re
 from collections.abc import Callable, Iterator
 
 from .._checks.failure import Failure, labelled
-from .._checks.leak_report import CanaryNames, describe_leaks
+from .._checks.leak_report import describe_leaks
 from .._checks.leaks import Leak
+from .._checks.naming import CanaryNames
 from .._context.sites import describe_site
 from .._events.event import CALL_PREFIXES, Event
 from .._events.text import printable

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from .._checks.failure import Failure
-from .._checks.leak_report import CanaryNames
 from .._checks.leak_search import find_leaks
+from .._checks.naming import CanaryNames
 from .._events.event import CALL_KINDS, Event
 from .._events.text import brief, printable_lines, shorten
 from .._events.timeline import name_of, summary, without_timeline
@@ -55,16 +55,17 @@ def page(events: Sequence[Event]) -> str:
 def fragment(events: Sequence[Event]) -> str:
     """Return the same view as an element to put in another page."""
     marks = {leak.event: f"leak from {name_of(leak.owner)}" if leak.owner else "leak" for leak in find_leaks(events)}
-    return _View(events, marks, CanaryNames(list(events), {})).draw(
+    return _View(events, marks, CanaryNames(events, {})).draw(
         "<p>Data that crosses between any two sessions is marked as a leak.</p>" if marks else ""
     )
 
 
 def write_page(folder: str, failure: Failure) -> str:
     """Write a failure to a new file in ``folder`` and return its path. Only the check's own marks are shown."""
-    message = failure.reword(without_timeline(failure.text))
+    reword = failure.reword or CanaryNames(failure.events, {})
+    message = reword(without_timeline(failure.text))
     lead = f'<pre class="ht-message">{_escape(shorten(message, _MESSAGE_WIDTH))}</pre>'
-    document = _document(_View(failure.events, failure.marks, failure.reword).draw(lead))
+    document = _document(_View(failure.events, failure.marks, reword).draw(lead))
     os.makedirs(folder, exist_ok=True)
     path = os.path.abspath(os.path.join(folder, f"failure-{uuid.uuid4().hex[:16]}.html"))
     with open(path, "x", encoding="utf-8") as file:

@@ -172,7 +172,7 @@ async def perform(run: RunState, agent: Callable[[Any], Any], input: object) -> 
         try:
             with working_for(origin):
                 output = agent(input)
-            run.output = await _await_if_async(run, output)
+            run.output = output = await _await_if_async(run, output)  # drain_output counts its holders.
             await drain_output(run, lambda: _enter_loop(run))
         except BaseException as error:
             finish(run, error)

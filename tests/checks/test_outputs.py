@@ -1,6 +1,7 @@
 """The leak check reads an output in any ordinary wrapper, or fails and names the part that it can't read."""
 
 import asyncio
+import base64
 import bz2
 import functools
 import gzip
@@ -143,6 +144,8 @@ FRAMINGS = [
     framed(lambda token: f"event: token\ndata: {token}\n\nevent: status\ndata: busy\n\n"),
     framed(lambda token: json.dumps({"response": token}) + "\n"),
     framed(lambda token: f"0:{json.dumps(token)}\n"),
+    framed(lambda token: f"data: {json.dumps(['token', token])}\n\n"),
+    framed(lambda token: f"data: {base64.b64encode(token.encode()).decode()}\n\n"),
     framed(openai_choices),
     framed(anthropic_delta),
     lambda text: json.dumps({"tokens": tokens(text)}, indent=2),
@@ -157,6 +160,15 @@ CARRIERS = [
     lambda text: (token for token in tokens(text)),
     lambda text: later(tokens(text)),
     lambda text: Chunks(map(str, tokens(text))),
+    lambda text: [("token", token) for token in tokens(text)],
+    lambda text: [{"type": kind, "data": data} for it in tokens(text) for kind, data in [("token", it), ("ping", "-")]],
+    lambda text: text.encode("utf-16"),
+    lambda text: tokens(gzip.compress(text.encode())),
+    lambda text: gzip.compress(text.encode()).hex(),
+    lambda text: base64.b64encode(text.encode()),
+    lambda text: base64.urlsafe_b64encode(zlib.compress(text.encode())),
+    lambda text: f"Attached:\n\n{base64.encodebytes(gzip.compress(text.encode())).decode()}\nRegards",
+    lambda text: f"data:application/zip;base64,{base64.b64encode(zipped(text)).decode()}",
     zipped,
     lambda text: ElementTree.Element("a", title=text),
     *(
@@ -301,6 +313,20 @@ class UnreadableTests(unittest.TestCase):
         self.assertNamed(lambda: numbers, "generator", "Return a list")
         self.assertEqual(list(numbers), [0, 1, 2])
 
+    def test_so_is_one_that_an_async_agent_holds_and_returns(self):
+        async def agent(source):
+            return source()
+
+        numbers = map(int, "12")
+        self.assertIn("output (map)", failure_of(assert_no_leaks, run_once(agent, lambda: numbers)))
+        self.assertEqual(list(numbers), [1, 2])
+        self.assertTrue(find_leaks(run_once(agent, lambda: map(str, [canary(BOB)]))))
+
+    def test_the_failure_shows_canaries_by_their_owners(self):
+        message = failure_of(assert_no_leaks, run(lambda: [canary(ANN), zlib.compressobj()]))
+        self.assertIn(f"<{ANN}'s canary>", message)
+        self.assertNotIn(canary(ANN), message)
+
     def test_one_over_a_list_is_read_all_the_same(self):
         texts = iter([canary(BOB)])
         self.assertTrue(find_leaks(run(lambda: [texts])))
@@ -314,6 +340,10 @@ class UnreadableTests(unittest.TestCase):
 
     def test_a_body_that_expands_hugely_is_given_up(self):
         self.assertNamed(lambda: gzip.compress(gzip.compress(bytes(2**23))), "bytes", "expands to more than")
+        self.assertNamed(lambda: base64.b64encode(gzip.compress(bytes(2**23))).decode(), "bytes", "expands to more")
+
+    def test_text_that_only_starts_like_compressed_data_is_no_failure(self):
+        assert_no_leaks(run(lambda: [f"{start}{'x' * 19} {canary(ANN)}" for start in ("H4sI", "eJ", "1f8b08")]))
 
     def test_bytes_that_only_start_like_a_compressed_body_are_read_as_they_are(self):
         self.assertTrue(find_leaks(run(lambda: b"x^2 + " + canary(BOB).encode())))

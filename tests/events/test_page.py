@@ -128,6 +128,16 @@ class PageTests(HarborTestCase):
         self.assertIn("data of acme/ann/s1 reached globex/bob/s2", text)
         self.assertIn("<mark>leak</mark>", text)
 
+    def test_the_page_of_any_failure_names_canaries_and_has_each_event_once(self):
+        folder = self.enterContext(tempfile.TemporaryDirectory())
+        self.enterContext(mock.patch.dict(os.environ, HARBORTEST_REPORT_DIR=folder))
+        result = self.runOnce(str, canary(ANN), identity=ANN)
+        path = Path(failure_of(self.assertEventCount, result, "run.completed", 2).rpartition("Report: ")[2])
+        text = Parsed(path.read_text(encoding="utf-8")).text
+        self.assertIn(f"<{ANN}'s canary>", text)
+        self.assertNotIn(canary(ANN), text)
+        self.assertEqual(text.count("run.started"), 1)
+
 
 class EmptyLogTests(unittest.TestCase):
     def test_an_empty_log_says_so(self):
