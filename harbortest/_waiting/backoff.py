@@ -1,4 +1,10 @@
-"""Knows when a task only sleeps before a retry, so that an idle keep-alive connection needn't keep time real."""
+"""Knows when a task only sleeps before a retry, so that an idle keep-alive connection needn't keep time real.
+
+A task is noted from when its call is made to fail until it makes a call that is left alone. It is
+*backing off* while it is noted, is in ``asyncio.sleep``, and its run has no call open.
+
+There is no lock. A task writes only its own entry, and a reader takes a copy.
+"""
 
 import asyncio
 import weakref
@@ -27,14 +33,15 @@ def forget_failure() -> None:
 
 def is_backing_off(loop: Any) -> bool:
     """Tell whether such a task is in ``asyncio.sleep`` on this loop, while its run has no other call open."""
+    # The timer of an asyncio.sleep has the future that its task awaits as its first argument.
     sleeps = {id(timer._args[0]) for timer in loop._scheduled.copy() if timer._args}
     return any(
-        id(task._fut_waiter) in sleeps and real.monotonic() - since > _GRACE_SECONDS and _is_idle(run())
+        id(task._fut_waiter) in sleeps and real.monotonic() - since > _GRACE_SECONDS and _has_no_open_call(run())
         for task, (run, since) in _failed.copy().items()
     )
 
 
-def _is_idle(run: RunState | None) -> bool:
+def _has_no_open_call(run: RunState | None) -> bool:
     return run is not None and not run.in_flight
 
 

@@ -2,6 +2,15 @@
 
 ``Event``, ``Condition``, ``Semaphore``, ``Queue`` and ``Future`` all wait on a plain lock in the end,
 so the lock stands for them. A method that was bound before the patch is not seen, and counts as busy.
+
+A member waits on its clock. Any other thread really waits, and is listed in ``outsiders`` meanwhile.
+So does a member that is dismissed during its wait, for the time that is left.
+
+Invariant: a lock or an item is taken only after the wait on the clock has ended. If another thread
+has taken it first, the wait begins again.
+
+Lock order: the clock's lock is taken under any of the user's. ``is_ready`` is called under the
+clock's, so it only looks, and never blocks.
 """
 
 import math
@@ -24,7 +33,7 @@ from .threads import Wait
 
 _Lock: Any = type(threading.Lock())
 _RLock: Any = type(threading.RLock())
-_get = queue.SimpleQueue.get
+_real_get = queue.SimpleQueue.get
 
 
 def wait_until(
@@ -50,20 +59,23 @@ def wait_until(
             if hooks is not None and site is not None and not wait.is_sleep:
                 hooks.stop(TIMEOUT, name_site(site))
             return False
-    outsiders.blocked[threading.get_ident()] = outsiders.Blocked(target, is_ready, seconds < math.inf)
-    try:
+    with outsiders.Blocked(target, is_ready, has_timeout=seconds < math.inf):
         return attempt(seconds)
-    finally:
-        outsiders.blocked.pop(threading.get_ident(), None)
 
 
 def sleep(seconds: Any, /) -> None:
     """Do as ``time.sleep`` does, on the calling thread's clock."""
-    is_polling_a_child = sys._getframe(2).f_globals.get("__name__") == "subprocess"  # Whoever started it.
+    # Popen.wait polls with sleeps. Its child keeps real time, even one from before the run, which the model misses.
+    is_polling_a_child = sys._getframe(2).f_globals.get("__name__") == "subprocess"
     if is_polling_a_child or not isinstance(seconds, int | float) or not 0 < seconds < math.inf:
         real.sleep(seconds)
     else:
-        wait_until(None, bool, lambda left: bool(real.sleep(left)), seconds, SLEEP)
+        wait_until(None, lambda: False, _really_sleep, seconds, SLEEP)
+
+
+def _really_sleep(seconds: float) -> bool:
+    real.sleep(seconds)
+    return False
 
 
 def _observed_acquire(acquire: Callable[..., bool], is_free: Callable[[Any], bool]) -> Callable[..., bool]:
@@ -82,12 +94,12 @@ def _observed_acquire(acquire: Callable[..., bool], is_free: Callable[[Any], boo
 
 def _observed_get(jobs: Any, block: bool = True, timeout: float | None = None) -> Any:
     if not block or not (timeout is None or timeout > 0):
-        return _get(jobs, block, timeout)
+        return _real_get(jobs, block, timeout)
     taken = []
 
     def attempt(left: float) -> bool:
         with suppress(queue.Empty):
-            taken.append(_get(jobs, left > 0, None if left == math.inf else left))
+            taken.append(_real_get(jobs, left > 0, None if left == math.inf else left))
         return bool(taken)
 
     if attempt(0) or wait_until(jobs, lambda: not jobs.empty(), attempt, timeout or math.inf):
@@ -116,10 +128,9 @@ def _timeout(timeout: float | None = None) -> float | None:
 
 def _put(put: Callable[..., None], jobs: Any, args: Any, kwargs: Any) -> None:
     """Admit the worker from before the run, such as anyio's, that this item is about to wake."""
-    clock = observing_clock()
-    for waiter in list(jobs.not_empty._waiters.copy())[:1] if clock else ():
-        thread = outsiders.thread_waiting_on(waiter)
-        if clock and thread and thread != threading.main_thread().ident:
+    if (clock := observing_clock()) and (waiters := jobs.not_empty._waiters.copy()):
+        thread = outsiders.thread_waiting_on(waiters[0])
+        if thread and thread != threading.main_thread().ident:
             clock.admit(thread)
     put(*args, **kwargs)
 
@@ -132,6 +143,7 @@ def is_waiting(thread: int) -> bool:
 
 
 _acquire_lock = _observed_acquire(_Lock.acquire, lambda lock: not lock.locked())
+# Before Python 3.14, only its repr tells whether an RLock is held.
 _acquire_rlock = _observed_acquire(_RLock.acquire, lambda lock: repr(lock).startswith("<unlocked"))
 
 

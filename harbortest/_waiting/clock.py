@@ -6,7 +6,13 @@ socket or child process could answer, and outside threads have had their chance 
 There is no thread of its own. Each member reviews the state as it begins to wait, and now and then
 while it waits. A :class:`Watcher` is a member that limits the jumps, and is told when all have stalled.
 
-Invariants: ``offset`` never falls, and it changes only under ``threads.lock``.
+A *period* is one run or trial. A clock with none has no members. With some, it *skips* if one has
+asked for virtual time and none for real time.
+
+Invariant: ``offset`` never falls, and it changes only under ``threads.lock``.
+
+Lock order: ``threads.lock`` is the only lock, and :mod:`.threads` says what may be taken under it.
+A watcher's ``allows`` is called under it.
 """
 
 import math
@@ -68,11 +74,8 @@ class Signal(Wait):
             if clock := observing_clock():
                 clock.wait(self, real_seconds=left)
             else:
-                outsiders.blocked[get_ident()] = outsiders.Blocked(self, self.is_set, has_timeout=False)
-                try:
+                with outsiders.Blocked(self, self.is_set, has_timeout=False):
                     self.block(left)
-                finally:
-                    outsiders.blocked.pop(get_ident(), None)
         return self._is_set
 
 
@@ -111,6 +114,7 @@ class Clock:
         self._patience_used: defaultdict[object, float] = defaultdict(float)
         self._sleeps: Counter[object] = Counter()
         self._hurry: tuple[int, float] | None = None
+        """The count of jumps and the offset at which the present hurry began."""
 
     def now(self) -> float:
         """Return this clock's monotonic time."""
@@ -255,9 +259,9 @@ class Clock:
         first = min(waits, key=lambda wait: wait.deadline)
         if watcher is None and first.deadline == math.inf:
             return
-        seconds, held_for = first.deadline - self.offset - real_now, real_now - self._held_since()
-        is_held = held_for > -math.inf
-        has_io = held_for < _QUIET_SOCKET_SECONDS and self.threads.has_io(waits)
+        seconds, held_since = first.deadline - self.offset - real_now, self._held_since()
+        is_held = held_since < math.inf
+        has_io = real_now - held_since < _QUIET_SOCKET_SECONDS and self.threads.has_io(waits)
         can_skip = self.skips and not has_io
         if watcher is not None and (seconds == math.inf or not watcher.allows(first, seconds, can_skip)):
             if watcher.ignores_io or not has_io:
@@ -269,6 +273,7 @@ class Clock:
             first.wake()
 
     def _is_owed_patience(self, wait: Wait, real_now: float) -> bool:
+        """Tell whether to put off a jump, because an outside thread may be about to end this wait."""
         if wait.is_sleep and self._sleeps[wait.site] <= _SLEEPS_BEFORE_POLLING:
             return False
         waited = self._patience_used[wait.site] + real_now - wait.began
@@ -279,5 +284,7 @@ class Clock:
         if not is_hurried:
             self._hurry = None
             return 0
-        jumps, offset = self._hurry = self._hurry or (self.jumps, self.offset)
+        if self._hurry is None:
+            self._hurry = self.jumps, self.offset
+        jumps, offset = self._hurry
         return _STRIDE * (self.offset - offset) if self.jumps - jumps > _EXACT_JUMPS else 0

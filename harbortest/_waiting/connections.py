@@ -2,6 +2,11 @@
 
 A wait on a socket is I/O, and so keeps time real. But where the other end is a loop that the model can
 see into, nothing is outside it: the wait is one for another thread.
+
+Invariant: a known server's thread is admitted before a member's bytes are sent to it, so it is busy
+from then on. A server is not known before its first request, and until then its client is in I/O.
+
+There is no lock but the clock's. Only a connection's sender writes its entry in ``_senders``.
 """
 
 import asyncio
@@ -19,10 +24,10 @@ from .._context.real import real
 from .._context.run import Origin
 from .blocking import wait_until
 from .clock import Clock, observing_clock
-from .loops import can_observe, local_servers, note_loop
+from .loops import admit_loop, can_observe, local_servers
 
-_FIRST_REQUEST_SECONDS = 1.0
-_LOOK_SECONDS = 0.002
+_FIRST_REQUEST_SECONDS = 1.0  # A server that has not read a request by then is taken to be outside the process.
+_LOOK_SECONDS = 0.002  # Little beside a request, and long enough to leave the server a core.
 _LOOPBACK = ("127.0.0.1", "::1")
 
 _senders: dict[int, tuple[weakref.ref[Origin], Clock | None]] = {}
@@ -35,15 +40,9 @@ def accept_request(client_port: int, server_port: int) -> Origin | None:
     sender, clock = _senders.get(client_port, (None, None))
     if can_observe(loop):
         if clock is not None:
-            _admit(loop, clock)
+            admit_loop(loop, clock)
         local_servers[server_port] = loop
     return None if sender is None else sender()
-
-
-def _admit(loop: Any, clock: Clock) -> None:
-    if (thread := loop._thread_id) is not None:
-        note_loop(loop, clock)
-        clock.admit(thread)
 
 
 def _ports(connection: socket.socket) -> tuple[int, int] | None:
@@ -62,7 +61,7 @@ def _send(send: Callable[..., Any], connection: Any, args: Any, kwargs: Any) -> 
         clock = observing_clock()
         _senders[ports[0]] = weakref.ref(current_origin()), clock
         if clock is not None and (loop := local_servers.get(ports[1])) is not None:
-            _admit(loop, clock)
+            admit_loop(loop, clock)
     return send(*args, **kwargs)
 
 

@@ -1,4 +1,10 @@
-"""Reads other threads' frames without crashing the interpreter."""
+"""Reads other threads' frames without crashing the interpreter.
+
+Invariant: garbage is not collected while frames are read.
+
+Lock order: ``_looking`` keeps one reader from turning collection back on under another. It may be
+taken under a clock's lock, and no other is taken under it.
+"""
 
 import gc
 import sys

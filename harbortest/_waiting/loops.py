@@ -1,6 +1,15 @@
 """The patches that show the model when an event loop is idle.
 
 Only asyncio's selector loop can be seen into. Any other, such as uvloop's, always counts as busy.
+
+A member's loop is *busy* outside ``select``, and inside it while it has a callback or an event to
+handle. Otherwise it is *in I/O* if it watches a socket or pipe that something outside the model could
+write to, and else *idle* until its next timer.
+
+Invariant: a loop's thread is admitted before a member hands it a callback.
+
+There is no lock but the clock's, under which other threads look at a waiting loop. They change
+nothing, and copy what they iterate over.
 """
 
 import _socket
@@ -25,7 +34,6 @@ _PAST_THE_TIMER = 1e-6  # A loop runs a timer only once it is past, and a frozen
 _loops: weakref.WeakKeyDictionary[Any, Clock] = weakref.WeakKeyDictionary()
 """The loops that have timers on a clock's time."""
 
-
 local_servers: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 """By port, the loops of this process that serve it and that the model can see into."""
 
@@ -42,6 +50,13 @@ def note_loop(loop: object, clock: Clock) -> None:
     """Remember that a loop reads ``clock``."""
     if can_observe(loop):
         _loops[loop] = clock
+
+
+def admit_loop(loop: Any, clock: Clock) -> None:
+    """Make a member of the thread that runs a loop, which is about to be handed work."""
+    if can_observe(loop) and (thread := loop._thread_id) is not None:
+        note_loop(loop, clock)
+        clock.admit(thread)
 
 
 def return_timers(clock: Clock) -> None:
@@ -67,8 +82,10 @@ class _Select(Wait):
         self._select, self._loop = select, loop
         self.events: list[Any] = []
         self.is_ready = self._has_work
-        for timer in loop._scheduled[:1]:
+        if loop._scheduled:
+            timer = loop._scheduled[0]
             self.is_sleep = timer._callback is _END_OF_SLEEP
+            # A timer doesn't say who set it, so its callback and its length, to a power of two, stand for that.
             self.site = getattr(timer._callback, "__code__", None), math.frexp(seconds)[1]
 
     def _has_work(self) -> bool:
@@ -125,14 +142,12 @@ def _select(select: Callable[..., list[Any]], selector: Any, args: Any, kwargs: 
 
 def _call_on_loop(call: Callable[..., Any], loop: Any, args: Any, kwargs: Any) -> Any:
     """Admit the thread of a loop from before the run, such as a test client's, that is being handed work."""
-    clock = observing_clock()
-    if clock is not None and can_observe(loop) and (thread := loop._thread_id) is not None:
-        note_loop(loop, clock)
-        clock.admit(thread)
+    if clock := observing_clock():
+        admit_loop(loop, clock)
     return call(*args, **kwargs)
 
 
-class _Bindings:
+class _LoopBindings:
     """An ``asyncio.Lock`` binds to a loop when it is first contended. One in a module must outlive that."""
 
     def __init__(self) -> None:
@@ -152,6 +167,6 @@ class _Bindings:
 
 def install() -> Iterator[_patches.Releasable]:
     """Patch the loop's wait, and the way in from other threads."""
-    yield _Bindings()
+    yield _LoopBindings()
     yield _patches.wrap(selectors.DefaultSelector, "select", _select)
     yield _patches.wrap(asyncio.BaseEventLoop, "call_soon_threadsafe", _call_on_loop)

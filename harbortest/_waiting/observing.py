@@ -1,4 +1,8 @@
-"""Installs every patch that the model needs, and follows a member into the threads and processes that it starts."""
+"""Installs every patch that the model needs, and follows a member into the threads and processes that it starts.
+
+Invariant: a thread is counted before it starts, and a process before its starter can next wait. So
+time never jumps in between. The only lock is the clock's.
+"""
 
 import _thread
 import multiprocessing.process

@@ -1,4 +1,12 @@
-"""Makes a caller's threads and pool jobs begin one at a time, so that a scenario plays the same way each time."""
+"""Makes a caller's threads and pool jobs begin one at a time, so that a scenario plays the same way each time.
+
+Work takes a number when it is handed out, is *queued* once its thread has begun, and goes on when it
+is next or has waited too long.
+
+Invariant: until a wait has been in vain, queued work goes on only while no other member can.
+
+Lock order: the queue is read from the members' states, under the clock's lock alone.
+"""
 
 import itertools
 from collections.abc import Iterator

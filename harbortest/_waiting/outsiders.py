@@ -2,6 +2,11 @@
 
 Such a thread keeps real time and waits as it always would. It may be about to answer a run, as a
 reader of a pipe is, or have nothing to do with it. Only one that waits with no timeout is ruled out.
+
+An outsider is *idle* if it is in such a wait and has not been woken, or is a pool's worker with no
+job. In any other state, known or not, it *may answer*.
+
+Lock order: the lock of ``all_threads`` is the only one, and may be taken under a clock's.
 """
 
 import threading
@@ -17,14 +22,20 @@ _POOL_WORKER = pools._worker.__code__
 
 
 class Blocked(NamedTuple):
-    """The wait that an outside thread is in."""
+    """The wait that an outside thread is in. As a context manager, it lists the calling thread as in it."""
 
     target: object
     is_ready: Callable[[], bool]
     has_timeout: bool
 
+    def __enter__(self) -> None:
+        _blocked[threading.get_ident()] = self
 
-blocked: dict[int, Blocked] = {}
+    def __exit__(self, *exc_info: object) -> None:
+        _blocked.pop(threading.get_ident(), None)
+
+
+_blocked: dict[int, Blocked] = {}
 """By thread. Each thread writes only its own entry."""
 
 
@@ -56,4 +67,4 @@ def _wait_of(thread: int, frame: FrameType) -> Blocked | None:
     """A wait that began before the kit's patches shows only as a frame of ``Condition.wait``."""
     if frame.f_code is _CONDITION_WAIT and (lock := frame.f_locals.get("waiter")):
         return Blocked(lock, lambda: not lock.locked(), frame.f_locals["timeout"] is not None)
-    return blocked.get(thread)
+    return _blocked.get(thread)

@@ -1,4 +1,12 @@
-"""The patches that make a thread read, and sleep on, its own clock."""
+"""The patches that make a thread read, and sleep on, its own clock.
+
+The places that hold a function of ``time`` are *covered* with stand-ins from the first :func:`cover`
+until :func:`uncover`.
+
+Invariant: a thread with no clock gets the real reading from a stand-in.
+
+Lock order: covering takes ``_patches.lock``. A reading takes no lock, so it is safe under any.
+"""
 
 import datetime
 import functools
