@@ -35,13 +35,12 @@ _Lock: Any = type(threading.Lock())
 _RLock: Any = type(threading.RLock())
 _real_get = queue.SimpleQueue.get
 
+_waiting_threads: dict[object, int] = {}
+"""By lock, the last thread to wait for it, as a member or not. A ``Condition`` has a lock for each waiter."""
+
 
 def wait_until(
-    target: object,
-    is_ready: Callable[[], bool],
-    attempt: Callable[[float], bool],
-    seconds: float,
-    moment: str = TIMEOUT,
+    is_ready: Callable[[], bool], attempt: Callable[[float], bool], seconds: float, moment: str = TIMEOUT
 ) -> bool:
     """Wait where the model can see it. ``attempt(seconds)`` is the real wait, and tells whether it succeeded."""
     while clock := observing_clock():
@@ -59,7 +58,7 @@ def wait_until(
             if hooks is not None and site is not None and not wait.is_sleep:
                 hooks.stop(TIMEOUT, name_site(site))
             return False
-    with outsiders.Blocked(target, is_ready, has_timeout=seconds < math.inf):
+    with outsiders.Blocked(is_ready, has_timeout=seconds < math.inf):
         return attempt(seconds)
 
 
@@ -70,7 +69,7 @@ def sleep(seconds: Any, /) -> None:
     if is_polling_a_child or not isinstance(seconds, int | float) or not 0 < seconds < math.inf:
         real.sleep(seconds)
     else:
-        wait_until(None, lambda: False, _really_sleep, seconds, SLEEP)
+        wait_until(lambda: False, _really_sleep, seconds, SLEEP)
 
 
 def _really_sleep(seconds: float) -> bool:
@@ -82,12 +81,17 @@ def _observed_acquire(acquire: Callable[..., bool], is_free: Callable[[Any], boo
     def observed(lock: Any, blocking: bool = True, timeout: float = -1) -> bool:
         if not blocking or not (timeout == -1 or 0 < timeout <= threading.TIMEOUT_MAX):
             return acquire(lock, blocking, timeout)
-        return acquire(lock, False) or wait_until(
-            lock,
-            lambda: is_free(lock),
-            lambda left: acquire(lock, True, -1 if left == math.inf else left),
-            math.inf if timeout == -1 else timeout,
-        )
+        if acquire(lock, False):
+            return True
+        _waiting_threads[lock] = threading.get_ident()
+        try:
+            return wait_until(
+                lambda: is_free(lock),
+                lambda left: acquire(lock, True, -1 if left == math.inf else left),
+                math.inf if timeout == -1 else timeout,
+            )
+        finally:
+            _waiting_threads.pop(lock, None)
 
     return observed
 
@@ -102,7 +106,7 @@ def _observed_get(jobs: Any, block: bool = True, timeout: float | None = None) -
             taken.append(_real_get(jobs, left > 0, None if left == math.inf else left))
         return bool(taken)
 
-    if attempt(0) or wait_until(jobs, lambda: not jobs.empty(), attempt, timeout or math.inf):
+    if attempt(0) or wait_until(lambda: not jobs.empty(), attempt, timeout or math.inf):
         return taken.pop()
     raise queue.Empty
 
@@ -129,7 +133,7 @@ def _timeout(timeout: float | None = None) -> float | None:
 def _put(put: Callable[..., None], jobs: Any, args: Any, kwargs: Any) -> None:
     """Admit the worker from before the run, such as anyio's, that this item is about to wake."""
     if (clock := observing_clock()) and (waiters := jobs.not_empty._waiters.copy()):
-        thread = outsiders.thread_waiting_on(waiters[0])
+        thread = _waiting_threads.get(waiters[0]) or outsiders.thread_waiting_on(waiters[0])
         if thread and thread != threading.main_thread().ident:
             clock.admit(thread)
     put(*args, **kwargs)

@@ -74,7 +74,7 @@ class Signal(Wait):
             if clock := observing_clock():
                 clock.wait(self, real_seconds=left)
             else:
-                with outsiders.Blocked(self, self.is_set, has_timeout=False):
+                with outsiders.Blocked(self.is_set, has_timeout=False):
                     self.block(left)
         return self._is_set
 

@@ -79,7 +79,7 @@ def _receive(receive: Callable[..., Any], connection: Any, args: Any, kwargs: An
         end = real.monotonic() + min(_FIRST_REQUEST_SECONDS, (timeout or math.inf) / 10)
         while ports[1] not in local_servers and real.monotonic() < end and not is_readable(_LOOK_SECONDS):
             pass
-        if ports[1] in local_servers and not wait_until(connection, is_readable, is_readable, timeout or math.inf):
+        if ports[1] in local_servers and not wait_until(is_readable, is_readable, timeout or math.inf):
             raise TimeoutError("timed out")
     return receive(*args, **kwargs)
 

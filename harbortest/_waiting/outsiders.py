@@ -13,7 +13,7 @@ import threading
 from collections.abc import Callable, Container
 from concurrent.futures import thread as pools
 from types import FrameType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .frames import all_threads
 
@@ -24,7 +24,6 @@ _POOL_WORKER = pools._worker.__code__
 class Blocked(NamedTuple):
     """The wait that an outside thread is in. As a context manager, it lists the calling thread as in it."""
 
-    target: object
     is_ready: Callable[[], bool]
     has_timeout: bool
 
@@ -52,10 +51,9 @@ def is_idle(thread: int) -> bool:
 
 
 def thread_waiting_on(lock: object) -> int | None:
-    """Return the thread that a ``Condition`` will wake by releasing ``lock``."""
+    """Return the thread that a ``Condition`` will wake by releasing ``lock``, if its wait is older than the patches."""
     with all_threads() as frames:
-        waits = ((thread, _wait_of(thread, frame)) for thread, frame in frames.items())
-        return next((thread for thread, wait in waits if wait and wait.target is lock), None)
+        return next((thread for thread, frame in frames.items() if _conditions_lock(frame) is lock), None)
 
 
 def _is_idle(thread: int, frame: FrameType) -> bool:
@@ -64,7 +62,11 @@ def _is_idle(thread: int, frame: FrameType) -> bool:
 
 
 def _wait_of(thread: int, frame: FrameType) -> Blocked | None:
-    """A wait that began before the kit's patches shows only as a frame of ``Condition.wait``."""
-    if frame.f_code is _CONDITION_WAIT and (lock := frame.f_locals.get("waiter")):
-        return Blocked(lock, lambda: not lock.locked(), frame.f_locals["timeout"] is not None)
+    if lock := _conditions_lock(frame):
+        return Blocked(lambda: not lock.locked(), frame.f_locals["timeout"] is not None)
     return _blocked.get(thread)
+
+
+def _conditions_lock(frame: FrameType) -> Any:
+    """A wait that began before the kit's patches shows only as a frame of ``Condition.wait``."""
+    return frame.f_locals.get("waiter") if frame.f_code is _CONDITION_WAIT else None

@@ -249,7 +249,7 @@ class TimeoutTests(VirtualTimeCase):
 
         for is_virtual in (True, False):
             with self.subTest(first_run_is_virtual=is_virtual):
-                worker = threading.Thread(target=serve)
+                worker = threading.Thread(target=serve, daemon=True)
                 run_once(lambda thread: thread.start(), worker, virtual_time=is_virtual)
                 self.assertTakesHours(1, lambda: on_the_worker(work))
                 self.assertTakesHours(2, lambda: on_the_worker(lambda: time.sleep(1.5 * HOUR)))
