@@ -6,7 +6,7 @@ import os
 import platform
 import sys
 
-TABLES = ["verdict"]
+TABLES = ["verdict", "calls", "bugs", "races", "recording", "sizes"]
 
 
 def print_table(rows):
