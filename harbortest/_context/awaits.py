@@ -8,6 +8,7 @@ from types import FrameType
 from typing import Any
 
 from .hooks import Hooks
+from .run import TestScope
 
 _LINKS = (("cr_frame", "cr_await"), ("gi_frame", "gi_yieldfrom"), ("ag_frame", "ag_await"))
 _OPAQUE_STEPS = ("async_generator_asend", "coroutine_wrapper")  # No attribute leads to what these run.
@@ -62,6 +63,23 @@ class Pausable(Coroutine[Any, Any, Any]):
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._coroutine, name)
+
+
+class SharedTask(Hooks):
+    """The hooks of a task that no run started. It may outlive a trial, so it asks the one that is open."""
+
+    def __init__(self, test: TestScope) -> None:
+        self._test = test
+        self._suspended: Any = None
+
+    def suspends(self, coroutine: Any, awaited: object) -> None:
+        """Put off the stop until the task wakes. Only then is it known whom it serves."""
+        self._suspended = coroutine
+
+    def gate(self) -> asyncio.Future[None] | None:
+        """Take one stop for each suspension."""
+        coroutine, self._suspended, hooks = self._suspended, None, self._test.current.hooks
+        return None if coroutine is None or hooks is None else hooks.wakes(coroutine)
 
 
 def resolve_soon(future: asyncio.Future[None]) -> None:

@@ -46,6 +46,10 @@ class Hooks:
     def spawns(self) -> None:
         """Learn that a task is being started."""
 
+    def wakes(self, coroutine: Any) -> asyncio.Future[None] | None:
+        """Learn that a task which no run started is about to resume, and return what it must wait for first."""
+        return None
+
     def gate(self) -> asyncio.Future[None] | None:
         """Return what a task must wait for before it resumes, while it is another caller's turn."""
         return None

@@ -17,7 +17,7 @@ from typing import Any
 
 from .. import _patches
 from .._errors import Stopped
-from .awaits import Pausable
+from .awaits import Pausable, SharedTask
 from .current import NOBODY, THE_TEST, current_origin, hooks_of, in_context, scope_of, this_thread, working_for
 from .run import Origin, RunState
 from .setups import Job, for_every_thread, prepare_all
@@ -112,6 +112,8 @@ def _create_task(create: Callable[..., Any], loop: Any, args: Any, kwargs: Any) 
     parent = NOBODY if context is None else context.get(in_context, NOBODY)
     if parent is NOBODY:
         parent = current_origin()
+    if parent.run is None and args and asyncio.iscoroutine(args[0]) and (scope := scope_of(parent)):
+        args = Pausable(args[0], SharedTask(scope.test)), *args[1:]
     if parent.run is None and not parent.is_test_code:
         return create(*args, **kwargs)
     origin, hooks = parent.branch(), hooks_of(parent)

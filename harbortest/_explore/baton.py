@@ -157,6 +157,13 @@ class Baton(Hooks):
         if frame := next(filter(self._user_code.has, reversed(frames)), fallback):
             self._arrive(AWAIT, name_site((frame.f_code, frame.f_lasti)), is_wait=awaited is not None)
 
+    def wakes(self, coroutine: Any) -> asyncio.Future[None] | None:
+        """Take a stop for the holder at a shared task's innermost await in the user's code."""
+        frame = next(filter(self._user_code.has, reversed(list(await_chain(coroutine)))), None)
+        if frame and (track := self._arrive(AWAIT, name_site((frame.f_code, frame.f_lasti)), is_shared=True)):
+            return self._gate_for(track)
+        return None
+
     def spawns(self) -> None:
         """Make this task's next suspension a stop, wherever it is."""
         if (track := self._own_track()) and asyncio._get_running_loop() is not None:
@@ -173,10 +180,10 @@ class Baton(Hooks):
     def _may_block(self) -> bool:
         return asyncio._get_running_loop() is None and all(may_pause() for may_pause in self._vetoes)
 
-    def _arrive(self, moment: str, name: str, is_wait: bool = False) -> Track | None:
+    def _arrive(self, moment: str, name: str, is_wait: bool = False, is_shared: bool = False) -> Track | None:
         """Count a stop. If it is the holder's target, take the baton away and return the holder."""
         is_at_call = moment in AT_CALLS
-        track = self._own_track() or (self._served_track() if is_at_call or moment == TURN else None)
+        track = self._own_track() or (self._served_track() if is_at_call or is_shared or moment == TURN else None)
         if track is None:
             return None
         site = calling_site(1) if is_at_call else None

@@ -6,7 +6,7 @@ from harbortest import HarborTestCase, called
 
 from ..integrations import require
 from ..support import ANN, failure_of
-from .desks import Racing, Retrying, Untidy, charge, charges, query
+from .desks import Racing, Retrying, Untidy, charge, charges
 
 require("fastapi", "flask", "asgiref", "httpx")
 
@@ -22,14 +22,10 @@ class Followed:
     """The tests of one way in. ``serve(desk)`` is a context manager that gives the agent."""
 
     path = "/sync"
-    is_shared = False
-    """Whether the work is done by a task that no run started. That is paused only at recorded calls."""
 
     def setUp(self):
         super().setUp()
         self.watch(charge, mail)
-        if self.is_shared:
-            self.watch(query)
 
     def get_with(self, client):
         return lambda text: client.get(URL + self.path, params={"text": text})
@@ -95,7 +91,6 @@ class ClientEnteredInSetUpAsyncHandlerTests(ClientEnteredInSetUpTests):
 
 class WorkerStartedInSetUpTests(ClientEnteredInSetUpTests):
     path = "/worker"
-    is_shared = True
 
 
 class ClientEnteredInMakeAgentTests(Followed, HarborTestCase):
@@ -111,7 +106,6 @@ class ClientEnteredInMakeAgentAsyncHandlerTests(ClientEnteredInMakeAgentTests):
 
 class WorkerStartedInMakeAgentTests(ClientEnteredInMakeAgentTests):
     path = "/worker"
-    is_shared = True
 
 
 class SyncBackgroundTaskTests(ClientEnteredInMakeAgentTests):
@@ -145,8 +139,6 @@ class WebSocketTests(Followed, HarborTestCase):
 
 
 class WebSocketOpenedEarlierTests(Followed, HarborTestCase):
-    is_shared = True
-
     @contextmanager
     def serve(self, desk):
         def talk(text):
@@ -185,7 +177,6 @@ class AsgiTransportAsyncHandlerTests(AsgiTransportTests):
 
 class AsgiTransportWorkerTests(AsgiTransportTests):
     path = "/worker"
-    is_shared = True
 
 
 class AsgiTransportBackgroundTaskTests(AsgiTransportTests):
