@@ -1,4 +1,4 @@
-"""A ``unittest`` kit that proves an agent's order of steps, tenant isolation and recovery from faults."""
+"""A ``unittest`` kit that checks an agent's order of steps, tenant isolation and recovery from faults."""
 
 from ._case import HarborTestCase
 from ._checks.canaries import canary

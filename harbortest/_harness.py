@@ -96,7 +96,7 @@ class Harness(Assertions):
                 coroutine.close()
             if kind is None and forgotten:
                 call = forgotten[0][1]
-                report(Failure(f"{call} never ran: write `await self.{call}(...)`.", []), None, self._fail)
+                report(Failure(f"{call} never ran: put `await` before it.", []), None, self._fail)
             if kind is None and self._test.is_used and (unfired := self._test.plan.unfired()):
                 report(self._describe_unfired(unfired), None, self._fail)
 

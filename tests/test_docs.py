@@ -100,9 +100,9 @@ class ExampleTests(InACopy):
 
 class PageTests(unittest.TestCase):
     def test_the_readme_shows_the_real_example_and_its_failure(self):
-        source = read(EXAMPLES / "failing_leak.py")
+        source = read(EXAMPLES / "service/failing_thread.py")
         self.assertIn(as_block(source[source.index("class ") :]), read(README))
-        self.assertIn(as_block(read(EXAMPLES / "failing_leak.txt")), read(README))
+        self.assertIn(as_block(read(EXAMPLES / "service/failing_thread.txt")), read(README))
 
     def test_the_readme_lists_every_page(self):
         pages = {f"docs/{path.name}" for path in ROOT.glob("docs/*.rst")} - {"docs/index.rst"}

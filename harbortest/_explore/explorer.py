@@ -29,7 +29,7 @@ class Exploration:
     by_family: dict[str, int]
     """How many of them each family had."""
     skipped: dict[str, str]
-    """The families that had no place to act, each with the reason."""
+    """The families that had no place to act, each with the reason. After ``in part:``, the family still ran."""
     complete: bool
     """False if ``max_scenarios`` cut the search short, or if a trial never got to a pause or a fault of its own."""
     runs: int

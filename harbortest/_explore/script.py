@@ -33,6 +33,9 @@ _MOST_TURNS = 100  # Of the loop: more than a framework takes to start a call or
 _AFTER_RUN_SECONDS = 60.0  # Enough for a follow-up, and too little to expire what the scenario's next run relies on.
 _AFTER_SCRIPT_SECONDS = 3600.0
 
+_MAY_GIVE_UP = "If the agent may give up, run it with check=False. If the tool can't raise this, list its errors=."
+_MAY_NOT_FIRE = "Pass required=False for a fault that need not fire."
+
 
 @dataclass
 class Pass(Outcome):
@@ -196,7 +199,8 @@ class _Pass(Hooks):
         for error in (self._error, *(run.error for run in trial.scope.runs)):
             raise_if_it_ends_the_test(error)
         if self._error is not None:
-            return "failed", trial.describe_error(self._error)
+            advice = f"\n\n{_MAY_GIVE_UP}" if self._error in injected else ""
+            return "failed", trial.describe_error(self._error) + advice
         for run in trial.scope.runs:
             if run.error is not None and (run.fatal or not faults):
                 return "had a run that failed", trial.describe_error(run.error)
@@ -208,7 +212,7 @@ class _Pass(Hooks):
         if not faults and not aim.seen:
             return "made no recorded call", "So there is nothing to fail. Watch its tools, or register and call them."
         if not faults and (unfired := trial.scope.plan.unfired()):
-            return f"planned a failure of {printable(unfired[0].tool)} that never fired", ""
+            return f"planned a failure of {printable(unfired[0].tool)} that never fired", _MAY_NOT_FIRE
         return self._missing_call(aim)
 
     def _abandoned_tools(self, still_open: list[Call]) -> str:

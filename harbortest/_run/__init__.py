@@ -1,1 +1,1 @@
-"""Running an agent: the worker thread, the deadline and virtual time."""
+"""Running an agent: the workers, the deadline and the reading of its output."""

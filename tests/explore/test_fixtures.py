@@ -232,4 +232,4 @@ class AwaitedTests(IsolationCase, unittest.IsolatedAsyncioTestCase):
                 self.assertSurvivesFaultsAsync(int)
 
         [(_, text)] = (await asyncio.to_thread(run_case, Case)).failures
-        self.assertIn("write `await self.assertSurvivesFaultsAsync(...)`", text)
+        self.assertIn("assertSurvivesFaultsAsync never ran: put `await` before it", text)
