@@ -102,6 +102,15 @@ def _sqlalchemy_result(result: Any) -> object:
     return [] if result._soft_closed else Unread(type(result), "Its rows are streamed. Return result.all().")
 
 
+def _sqlalchemy_statement(statement: Any) -> object:
+    compiled = statement.compile()
+    return {"sql": str(compiled), "parameters": compiled.params}
+
+
+def _cookies(jar: Any) -> object:
+    return {"cookies": [(cookie.name, cookie.value) for cookie in jar]}
+
+
 def _element(element: Any) -> object:
     own = {"tag": element.tag, "attributes": element.attrib, "text": element.text, "tail": element.tail}
     return {**own, "children": list(element)}
@@ -111,6 +120,7 @@ READERS: dict[str, Reader] = {
     **dict.fromkeys(RESPONSES, read_response),
     **REQUESTS,
     "_asyncio.Future": _future,
+    "aiohttp.FormData": lambda form: [(options["name"], value) for options, _, value in form._fields],
     "array.array": lambda array: array.tolist(),
     "asyncio.Future": _future,
     "celery.AsyncResult": pending,
@@ -126,7 +136,10 @@ READERS: dict[str, Reader] = {
     "harbortest.Event": lambda event: {"type": event.type, "identity": event.identity, "payload": event._data},
     "harbortest.Proxy": lambda proxy: proxy._harbortest_target,
     "harbortest.Run": lambda run: {"identity": run.identity, "run_id": run.run_id},
+    "http.CookieJar": _cookies,
     "http.Morsel": lambda cookie: {"cookie": cookie.OutputString()},
+    "httpx.Cookies": lambda cookies: _cookies(cookies.jar),
+    "httpx2.Cookies": lambda cookies: _cookies(cookies.jar),
     "numpy.generic": _array,
     "numpy.ndarray": _array,
     "pandas.DataFrame": _frame,
@@ -140,6 +153,7 @@ READERS: dict[str, Reader] = {
     "pydantic.SecretStr": _secret,
     "re.Match": lambda found: [found[0], *found.groups()],
     "re.Pattern": lambda pattern: pattern.pattern,
+    "sqlalchemy.ClauseElement": _sqlalchemy_statement,
     "sqlalchemy.FilterResult": lambda result: _sqlalchemy_result(result._real_result),
     "sqlalchemy.Query": _not_evaluated,
     "sqlalchemy.Result": _sqlalchemy_result,
@@ -147,6 +161,8 @@ READERS: dict[str, Reader] = {
     "sqlite3.Row": lambda row: dict(row) if len(set(row.keys())) == len(row) else tuple(row),
     "starlette.Secret": lambda secret: Secret(str(secret)),
     "starlette.State": lambda state: state._state,
+    "starlette.UploadFile": lambda upload: {"filename": upload.filename, "file": upload.file},
+    "tempfile._TemporaryFileWrapper": lambda temporary: {"name": temporary.name, "file": temporary.file},
     "xml.Element": _element,
 }
 

@@ -8,6 +8,7 @@ import functools
 import io
 import numbers
 import pathlib
+import tempfile
 import types
 import uuid
 from collections import UserList, UserString, deque
@@ -34,6 +35,8 @@ _CODE = (
     *FUNCTIONS, type, types.ModuleType, types.BuiltinFunctionType, types.GenericAlias, types.UnionType,
     types.EllipsisType, slice,
 )  # fmt: skip
+_LOCAL_FILES = (io.BufferedRandom, io.BufferedReader, io.FileIO, io.TextIOWrapper, tempfile.SpooledTemporaryFile)
+"""These are read in a call too. A file of any other class may have to be fetched."""
 _SAMPLES: tuple[Iterable[Any], ...] = ([], (), "", "é", set(), {}, {}.values(), {}.items(), reversed([]))
 _COPYABLE_ITERATORS = frozenset(type(iter(sample)) for sample in _SAMPLES)
 """Iterators over what is already in memory. A copy of one is read, which leaves it as it was."""
@@ -106,11 +109,26 @@ def _file(file: Any) -> object:
     if not file.closed and file.seekable() and file.readable():
         place = file.tell()
         file.seek(0)
-        content = file.read(_LARGEST_FILE + 1)
-        file.seek(place)
+        try:
+            content = file.read(_LARGEST_FILE + 1)
+        finally:
+            file.seek(place)
         if len(content) <= _LARGEST_FILE:
             return content
     return Unread(type(file), "It is closed, too large, or can be read only once. Return its contents instead.")
+
+
+def _passed_file(file: Any) -> object:
+    content = _file(file)
+    return content if isinstance(content, Unread) else {"content": content}
+
+
+def _mapping(mapping: Any) -> dict[Any, Any]:
+    """Give a list for a key with many values, as a query or a form may have."""
+    values: dict[Any, list[Any]] = {}
+    for key, item in mapping.multi_items() if has_method(type(mapping), "multi_items") else mapping.items():
+        values.setdefault(key, []).append(item)
+    return {key: items[0] if len(items) == 1 else items for key, items in values.items()}
 
 
 def _named_tuple(row: Any) -> dict[str, Any]:
@@ -146,7 +164,7 @@ _PLAIN_VALUES: list[tuple[Any, Reader]] = [
     (float, float.__float__),
     (bytes | bytearray | memoryview, lambda value: bytes(memoryview(value))),
     (dict, lambda value: dict(dict.items(value))),
-    (Mapping, lambda value: dict(value.items())),
+    (Mapping, _mapping),
     (tuple, tuple),
     (list | UserList, list),
     (UserString, str),
@@ -195,6 +213,8 @@ def _reading_of_stream(cls: type, is_output: bool) -> Reading | None:
         return Reading(lambda iterator: list(copy.copy(iterator)))
     if is_output and has_method(cls, "seek") and has_method(cls, "seekable"):
         return Reading(_file)
+    if cls in _LOCAL_FILES:
+        return Reading(_passed_file)
     if issubclass(cls, Iterator | AsyncIterator) and (is_output or not _is_record(cls)):
         return Reading(_iterator)
     return None

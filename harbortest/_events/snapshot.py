@@ -44,6 +44,8 @@ class Copier:
     """Makes one snapshot. A value that is referred to many times is copied once."""
 
     is_output = False
+    has_unread = False
+    """Whether it has met an object that it couldn't read, such as a generator."""
 
     def __init__(self) -> None:
         # By a value's id: its copy; the value, kept so that no other object gets that id; and the most
@@ -116,6 +118,7 @@ class Copier:
             except Exception as error:  # A RecursionError here is the object's fault, not the payload's depth.
                 content = _unreadable(cls, error, reading.is_library)
         kind = type(content)
+        self.has_unread |= kind is Unread
         if kind in (dict, list, tuple, set, frozenset):
             copy = self._copy_container(content, levels, objects - reading.levels)
         elif kind in ATOMS or reading.read is as_it_is or issubclass(kind, Text | Secret):

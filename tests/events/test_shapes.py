@@ -14,9 +14,9 @@ import unittest
 from contextlib import closing
 from types import SimpleNamespace
 
-from harbortest import assert_no_leaks, canary, emit, match, run_once, run_once_async
+from harbortest import Harness, assert_no_leaks, called, canary, emit, find_leaks, match, run_once, run_once_async
 from tests.integrations import require
-from tests.support import BOB, failure_of
+from tests.support import ANN, BOB, failure_of
 
 
 def recorded(value):
@@ -107,6 +107,52 @@ class DataTests(unittest.TestCase):
         self.addCleanup(engine.dispose)
         with engine.connect() as connection:
             self.assertEqual(recorded(connection.exec_driver_sql("select 'tea' as item").one()), {"item": "tea"})
+
+
+class ArgumentTests(unittest.TestCase):
+    def assertSent(self, wrap):
+        def send(value): ...
+
+        with Harness() as harness:
+            harness.watch(send)
+            value = wrap(canary(BOB))
+            self.assertTrue(find_leaks(harness.run_once(lambda _: send(value), identity=ANN)))
+            result = harness.run_once(lambda _: send(value), identity=BOB)
+            harness.assert_no_leaks(result)
+            harness.assert_event_count(result, called("send", value=value), 1)
+        return value
+
+    def written(self, file, text):
+        self.enterContext(file).write(text.encode())
+        file.seek(3)
+        return file
+
+    def test_an_open_file_is_read_and_left_where_it_was(self):
+        for make in (tempfile.TemporaryFile, tempfile.NamedTemporaryFile, tempfile.SpooledTemporaryFile):
+            with self.subTest(make):
+                self.assertEqual(self.assertSent(lambda text, make=make: self.written(make(), text)).tell(), 3)
+
+    def test_an_upload_gives_its_file(self):
+        upload = library("starlette.datastructures").UploadFile
+        self.assertSent(lambda text: upload(self.written(tempfile.TemporaryFile(), text)))  # noqa: SIM115
+
+    def test_a_repeated_key_gives_all_its_values(self):
+        self.assertSent(lambda text: library("httpx").QueryParams([("a", "1"), ("a", text), ("a", "2")]))
+
+    def test_a_form_gives_its_fields(self):
+        self.assertSent(lambda text: library("aiohttp").FormData({"a": text}))
+
+    def test_a_statement_gives_its_parameters(self):
+        sqlalchemy = library("sqlalchemy")
+        self.assertSent(lambda text: sqlalchemy.select(1).where(sqlalchemy.column("a") == text))
+        self.assertSent(lambda text: sqlalchemy.text("select :a").bindparams(a=text))
+
+    def test_a_secret_that_is_no_text_is_checked(self):
+        self.assertSent(lambda text: library("pydantic").Secret[dict]({"a": text}))
+
+    def test_cookies_are_checked_but_never_shown(self):
+        jar = self.assertSent(lambda text: library("httpx").Cookies({"a": text}))
+        self.assertEqual(recorded(jar), {"cookies": "***"})
 
 
 class HttpTests(unittest.TestCase):

@@ -202,6 +202,22 @@ class InputTests(HarborTestCase):
         keep(*given)
         self.assertEqual(list(map(id, seen)), list(map(id, given)))
 
+    def test_an_iterator_inside_an_argument_is_recorded_and_then_put_back(self):
+        @dataclass(frozen=True, slots=True)
+        class Batch:
+            rows: object
+
+        def send(job):
+            job["sent"] = [*job["rows"], *job["parts"][0][1], *job["batch"].rows]
+
+        self.watch(send)
+        rows, part, more = (map(str, text) for text in "abc")
+        job = {"rows": rows, "parts": [("name", part)], "batch": Batch(more)}
+        send(job)
+        expected = {"rows": ["a"], "parts": [("name", ["b"])], "batch": {"rows": ["c"]}}
+        self.assertEqual((job["sent"], self.arguments()["job"]), (["a", "b", "c"], expected))
+        self.assertEqual([*map(type, [job["rows"], job["parts"][0][1], job["batch"].rows])], [map] * 3)
+
     def test_a_leak_in_a_generator_is_found(self):
         def make_agent(turn):
             texts = []
