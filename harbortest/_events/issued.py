@@ -5,11 +5,13 @@ They are kept for the whole process, since a payload is redacted only when someb
 
 import re
 import threading
+from collections.abc import Iterator
 
-from .credentials import Credentials, looks_random
-from .marks import MASK
+from .credentials import Credentials, has_hint, looks_random
+from .marks import MASK, Secret
 
 _MOST_KEPT = 10_000
+_MOST_LEVELS = 3  # A reply's body, its "data", and the token in that.
 _WORD = re.compile(r"[A-Za-z0-9_.~+/-]{16,}+")
 _USUAL_CREDENTIALS = Credentials(())
 
@@ -19,14 +21,27 @@ _lock = threading.Lock()
 
 def note_issued(tool: str, result: object) -> None:
     """Keep what a tool that is named for a credential has returned, if it is too random to be anything else."""
-    if _USUAL_CREDENTIALS.is_issuer(tool):
-        if isinstance(result, dict):  # Its other fields may be ids.
-            result = [item for key, item in result.items() if key == "value" or _USUAL_CREDENTIALS.is_name(key)]
-        texts = [part for part in (result if isinstance(result, list | tuple) else [result]) if isinstance(part, str)]
+    if _USUAL_CREDENTIALS.is_issuer(tool) or has_hint(tool):
+        texts = list(_texts_in(result, _MOST_LEVELS))
         with _lock:
             _issued.update((word, None) for text in texts for word in _words_in(text) if looks_random(word))
             while len(_issued) > _MOST_KEPT:
                 del _issued[next(iter(_issued))]
+
+
+def _texts_in(result: object, levels: int) -> Iterator[str]:
+    """Yield the texts that may be credentials. A field with any other name may be an id."""
+    if isinstance(result, Secret):
+        result = result.value
+    if isinstance(result, str | bytes):
+        yield result if isinstance(result, str) else result.decode("latin-1")
+    elif levels and isinstance(result, dict):
+        for key, item in result.items():
+            if key == "value" or isinstance(item, dict) or _USUAL_CREDENTIALS.is_name(key):
+                yield from _texts_in(item, levels - 1)
+    elif levels and isinstance(result, list | tuple):
+        for item in result:
+            yield from _texts_in(item, levels - 1)
 
 
 def _words_in(text: str) -> list[str]:

@@ -16,8 +16,8 @@ from .snapshot import as_collection, snapshot, without_marks
 Redactor: TypeAlias = Callable[[dict[str, Any]], Mapping[str, Any]]
 
 _NUMBERS = frozenset({int, float, bool, type(None)})
-_NAME_KEYS = ("name", "key", "header", "Name", "Key")
-_VALUE_KEYS = ("value", "values", "Value")
+_NAME_KEYS = ("name", "key", "header", "field")
+_VALUE_KEYS = ("value", "values")
 # The same keys and the same short values, such as roles and statuses, come in event after event.
 _MOST_REMEMBERED = 10_000
 _LONGEST_REMEMBERED = 200
@@ -94,9 +94,14 @@ class PatternRedactor:
             for index, item in enumerate(items[:-1]):
                 if type(item) is str and item.startswith("--") and "=" not in item and self._credentials.is_name(item):
                     items[index + 1] = MASK
+                elif type(item) is str and item in ("-u", "--user") and type(user := items[index + 1]) is str:
+                    items[index + 1] = self._clean_text(f"-u {user}").removeprefix("-u ")
 
     def _clean_keys(self, mapping: dict[Any, Any]) -> dict[Any, Any]:
         clean: dict[Any, Any] = {}
+        names_a_credential = any(  # As {"name": "X-Api-Key", "value": ...} does.
+            _ends_with(key, _NAME_KEYS) and self._credentials.is_name(item) for key, item in mapping.items()
+        )
         for key, item in mapping.items():
             shown = self._clean(snapshot(key), {})
             try:
@@ -105,15 +110,15 @@ class PatternRedactor:
                 shown = repr(shown)
             while shown in clean:  # Masking made two keys alike.
                 shown = f"{shown}#{len(clean)}"
-            if key in _VALUE_KEYS:  # As in {"name": "X-Api-Key", "value": ...}.
-                is_credential = any(self._credentials.is_name(mapping.get(name)) for name in _NAME_KEYS)
-            elif type(key) is str and key.lower().endswith("key") and not self._credentials.is_name(key):
-                is_credential = looks_random(item)  # Most keys are those of a cache or a table.
-            else:
-                is_credential = self._credentials.is_name(key)
-                if type(key) is str and shown == key and not is_credential:
-                    _remember(self._harmless_keys, key)
-            clean[shown] = MASK if is_credential else item
+            if self._credentials.is_name(key) or (names_a_credential and _ends_with(key, _VALUE_KEYS)):
+                item = MASK
+            elif self._credentials.may_be_name(key):
+                item = _without_random_words(item)
+            elif key == "netloc" and isinstance(item, str):  # A part of a parsed URL.
+                item = self._clean_text(f"://{item}").removeprefix("://")
+            elif type(key) is str and shown == key and not _ends_with(key, _VALUE_KEYS):
+                _remember(self._harmless_keys, key)
+            clean[shown] = item
         return clean
 
     def _clean_text(self, text: str) -> str:
@@ -126,6 +131,19 @@ class PatternRedactor:
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_harmless_keys": set(), "_harmless_texts": set()}  # They are the user's data.
+
+
+def _ends_with(key: object, endings: tuple[str, ...]) -> bool:
+    return isinstance(key, str) and key.lower().endswith(endings)
+
+
+def _without_random_words(value: Any) -> Any:
+    """Mask a value that looks random, or those of its own parts that do."""
+    if isinstance(value, dict):
+        return {key: MASK if looks_random(item) else item for key, item in value.items()}
+    if isinstance(value, list):
+        return [MASK if looks_random(item) else item for item in value]
+    return MASK if looks_random(value) else value
 
 
 def _remember(harmless: set[str], text: str) -> None:
@@ -141,7 +159,9 @@ def _without_issued(call: dict[str, Any]) -> dict[str, Any]:
     if type(call.get("result")) not in _NUMBERS:
         shown["result"] = MASK
     if isinstance(args := call.get("args"), dict):
-        shown["args"] = {key: MASK if key in _VALUE_KEYS or looks_random(arg) else arg for key, arg in args.items()}
+        shown["args"] = {
+            key: MASK if _ends_with(key, _VALUE_KEYS) or looks_random(arg) else arg for key, arg in args.items()
+        }
     return shown
 
 

@@ -3,7 +3,9 @@ import json
 import pathlib
 import pickle
 import re
+import subprocess
 import unittest
+from urllib.parse import quote, urlparse
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -79,6 +81,25 @@ class RedactionTests(unittest.TestCase):
             {"name": "X-Api-Key", "value": key},
             json.dumps([{"name": "Authorization", "value": key}]),
             json.dumps([["Cookie", key]]),
+            json.dumps([["Cookie", key]], indent=2),
+            json.dumps({"name": "Authorization", "value": key}, indent=2),
+            json.dumps({"value": key, "name": "Authorization"}),
+            {"ParameterKey": "DbPassword", "ParameterValue": key},
+            f'<input name="password" value="{key}">',
+            *({name: key} for name in ("DBPASS", "GITHUB_TOKEN_PROD", "token_value", "auth_code", "Authentication")),
+            {"tokens": {"access": key}},
+            {"tokens": [key]},
+            f"TOKEN_2={key}",
+            f"password: |\n  {key}",
+            f"Authorization: SSWS {key}",
+            f"Incorrect API key provided: {key}.",
+            f"https://h.test/?user%5Bpassword%5D={key}",
+            "https://h.test/?next=" + quote(f"https://i.test/?token={key}", safe=""),
+            urlparse(f"https://ann:{key}@h.test/?key={key}"),
+            f"mysql -u root -p{key}",
+            f"docker login -u ann -p {key}",
+            ["curl", "-u", f"ann:{key}"],
+            subprocess.CalledProcessError(1, ["deploy", "--token", key]),
         ]:
             with self.subTest(value):
                 self.assertNotRegex(repr(shown(value)), f"{key[:8]}|Q7Q7")
@@ -86,7 +107,10 @@ class RedactionTests(unittest.TestCase):
     def test_what_only_resembles_a_credential_is_left_alone(self):
         for value in [
             {"bypass": "yes", "cache_key": "order:17", "name": "colour", "value": "red", "key": canary(ANN)},
-            "https://h.test/a?code=NO&key=title",
+            {"tokens": ["Hello", " there"], "token_type": "access", "first_pass_result": "fine"},
+            "https://h.test/a?code=NO&key=title&next=%3Fa%3D1",
+            "the key is internationalization, says mysql -p",
+            "credentials:\n  user: ann",
             "task-runner-with-a-long-name-2 uses sk-learn-for-every-model",
         ]:
             self.assertEqual(shown(value), value)
@@ -106,6 +130,13 @@ class RedactionTests(unittest.TestCase):
         self.assertEqual(shown(token), token)
         log = run_once(lambda _: f"Sent {call_tool('refresh_token')['token']}. {order}", catalog=catalog).log
         self.assertEqual((log[-1].payload["output"], shown(token)), (f"Sent *** {order}", "***"))
+
+    def test_so_is_one_that_lies_deeper_or_comes_from_a_tool_with_a_longer_name(self):
+        for number, wrap in enumerate([str, str.encode, lambda token: {"data": {"token": token}}]):
+            token, catalog = f"Mn4Jh8Gf2Ds6Ap0Oi9U{number}", ToolCatalog()
+            catalog.register(lambda wrap=wrap, token=token: wrap(token), name="get_token_for_user")
+            log = run_once(lambda _, token=token: (call_tool("get_token_for_user"), token), catalog=catalog).log
+            self.assertNotIn(token, log.to_html())
 
     def test_a_pickled_redactor_has_nothing_that_it_has_seen(self):
         redactor = PatternRedactor(extra_keys="pin")
@@ -202,6 +233,11 @@ class RedactionTests(unittest.TestCase):
             "a:b@",
             "?key=",
             "name='a', ",
+            "value='a",
+            "key ",
+            "tokens=",
+            "mysql -",
+            "%3D",
         ]:
             with self.subTest(unit):
                 self.assertNotIn(SECRET, shown(f"@ {unit * 30_000} and password={SECRET}"))
