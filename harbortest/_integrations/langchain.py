@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
 
+from .._events.marks import Secret
 from .._libraries import hook, require
 from .._tools.interceptor import watch_of
 from .._tools.signatures import parameters_of
@@ -25,6 +26,8 @@ _SCRIPTED_ERRORS = {
     "unauthorized": "ModelAuthenticationError",
 }
 """What a model with no requests raises. Before langchain-core had these, it raises the kit's own errors."""
+_SENT_FIELDS = ("default_headers", "default_query", "openai_organization")
+"""What a provider's model sends beside its keys, but leaves out of its own list of settings."""
 _MODEL_METHODS = ("_generate", "_agenerate", "_stream", "_astream")
 _OPTIONAL_MODEL_METHODS = ("_stream_chat_model_events", "_astream_chat_model_events")
 _MODEL_ENTRIES = ("generate", "agenerate", "stream", "astream", "stream_events", "astream_events")
@@ -137,7 +140,10 @@ def _chat_arguments(
     model: Any, /, messages: Any, stop: Any = None, run_manager: Any = None, *rest: Any, **kwargs: Any
 ) -> dict[str, Any]:
     """Name a call's arguments as the base class does. A provider's method may take only ``*args``."""
-    return {"messages": messages, "stop": stop, **kwargs}
+    arguments = {"messages": messages, "stop": stop, **kwargs}
+    if make_schema := getattr(kwargs.get("response_format"), "model_json_schema", None):  # A class is sent as that.
+        arguments["response_schema"] = make_schema()
+    return arguments
 
 
 def _with_settings(
@@ -146,7 +152,9 @@ def _with_settings(
     """Add what a provider's model sends with every prompt. A scripted one has only its script there."""
     arguments = bind(model, *args, **kwargs)
     if has_provider():
-        settings = {**model._identifying_params, "mcp_servers": vars(model).get("mcp_servers")}
+        sent = {name: it for name, it in vars(model).items() if name in _SENT_FIELDS or is_a(it, "pydantic.SecretStr")}
+        hidden = {name: Secret(it) for name, it in sent.items() if it}  # Any header may be a credential.
+        settings = {**model._identifying_params, "mcp_servers": vars(model).get("mcp_servers"), **hidden}
         arguments["model_settings"] = {name: value for name, value in settings.items() if value}
     return arguments
 

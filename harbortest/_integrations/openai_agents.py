@@ -184,6 +184,10 @@ def _prompt(
     tools: Any,
     output_schema: Any = None,
     handoffs: Any = (),
+    tracing: Any = None,
+    previous_response_id: Any = None,
+    conversation_id: Any = None,
+    prompt: Any = None,
     *rest: Any,
     **named: Any,
 ) -> dict[str, Any]:
@@ -193,7 +197,9 @@ def _prompt(
         "tool_definitions": [_data_in(each) for each in (*tools, *handoffs)],
         "output_schema": output_schema.json_schema() if is_structured else None,
         "model_settings": _data_in(model_settings),
-        **{name: named.get(name) for name in ("previous_response_id", "conversation_id", "prompt")},
+        "previous_response_id": previous_response_id,
+        "conversation_id": conversation_id,
+        "prompt": prompt,
     }
     told = {"system_instructions": system_instructions, "input": input, "tools": [each.name for each in tools]}
     return told | {name: value for name, value in optional.items() if value}

@@ -13,6 +13,7 @@ from tests.support import ANN, BOB, failure_of
 require("httpx", "langchain", "langchain_openai", "langgraph")
 
 import httpx
+import pydantic
 from langchain.chat_models import init_chat_model
 from langchain_core.language_models import FakeListChatModel, SimpleChatModel
 from langchain_core.runnables import ConfigurableField, RunnableLambda
@@ -91,11 +92,14 @@ class RouteTests(HarborTestCase):
         for name, model in {
             "extra_body": self.model(extra_body={"store": secret}),
             "model_kwargs": self.model(model_kwargs={"user": secret}),
+            "headers": self.model(default_headers={"x-tenant": secret}),
+            "key": self.model(api_key=secret),
+            "schema": self.model().bind(response_format=pydantic.create_model("Answer", __doc__=secret)),
             "tools": self.model().bind_tools([search.model_copy(update={"description": secret})]),
         }.items():
             with self.subTest(name), self.makeHarness() as harness:
                 harness.watch(model)
-                harness.run_once(model.invoke, "Hi", identity=ANN)
+                harness.run_once(model.invoke, "Hi", identity=ANN, check=name != "schema")  # The reply doesn't fit it.
                 self.assertIn("model.invoked", failure_of(harness.assert_no_leaks))
 
     def test_a_scripted_model_is_not_run_and_its_script_is_not_sent(self):

@@ -236,6 +236,14 @@ class WatchTests(HarborTestCase):
                 harness.run_once(entry(agent), "17", identity=ANN)
                 self.assertIn("model.invoked", failure_of(harness.assert_no_leaks))
 
+    def test_the_conversation_that_a_model_is_told_to_continue_is_checked_for_leaks(self):
+        self.watch(agent := desk(model=agents.OpenAIResponsesModel("m", make_client(is_async=True))))
+        for name in ("previous_response_id", "conversation_id"):
+            with self.subTest(name):
+                ask = entry(agent, **{name: canary(BOB)})
+                self.assertIn(f"args.{name}", failure_of(self.assertNoLeaks, self.runOnce(ask, "17", identity=ANN)))
+                self.assertNoLeaks(self.runOnce(ask, "17", identity=BOB))
+
     def test_a_scripted_model_raises_the_sdks_refusals(self):
         self.watch(agent := desk())
         self.simulateFailure("model", "rate_limited")
