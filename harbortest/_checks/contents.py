@@ -33,6 +33,7 @@ _KEY = object()
 _ITEM = object()
 KEYS: Column = _KEY, _KEY
 _MOST_LAYERS = 3  # Events that hold JSON in a string, as a proxied stream or a tool call has, and base64 in that.
+_LONGEST_TOKEN = 100  # Longer texts are seldom chunks, and aren't worth searching twice.
 _WIDEST_ROW = 4  # A stream's items may be rows such as ("token", text), whose text is all in one place.
 _SILENT = frozenset({bool, float, type(None)})
 _SILENT_WITH_NUMBERS = _SILENT | {int}
@@ -193,7 +194,7 @@ class Contents:
                     self._walk(event, item, (path, key), recorded.number(column), seen)
             elif text := item if kind is str else _text_of(item):
                 recorded.add(column, text, (event, (path, key)))
-                if is_row or (label and text is not label):  # Other kinds of text may come between its chunks.
+                if (is_row or label) and len(text) <= _LONGEST_TOKEN:  # Other kinds of text may come in between.
                     recorded.add((column, label or key), text, (event, (path, key)))
             elif isinstance(item, Identity):
                 self.identities.append((event, (path, key), item))
