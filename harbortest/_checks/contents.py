@@ -232,8 +232,7 @@ def _is_compressed_in_chunks(items: Any) -> bool:
 def _text_of(value: object) -> str:
     if isinstance(value, Secret):
         value = snapshot(value.value)
-        if type(value) in CONTAINERS:
-            return repr(value)
+        return repr(value) if type(value) in CONTAINERS else _text_of(value)
     if isinstance(value, bytes):
         return as_text(value)
     if isinstance(value, enum.Enum):
