@@ -207,6 +207,19 @@ class BatonTests(EvidenceCase):
 
         self.assertTrue(self.assertIsolated(lambda: agent, scope="tenant", families="interleaved").complete)
 
+    def test_one_who_is_woken_in_anothers_turn_waits_for_its_own(self):
+        lock, order = threading.Lock(), []
+
+        def agent(text):
+            with lock:
+                order.append("began")
+                call_tool("echo", text)
+            time.sleep(1)
+            order.append("ended")
+
+        self.assertIsolated(lambda: agent, scope="tenant", replay="interleaved/tenant/A@before:echo#1/B/A")
+        self.assertEqual(order[-4:], ["began", "ended", "began", "ended"])
+
     def test_it_is_taken_from_one_who_spins(self):
         def spinning(slot):
             while not slot.acquire(blocking=False):
