@@ -43,9 +43,7 @@ class MistakeCase(unittest.TestCase):
 
 class QuietMistakes(MistakeCase):
     def test_an_async_run_that_is_never_awaited(self):
-        self.assertExplains(
-            lambda test: test.runOnceAsync(async_agent) and None, "never ran", "await self.runOnceAsync"
-        )
+        self.assertExplains(lambda test: test.runOnceAsync(async_agent) and None, "runOnceAsync never ran", "`await`")
 
     def test_a_tool_where_an_event_type_belongs_in_a_sequence(self):
         self.assertExplains(

@@ -67,10 +67,14 @@ class RunStack:
         return self.run
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if error is not None and self.run.origin is not None:
-            abandon(self.run, error)  # Ctrl-C, or the test's task was cancelled.
+        self.abandon_on_error(kind, error, traceback)
         recording.__exit__()
         (self.run.bus if self._owns_bus else self._subscription).close()
+
+    def abandon_on_error(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        """Stop the agent after Ctrl-C, or once the test's task is cancelled."""
+        if error is not None and self.run.origin is not None:
+            abandon(self.run, error)
 
     def time_out(self, timeout: float) -> None:
         """Give up on the agent, saying where it is unless a limit is the cause."""
@@ -161,6 +165,7 @@ def run_on_worker(
             runtime = Runtime(run.scope and run.scope.test, lambda: [run])
             surroundings.callback(runtime.close)
         clock = _enter_clock(run, runtime, virtual_time, surroundings)
+        surroundings.push(stack.abandon_on_error)  # Or closing the runtime would end the run as if all were well.
         run.setups = framework_setups()
         setups = [*run.setups, clock] if inline and clock else run.setups
         assignment = Assignment(perform(run, function, input), contextvars.copy_context(), setups)
