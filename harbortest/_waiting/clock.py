@@ -43,6 +43,12 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=clocks.clear)  # A clock's lock may be held by a thread that is gone.
 
 
+def skipped_seconds() -> float:
+    """Return how far the calling thread's time is ahead of real time."""
+    clock = clocks.get(get_ident())
+    return 0.0 if clock is None else clock.offset
+
+
 def observing_clock() -> "Clock | None":
     """Return the clock of which the calling thread is a running member."""
     clock = clocks.get(get_ident())

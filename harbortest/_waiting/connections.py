@@ -15,7 +15,6 @@ import select
 import socket
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from typing import Any
 
 from .. import _patches
@@ -24,11 +23,10 @@ from .._context.real import real
 from .._context.run import Origin
 from .blocking import wait_until
 from .clock import Clock, observing_clock
-from .loops import admit_loop, can_observe, local_servers
+from .loops import admit_loop, can_observe, local_servers, loopback_ports
 
 _FIRST_REQUEST_SECONDS = 1.0  # A server that has not read a request by then is taken to be outside the process.
 _LOOK_SECONDS = 0.002  # Little beside a request, and long enough to leave the server a core.
-_LOOPBACK = ("127.0.0.1", "::1")
 
 _senders: dict[int, tuple[weakref.ref[Origin], Clock | None]] = {}
 """By a connection's port on the client's side, who last sent on it."""
@@ -45,19 +43,8 @@ def accept_request(client_port: int, server_port: int) -> Origin | None:
     return None if sender is None else sender()
 
 
-def _ports(connection: socket.socket) -> tuple[int, int] | None:
-    """Return the near and the far port of a connection over loopback."""
-    with suppress(OSError):
-        if (
-            connection.family in (socket.AF_INET, socket.AF_INET6)
-            and (peer := connection.getpeername())[0] in _LOOPBACK
-        ):
-            return connection.getsockname()[1], peer[1]
-    return None
-
-
 def _send(send: Callable[..., Any], connection: Any, args: Any, kwargs: Any) -> Any:
-    if ports := _ports(connection):
+    if ports := loopback_ports(connection):
         clock = observing_clock()
         _senders[ports[0]] = weakref.ref(current_origin()), clock
         if clock is not None and (loop := local_servers.get(ports[1])) is not None:
@@ -67,7 +54,7 @@ def _send(send: Callable[..., Any], connection: Any, args: Any, kwargs: Any) -> 
 
 def _receive(receive: Callable[..., Any], connection: Any, args: Any, kwargs: Any) -> Any:
     timeout = connection.gettimeout()
-    if timeout != 0 and observing_clock() and (ports := _ports(connection)):
+    if timeout != 0 and observing_clock() and (ports := loopback_ports(connection)):
 
         def is_readable(seconds: float = 0) -> bool:
             try:

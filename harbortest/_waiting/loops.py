@@ -111,6 +111,15 @@ class _Select(Wait):
         return transport is not None and any(is_idle(transport.get_protocol()) for is_idle in idle_tests.copy())
 
 
+def loopback_ports(connection: _socket.socket) -> tuple[int, int] | None:
+    """Return the near and the far port of a connection over loopback."""
+    with suppress(OSError):
+        if connection.family in (socket.AF_INET, socket.AF_INET6):
+            host, port = connection.getpeername()[:2]
+            return (connection.getsockname()[1], port) if host in ("127.0.0.1", "::1") else None
+    return None
+
+
 def _is_quiet(descriptor: int) -> bool:
     """Tell a socket that only listens, or that leads to or from a local server. Threads are at its other end."""
     try:
@@ -120,8 +129,7 @@ def _is_quiet(descriptor: int) -> bool:
     try:
         if view.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN):
             return True
-        is_inet = view.family in (socket.AF_INET, socket.AF_INET6)
-        return is_inet and (view.getsockname()[1] in local_servers or view.getpeername()[1] in local_servers)
+        return any(port in local_servers for port in loopback_ports(view) or ())
     except OSError:
         return False
     finally:

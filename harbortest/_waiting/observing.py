@@ -14,7 +14,7 @@ from typing import Any
 
 from .. import _patches
 from .._context import setups
-from . import blocking, loops, time_functions
+from . import blocking, dates, loops, time_functions
 from .clock import observing_clock
 
 
@@ -57,7 +57,7 @@ def _start_low_level_thread(start: Callable[..., int], _: None, args: Any, kwarg
 def _install() -> Iterator[_patches.Releasable]:
     yield from blocking.install()
     yield from loops.install()
-    yield from time_functions.install()
+    yield from dates.install()
     yield _Membership()
     yield _patches.wrap(_thread, "start_new_thread", _start_low_level_thread)
     yield _patches.wrap(subprocess.Popen, "__init__", _start_process)

@@ -30,7 +30,36 @@ class SealedPatch:
         ctypes.pythonapi.PyType_Modified(ctypes.py_object(self._kind))
         del replaced
         if vars(self._kind)[self._name] is not value:
-            raise HarborError(
-                f"harbortest can't observe {self._kind.__name__}.{self._name} on Python "
-                f"{platform.python_version()}, so it can't tell which threads wait. Use an earlier CPython."
-            )
+            raise _unsupported(f"{self._kind.__name__}.{self._name}")
+
+
+class _Definition(ctypes.Structure):
+    """The start of CPython's ``PyMethodDef``."""
+
+    _fields_ = (("name", ctypes.c_char_p), ("function", ctypes.c_void_p), ("flags", ctypes.c_int))
+
+
+class Redirect:
+    """Points a built-in class method at a C callback, so that the copies that were bound earlier follow too.
+
+    ``flags`` is the calling convention that the callback expects. The callback must never be freed.
+    """
+
+    def __init__(self, method: Any, flags: int, callback: Any) -> None:
+        self._definition = ctypes.POINTER(_Definition).from_address(id(method) + object.__basicsize__).contents
+        if (self._definition.name, self._definition.flags) != (method.__name__.encode(), flags):
+            raise _unsupported(method.__qualname__)
+        self._original, self._ours = self._definition.function, ctypes.cast(callback, ctypes.c_void_p).value
+        self._definition.function = self._ours
+
+    def release(self) -> None:
+        """Put the original back, unless another library, such as time-machine, has since written there."""
+        if self._definition.function == self._ours:
+            self._definition.function = self._original
+
+
+def _unsupported(method: str) -> HarborError:
+    return HarborError(
+        f"harbortest can't observe {method} on Python {platform.python_version()}, so it can't keep virtual time. "
+        "Use an earlier CPython."
+    )

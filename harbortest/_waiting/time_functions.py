@@ -8,12 +8,10 @@ Invariant: a thread with no clock gets the real reading from a stand-in.
 Lock order: covering takes ``_patches.lock``. A reading takes no lock, so it is safe under any.
 """
 
-import datetime
 import functools
 import sys
 import time
 from collections.abc import Callable, Iterator
-from threading import get_ident
 from types import ModuleType
 from typing import Any
 
@@ -21,20 +19,12 @@ from .. import _patches
 from .._context.real import real
 from .._tools.interceptor import interceptors
 from . import blocking
-from .clock import clocks
-from .sealed import SealedPatch
+from .clock import skipped_seconds
 from .stored_readings import replace_stored
 
 _READINGS = ("time", "monotonic", "perf_counter", "time_ns", "monotonic_ns", "perf_counter_ns")
 _ORIGINALS = {name: real.functions[name] for name in (*_READINGS, "sleep", "gmtime", "localtime")}
 _LEFT_ALONE = ("harbortest.", "freezegun", "time_machine")
-_DATETIME = next(kind for kind in datetime.datetime.__mro__ if kind.__module__ == "datetime")  # Under freezegun's.
-_NOW = vars(_DATETIME)["now"]
-
-
-def _skipped() -> float:
-    clock = clocks.get(get_ident())
-    return 0.0 if clock is None else clock.offset
 
 
 class _StandIn:
@@ -49,7 +39,7 @@ class _StandIn:
         if self.name == "sleep":
             put_back_after_freezegun()
             return blocking.sleep(*args)
-        skipped = _skipped()
+        skipped = skipped_seconds()
         if not skipped or args not in ((), (None,)):
             return self.original(*args)
         if self.name in _READINGS:
@@ -117,17 +107,3 @@ def put_back_after_freezegun() -> None:
     for stand_in in _stand_ins.copy().values():
         if getattr(time, stand_in.name) is stand_in.original:
             setattr(time, stand_in.name, stand_in)
-
-
-def _now(kind: Any, tz: datetime.tzinfo | None = None) -> Any:
-    return kind.fromtimestamp(real.time() + skipped, tz) if (skipped := _skipped()) else _NOW(kind, tz)
-
-
-def _utcnow(kind: Any) -> Any:
-    return _now(kind, datetime.UTC).replace(tzinfo=None)
-
-
-def install() -> Iterator[SealedPatch]:
-    """Patch ``datetime``, which reads the system's clock directly."""
-    yield SealedPatch(_DATETIME, "now", classmethod(_now))
-    yield SealedPatch(_DATETIME, "utcnow", classmethod(_utcnow))

@@ -3,6 +3,7 @@
 import _thread
 import asyncio
 import datetime
+import functools
 import os
 import pickle
 import queue
@@ -13,6 +14,7 @@ import sys
 import threading
 import time
 import unittest
+import warnings
 from concurrent.futures import Future, ThreadPoolExecutor
 from concurrent.futures.thread import _WorkItem
 
@@ -173,6 +175,23 @@ class OutsideThreadTests(unittest.TestCase):
 
 
 class OneTimeTests(HarborTestCase):
+    def test_a_method_of_datetime_that_was_stored_earlier_follows_too(self):
+        now = datetime.datetime.now
+        factories = [now, functools.partial(now, datetime.UTC), functools.partial(now, tz=datetime.UTC)]
+        utcnow = datetime.datetime.utcnow
+
+        def hours_ahead():
+            with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+                stamps = [*(make() for make in factories), utcnow().replace(tzinfo=datetime.UTC)]
+            return {round((stamp.timestamp() - start) / HOUR) for stamp in stamps}
+
+        start = time.time()
+        with Harness() as harness:
+            self.assertEqual(
+                harness.run_once(lambda _: time.sleep(HOUR) or hours_ahead(), virtual_time=True).output, {1}
+            )
+        self.assertEqual(hours_ahead(), {0})
+
     def test_every_reading_agrees_and_none_goes_back_within_a_test(self):
         def now(_=None):
             naive, aware = datetime.datetime.now(), datetime.datetime.now(datetime.UTC)
