@@ -187,10 +187,8 @@ class OneTimeTests(HarborTestCase):
 
         start = time.time()
         with Harness() as harness:
-            self.assertEqual(
-                harness.run_once(lambda _: time.sleep(HOUR) or hours_ahead(), virtual_time=True).output, {1}
-            )
-        self.assertEqual(hours_ahead(), {0})
+            result = harness.run_once(lambda _: time.sleep(HOUR) or hours_ahead(), virtual_time=True)
+        self.assertEqual((result.output, hours_ahead()), ({1}, {0}))
 
     def test_every_reading_agrees_and_none_goes_back_within_a_test(self):
         def now(_=None):
