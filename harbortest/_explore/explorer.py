@@ -14,6 +14,7 @@ from .._checks.failure import Failure
 from .._run.lifecycle import check_call
 from .._run.worker import LoopWorker
 from .._waiting import time_functions
+from .garbage import collecting_seldom
 from .progress import Progress
 from .replay import read_replay, write_replay
 from .scenario import Error, Scenario
@@ -115,7 +116,7 @@ class Explorer(Generic[Result]):
     def explore(self, families: Iterable[Family[Result]]) -> Result | None:
         """Take a scenario from each family in turn, and return the first outcome that is a failure."""
         queue: deque[tuple[Family[Result], Any]] = deque((family, None) for family in families)
-        with Progress(sys.stderr) as progress:
+        with Progress(sys.stderr) as progress, collecting_seldom():
             while queue:
                 family, last = queue.popleft()
                 try:
