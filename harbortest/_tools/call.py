@@ -18,7 +18,7 @@ from .._context.run import RunState, TestScope
 from .._context.sites import Site
 from .._events.issued import note_issued
 from .._events.shapes import is_framework_context
-from .._events.snapshot import Copier, snapshot
+from .._events.snapshot import ATOMS, Copier, snapshot
 from .exchange import BadReply, Exchange
 from .failures import ErrorClass, classify, injected_error
 from .faults import Fault, FaultPlan
@@ -108,6 +108,8 @@ class Call:
     def show(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """Return the copy of a call's arguments that its event is to hold."""
         shown = arguments.copy()
+        if not self.spec.hide and ATOMS.issuperset(map(type, shown.values())):
+            return shown  # Most calls have only strings and numbers, which need no copies.
         for name, value in arguments.items():
             if name in self.spec.hide or is_framework_context(type(value)):
                 del shown[name]
