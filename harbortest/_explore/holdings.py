@@ -6,7 +6,7 @@ from functools import cached_property
 
 from .._checks.canaries import canary_of, ids_in
 from .._checks.contents import Contents, steps_of
-from .._checks.scanning import search
+from .._checks.scanning import may_hold_encoded_canary, search
 from .._events.event import Event
 from .._identity import SCOPES, Identity
 
@@ -46,8 +46,8 @@ class Holdings:
     @cached_property
     def canaries(self) -> set[str]:
         """The canaries in it, whole or cut short, in any encoding."""
-        columns = self._contents.pieces.values()
-        return {hit.found for pieces in columns for _, hit in search(pieces, None, True, True)}
+        columns, may_be_encoded = self._contents.pieces.values(), may_hold_encoded_canary(self._contents.text())
+        return {hit.found for pieces in columns for _, hit in search(pieces, None, True, may_be_encoded)}
 
     def values(self) -> Iterator[tuple[Place, str]]:
         """Yield each string or number in it, with its place."""
