@@ -15,7 +15,7 @@ SUPPORTED = {
     "langgraph": ("1.0", "2"),
     "mcp": ("1.10", "3"),
     "openai": ("1.66", "4"),
-    "openai-agents": ("0.29", "0.31"),
+    "openai-agents": ("0.19.2", "0.31"),
     "pydantic-ai-slim": ("1.78", "3"),
     "requests": ("2.30", "3"),
     "urllib3": ("1.26", "3"),

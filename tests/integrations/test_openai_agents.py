@@ -18,10 +18,22 @@ import mcp.types
 import openai
 import pydantic
 from agents import Agent, FunctionTool, ModelRetrySettings, ModelSettings, RunConfig, Runner, function_tool
-from agents.testing import ScriptedModel, assistant_message, function_call
-from openai.types.responses import Response, ResponseCompletedEvent
+from openai.types import responses
 
 from tests.integrations.test_openai import MODEL_CALL, make_client
+
+
+def assistant_message(text):
+    content = [responses.ResponseOutputText(type="output_text", text=text, annotations=[])]
+    return responses.ResponseOutputMessage(
+        id="m", type="message", role="assistant", status="completed", content=content
+    )
+
+
+def function_call(name, arguments, call_id):
+    return responses.ResponseFunctionToolCall(
+        type="function_call", name=name, arguments=json.dumps(arguments), call_id=call_id
+    )
 
 
 class Script(agents.Model):
@@ -42,8 +54,18 @@ class Script(agents.Model):
         return agents.ModelResponse(self.output(input, tools), agents.Usage(), None)
 
     async def stream_response(self, system_instructions, input, model_settings, tools, *args, **kwargs):
-        response = Response.construct(id="r", status="completed", output=self.output(input, tools))
-        yield ResponseCompletedEvent(type="response.completed", sequence_number=0, response=response)
+        response = responses.Response.construct(id="r", status="completed", output=self.output(input, tools))
+        yield responses.ResponseCompletedEvent(type="response.completed", sequence_number=0, response=response)
+
+
+class ScriptedModel(Script):
+    """Gives its replies in order. Older releases have no such model of their own."""
+
+    def __init__(self, replies):
+        self.replies = iter(replies)
+
+    def output(self, items, tools):
+        return next(self.replies)
 
 
 class HttpModelTests(HttpModelChecks, HarborTestCase):
@@ -63,6 +85,7 @@ def entry(agent, mode="async", session_for=lambda key: None, **options):
             return Runner.run_sync(agent, text, session=session_for(key), **options).final_output
         finally:
             asyncio.get_event_loop().close()  # run_sync leaves its thread's loop open.
+            asyncio.set_event_loop(None)
 
     async def ask(text, key=None):
         if mode == "async":
@@ -261,5 +284,7 @@ class WatchTests(HarborTestCase):
             del module.get_model
             self.assertRaisesRegex(HarborError, "get_model, which openai-agents", self.watch, desk())
 
+
+class ExampleTests(HarborTestCase):
     def test_the_manuals_example_passes(self):
         run_example(self, "openai_agents")

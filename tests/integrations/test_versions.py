@@ -32,8 +32,8 @@ class RangeTests(unittest.TestCase):
             self.assertIn(f"{library}>={oldest},<{too_new}", declared)
 
     def test_the_oldest_of_each_range_is_tested(self):
-        pinned = " ".join(read("tox.ini", f"testenv:{name}")["deps"] for name in ("oldest", "oldest-frameworks"))
-        for library in SUPPORTED.keys() - {"fastmcp", "openai-agents"}:  # These can't be installed with the oldest mcp.
+        pinned = " ".join(read("tox.ini", f"testenv:oldest{name}")["deps"] for name in ("", "-frameworks", "-agents"))
+        for library in SUPPORTED.keys() - {"fastmcp"}:  # It can't be installed with the oldest mcp.
             self.assertIn(f"{library}=={SUPPORTED[library][0]}", pinned.replace("[openai]", "").split())
 
     def test_versions_compare_as_numbers(self):
