@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from urllib.parse import unquote
 
 from .marks import MASK
+from .streamed_words import FIELD, places_of_text
 
 # A name is matched in lower case, with all but its letters and digits taken out.
 _CREDENTIAL_NAME = (
@@ -103,6 +104,7 @@ class Credentials:
             raise ValueError("Each of extra_keys needs a letter or a digit, or it would mask every value.")
         self._names = "|".join([_CREDENTIAL_NAME, *(f"{name}$" for name in extras)])
         self._issuers = f"{self._names}|{_SIGNING_IN}"
+        self.shows_streamed_words = FIELD not in extras
 
     def is_name(self, key: object) -> bool:
         """Tell whether the value under ``key`` is a credential."""
@@ -144,6 +146,8 @@ class Credentials:
         if _LONG_WORD.search(text) and _START_OF_KEY.search(text):
             text = _KEY.sub(MASK, text)
         found = self._assignments_in(text)
+        if found and self.shows_streamed_words and (words := places_of_text(text)):
+            found = [(name, value) for name, value in found if name not in words]
         return _mask_assignments(text, found) if found else text
 
     def _assignments_in(self, text: str) -> list[tuple[int, int]]:

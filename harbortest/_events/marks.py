@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any, Self
 
 MASK = "***"
+CANARY_PREFIX = "cnryz"
 
 
 def _gone() -> None:

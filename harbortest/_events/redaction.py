@@ -12,6 +12,7 @@ from .credentials import Credentials, looks_random
 from .issued import mask_issued, may_be_issued
 from .marks import CONTAINERS, MASK, Fields, Items, Secret, Text
 from .snapshot import as_collection, snapshot, without_marks
+from .streamed_words import FIELD, chunks_of_text
 
 Redactor: TypeAlias = Callable[[dict[str, Any]], Mapping[str, Any]]
 
@@ -66,6 +67,7 @@ class PatternRedactor:
         elif kind in CONTAINERS:
             clean = [item if type(item) in _NUMBERS else self._clean(item, cleaned) for item in value]
             if kind is not set and kind is not frozenset:
+                self._show_streamed_words(value, clean)
                 self._mask_named_items(clean)
             clean = as_collection(list if kind is Items else kind, clean)
         else:
@@ -85,6 +87,18 @@ class PatternRedactor:
             if isinstance(text, str) and (clean := self._clean_text(text)) != text:
                 return clean
         return value
+
+    def _show_streamed_words(self, items: Any, clean: list[Any]) -> None:
+        """Put back a model's words that were masked because a stream calls each a token."""
+        if not clean or type(clean[0]) is not dict or not self._credentials.shows_streamed_words:
+            return
+        chunks = {id(chunk) for chunk in chunks_of_text(items)}
+        for index, item in enumerate(items if chunks else ()):  # Copies, since a chunk may be elsewhere too.
+            if id(item) in chunks:
+                clean[index] = {**clean[index], FIELD: self._clean_text(item[FIELD])}
+            elif isinstance(item, dict) and id(item.get("data")) in chunks:
+                data = {**clean[index]["data"], FIELD: self._clean_text(item["data"][FIELD])}
+                clean[index] = {**clean[index], "data": data}
 
     def _mask_named_items(self, items: list[Any]) -> None:
         """Mask the value in a header's pair, and that after an option such as ``--password``."""

@@ -87,6 +87,7 @@ def timeline(
     reword: Callable[[str], str] = str,
 ) -> str:
     """Return numbered rows: the first, the last, and those around the events that ``marks`` annotates."""
+    events = [event for event in events if event in marks or not _is_a_clients_note(event)] or events
     if not events:
         return "  (no events)"
     shown = _rows_to_show(events, marks)
@@ -114,6 +115,13 @@ def timeline(
 def without_timeline(message: str) -> str:
     """Return a message without the paragraphs that :func:`timeline` drew."""
     return "\n\n".join(paragraph for paragraph in message.split("\n\n") if not _HEADING.match(paragraph))
+
+
+def _is_a_clients_note(event: Event) -> bool:
+    """Tell the record that httpx logs for every request, which only repeats the rows around it."""
+    if event._type != "log.record" or event._data.get("logger") not in ("httpx", "httpx2"):
+        return False
+    return event._data.get("level") == "INFO" and str(event._data.get("message")).startswith("HTTP Request: ")
 
 
 def _rows_to_show(events: Sequence[Event], marks: Mapping[Event, str]) -> list[int]:

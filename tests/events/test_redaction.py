@@ -38,6 +38,30 @@ class RedactionTests(unittest.TestCase):
             self.assertEqual(shown({key: SECRET, "max_tokens": 5}), {key: "***", "max_tokens": 5})
             self.assertEqual(shown([(key.encode(), SECRET)]), [(key.encode(), "***")])
 
+    def streams_of(self, token):
+        return [
+            [{"event": "delta", "data": {"token": token}}],
+            [{"type": "delta", "token": token}, {"type": "delta", "token": token}],
+            f"event: delta\ndata: {json.dumps({'index': 1, 'token': token})}\n\n",
+        ]
+
+    def test_a_models_words_are_shown_in_a_streamed_field_named_token(self):
+        for words in " Hello", "isn't here, order 17.", "", "\n", "d\u00e9j\u00e0 vu", f"At {canary(ANN)}.":
+            for stream in self.streams_of(words):
+                self.assertEqual(shown(stream), stream)
+
+    def test_a_credential_is_masked_in_a_streamed_field_named_token(self):
+        for secret in SECRET, "qWeRtYuIoP", "correct-horse-battery", "abcdefghijklmnopqrstuvwxyz":
+            for stream in self.streams_of(secret):
+                self.assertNotIn(secret, repr(shown(stream)))
+
+    def test_a_word_is_masked_outside_a_stream_or_on_request(self):
+        reply = {"token": "swordfish"}
+        for value in reply, [reply], {"data": reply}, json.dumps({"data": reply}), [reply | {"user": "ann"}] * 2:
+            self.assertNotIn("swordfish", repr(shown(value)))
+        for stream in self.streams_of("swordfish"):
+            self.assertNotIn("swordfish", repr(PatternRedactor(extra_keys=["token"])({"value": stream})))
+
     def test_credentials_in_text_are_masked(self):
         for text in [
             f"401 for Bearer {SECRET}",
