@@ -77,6 +77,11 @@ def _aiohttp_handler_body(response: Any) -> object:
     return body if body is None or isinstance(body, bytes | bytearray) else body._value
 
 
+def _quart_body(response: Any) -> object:
+    body = response.response
+    return body.data[body.begin : body.end] if "quart.DataBody" in lineage(type(body)) else _not_read(response)
+
+
 class _Library(NamedTuple):
     status: str
     """The name of the attribute that holds it."""
@@ -87,13 +92,16 @@ RESPONSES = {
     "aiohttp.ClientResponse": _Library("status", lambda it: _as_file(it) if it._body is None else it._body),
     "aiohttp.StreamResponse": _Library("status", _aiohttp_handler_body),
     "django.HttpResponseBase": _Library("status_code", _django_body),
+    "falcon.Result": _Library("status_code", lambda it: it.content),
     "http.HTTPResponse": _Library("status", _as_file),
     "httpx.Response": _Library("status_code", _httpx_body),
     "httpx2.Response": _Library("status_code", _httpx_body),
+    "quart.Response": _Library("status_code", _quart_body),
     "requests.Response": _Library("status_code", _requests_body),
     "starlette.Response": _Library("status_code", _starlette_body),
     "urllib.addinfourl": _Library("status", _as_file),
     "urllib3.HTTPResponse": _Library("status", lambda it: _as_file(it) if it._body is None else it._body),
+    "webob.Response": _Library("status_code", lambda it: _streamed(it, it.app_iter)),
     "werkzeug.Response": _Library("status_code", lambda it: _streamed(it, it.response)),
 }
 

@@ -42,6 +42,8 @@ def as_borrowers_own(
 
 def _words(value: Any, path: _Path = ()) -> Iterator[tuple[_Path, str]]:
     """Yield each long word in a snapshot, with its place. Text that is JSON is looked into."""
+    if isinstance(value, bytes):
+        value = value.decode("latin-1")
     if isinstance(value, str) and value.startswith(("{", "[")):
         with suppress(ValueError):
             value = json.loads(value)

@@ -39,6 +39,7 @@ _INTEGRATIONS = (
     _Integration("celery", "celery", ("watch", "thread_setup")),
     _Integration("anyio", "anyio", ("following",)),
     _Integration("uvicorn", "uvicorn", ("following",)),
+    _Integration("aiohttp", "aiohttp.web_protocol", ("following",)),
     _Integration("openai", "openai", ("watch",)),
     _Integration("langchain", "langchain_core", ("watch",)),
     _Integration("openai_agents", "agents.run_context", ("watch",)),

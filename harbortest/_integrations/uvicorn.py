@@ -3,18 +3,14 @@
 import functools
 import importlib
 import pkgutil
-from collections.abc import Callable, Coroutine, Iterator
-from concurrent.futures import Future
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
 from .. import _patches
-from .._context.awaits import Pausable
-from .._context.current import NOBODY, hooks_of, in_context_of
-from .._context.run import Origin
 from .._errors import HarborError
 from .._waiting import connections
-from .._waiting.loops import local_servers
+from ._serving import for_its_sender
 
 
 @functools.cache
@@ -32,24 +28,7 @@ def _request_classes() -> list[type]:
 
 
 def _run_asgi(run_asgi: Callable[..., Any], request: Any, args: Any, kwargs: Any) -> Any:
-    client, server = request.scope.get("client"), request.scope.get("server")
-    origin = (client and server and connections.accept_request(client[1], server[1])) or NOBODY
-    ended: Future[None] = Future()
-    origin.enlist(ended)
-    if origin.run is not None and server[1] not in local_servers:
-        origin.run.is_virtual, origin.run.is_observed = False, False
-    serving = _serve(run_asgi(*args, **kwargs), origin, ended)
-    hooks = origin.run and hooks_of(origin)
-    return Pausable(serving, hooks) if hooks and hooks.stops_at_awaits else serving
-
-
-async def _serve(handling: Coroutine[Any, Any, None], origin: Origin, ended: Future[None]) -> None:
-    # For nobody too, since a kept-alive connection may still have the context of its last request.
-    try:
-        with in_context_of(origin):
-            await handling
-    finally:
-        ended.set_result(None)
+    return for_its_sender(run_asgi(*args, **kwargs), request.scope.get("client"), request.scope.get("server"))
 
 
 def _install() -> Iterator[_patches.Patch]:

@@ -119,7 +119,9 @@ class LazyParts:
                 response.stream = await self._replay(response.stream)
         elif library == "aiohttp":
             await self._read_aiohttp_body(response)
-        elif RECORDED_BODY not in vars(response):
+        elif library == "webob":
+            response._app_iter = await self._replay(response.app_iter)  # The property would drop Content-Length.
+        elif library not in ("falcon", "quart") and RECORDED_BODY not in vars(response):
             await self._read_file_body(response, library)
 
     async def _read_aiohttp_body(self, response: Any) -> None:

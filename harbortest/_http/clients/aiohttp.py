@@ -5,8 +5,10 @@ import errno
 import functools
 import importlib
 import os
+import sys
 from collections.abc import Callable
 from typing import Any
+from weakref import WeakSet
 
 from ..._libraries import hook
 from ..._tools.watch import Watches
@@ -17,11 +19,22 @@ from .http_client import head_of
 _BUFFER_BYTES = 1 << 18
 """aiohttp's own default. Twice this is the longest line that its reader allows."""
 
+_test_sessions: WeakSet[Any] = WeakSet()
+"""Those of aiohttp's ``TestClient``, which speaks to an app in this process."""
+
 
 def install(watches: Watches, aiohttp: Any) -> None:
     """Tap the method in which every request of a session begins."""
     hook(aiohttp.StreamReader, "_wait", "aiohttp")
     watches.tap(hook(aiohttp.ClientSession, "_request", "aiohttp"), around=_request)
+    if test_utils := sys.modules.get("aiohttp.test_utils"):
+        for name in ("_request", "_ws_connect"):
+            watches.tap(hook(test_utils.TestClient, name, "aiohttp"), around=_test_request)
+
+
+def _test_request(proceed: Any, client: Any, /, *args: Any, **kwargs: Any) -> Any:
+    _test_sessions.add(client.session)
+    return proceed(client, *args, **kwargs)
 
 
 def _request(proceed: Any, session: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -34,7 +47,9 @@ def _request(proceed: Any, session: Any, /, *args: Any, **kwargs: Any) -> Any:
     decompresses = session.auto_decompress if kwargs["auto_decompress"] is None else kwargs["auto_decompress"]
 
     def innermost(request: Any, handler: Any) -> Any:
-        return carry(_Transfer(aiohttp, request, handler, timeout, decompresses=decompresses))
+        transfer = _Transfer(aiohttp, request, handler, timeout, decompresses=decompresses)
+        transfer.is_in_process = session in _test_sessions
+        return carry(transfer)
 
     own = hook(session, "_middlewares", "aiohttp") if kwargs["middlewares"] is None else kwargs["middlewares"]
     return proceed(session, *args, **kwargs | {"middlewares": (*(own or ()), innermost)})
