@@ -46,6 +46,9 @@ class Hooks:
     def spawns(self) -> None:
         """Learn that a task is being started."""
 
+    def has_started(self, task: asyncio.Task[Any]) -> None:
+        """Learn of a task that a run has started."""
+
     def wakes(self, coroutine: Any) -> asyncio.Future[None] | None:
         """Learn that a task which no run started is about to resume, and return what it must wait for first."""
         return None

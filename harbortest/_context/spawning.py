@@ -131,6 +131,8 @@ def _create_task(create: Callable[..., Any], loop: Any, args: Any, kwargs: Any) 
             context.run(in_context.set, origin)
         task = create(*args, **kwargs)
     origin.enlist(task)
+    if origin.run and hooks:
+        hooks.has_started(task)
     return task
 
 

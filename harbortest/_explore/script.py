@@ -78,6 +78,11 @@ class _Pass(Hooks):
         self._endless_attempts = self._draining = self._failing_calls = self._failed_calls = 0
         self._left_in_flight: list[Call] = []
         self._error: BaseException | None = None
+        self._tasks: list[Any] = []
+
+    def has_started(self, task: asyncio.Task[Any]) -> None:
+        """Keep it, since nobody else may look at how it ends."""
+        self._tasks.append(task)
 
     def fault_for(self, call: Call) -> Fault | None:
         """Count a call and return its fault. Stop a retry that will never end."""
@@ -207,6 +212,9 @@ class _Pass(Hooks):
             if run.error is not None and is_crash(run.error) and run.error not in injected:
                 advice = "check=False lets a run give up, but this is a crash. To give up, raise another exception."
                 return "had a run that crashed", f"{trial.describe_error(run.error)}\n\n{advice}"
+        for task in self._tasks:
+            if task._log_traceback and is_crash(lost := task.exception()) and lost not in injected:
+                return "had a task that crashed, and that nobody awaited", trial.describe_error(lost)
         if names := self._abandoned_tools(still_open):
             return f"left {printable(names)} in flight", "Cancel and await, or wait for, every call that was started."
         if not faults and not aim.seen:

@@ -112,6 +112,24 @@ class FindingTests(SweepCase):
         scenario = self.scenario_of(agent, lambda result: result.output == "abc")
         self.assertIn("part-way through its stream", failure_of(self.assertSurvivesFaults, scenario))
 
+    def test_a_crash_in_a_task_that_nobody_awaits_is_found(self):
+        def sending_receipts(fallback):
+            async def send_receipt():
+                try:
+                    order = call_tool("get_order", 17)
+                except Exception:
+                    order = fallback
+                return order["id"]
+
+            async def agent(_):
+                return asyncio.create_task(send_receipt()) and "done"
+
+            return self.scenario_of(agent)
+
+        message = failure_of(self.assertSurvivesFaults, sending_receipts(None))
+        self.assertRegex(message, "(?s)a task that crashed.*in send_receipt.*TypeError")
+        self.assertSurvivesFaults(sending_receipts({"id": 0}))
+
     def test_a_sibling_call_left_in_flight_is_found(self):
         self.catalog.register(asyncio.sleep, name="export")
         self.catalog.register(asyncio.sleep, name="notify")
