@@ -6,7 +6,8 @@ import os
 import platform
 import sys
 
-TABLES = ["verdict", "calls", "bugs", "races", "recording", "sizes"]
+# "verdict" is last, since the frameworks that it imports would slow down the small jobs of the others.
+TABLES = ["races", "recording", "sizes", "calls", "bugs", "verdict"]
 
 
 def print_table(rows):

@@ -69,7 +69,7 @@ def span(draw):
 
 
 def row(title, peer, *jobs):
-    ours, theirs = side_by_side(*jobs, rounds=9)
+    ours, theirs = side_by_side(*jobs, rounds=25)
     return [title, duration(ours), peer, duration(theirs), f"{ours / theirs:.2f}x"]
 
 

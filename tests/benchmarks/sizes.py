@@ -55,7 +55,7 @@ def long_prompt(kilobytes):
 
 @contextmanager
 def conversation(turns):
-    """Each turn sends all the earlier ones, so the job itself grows faster than its turns."""
+    """Each turn sends all the earlier ones, so ten times the turns send a hundred times the text."""
 
     def agent(text):
         messages = []
@@ -80,7 +80,7 @@ JOBS = {
     "{} HTTP requests": (requests, 10),
     "an SSE reply of {} events": (long_reply, 500),
     "a prompt of {} KB": (long_prompt, 100),
-    "a conversation of {} turns": (conversation, 50),
+    "a conversation of {} turns (100x the text)": (conversation, 50),
     "{} requests through TestClient": (through_test_client, 10),
 }
 

@@ -21,7 +21,7 @@ FRAMEWORKS = {
     "MCP": "mcp",
 }
 SERVICE = Path(__file__).parents[2] / "docs/examples/service"
-PLAIN_RUNS = 30
+PLAIN_RUNS = 100
 
 
 class Framework:
