@@ -1,7 +1,7 @@
 """Numbers a trial's calls, and hands out the faults that are aimed at them."""
 
 import threading
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -48,6 +48,9 @@ class Aim:
         self._open: list[Call] = []
         self._counts_by_site: Counter[object] = Counter()
         self._faults = {injection: _as_fault(injection) for injection in injections}
+        self._aimed_at: defaultdict[tuple[Visit | None, str], list[Injection]] = defaultdict(list)
+        for injection in self._faults:
+            self._aimed_at[injection.visit, injection.tool].append(injection)
         self._longest_outage = longest_outage
         self._lock = threading.Lock()
 
@@ -60,11 +63,11 @@ class Aim:
             nth = self.counts[key]
             self._open.append(call)
             self.seen.append(SeenCall(visit, nth, self._counts_by_site[key, call.site], call))
-        for injection, fault in self._faults.items():
+        for injection in self._aimed_at.get(key, ()):
             length = self._longest_outage if injection.moment == FOR_GOOD else 1
-            if (injection.visit, injection.tool) == key and injection.nth <= nth < injection.nth + length:
+            if injection.nth <= nth < injection.nth + length:
                 note_failure(call.run)
-                return fault
+                return self._faults[injection]
         forget_failure()
         return None
 
