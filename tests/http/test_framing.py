@@ -14,7 +14,8 @@ import httpx
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-VALUES = st.lists(st.dictionaries(st.text(max_size=3), st.text(max_size=5), max_size=2), max_size=4)
+KEYS = st.text("aé\n😀:", max_size=3)  # No credential's name can be spelt, so nothing is masked.
+VALUES = st.lists(st.dictionaries(KEYS, st.text(max_size=5), max_size=2), max_size=4)
 FRAMINGS = {
     "lf": ("text/event-stream", lambda value: f"data: {json.dumps(value)}\n\n".encode()),
     "crlf": ("text/event-stream", lambda value: f"data: {json.dumps(value)}\r\n\r\n".encode()),

@@ -25,7 +25,7 @@ class Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True  # Otherwise each reply takes 40 ms.
 
     def handle(self):
-        with suppress(ConnectionError):  # A caller who is cancelled hangs up.
+        with suppress(ConnectionError, json.JSONDecodeError):  # A caller who is cancelled hangs up, even mid-request.
             super().handle()
 
     def do_POST(self):
