@@ -57,8 +57,8 @@ class ForgottenAwaitTests(unittest.TestCase):
                 self.assertSurvivesFaultsAsync(list)
 
         [(_, isolation), (_, recovery)] = run_case(Forgetful).failures
-        self.assertIn("await self.assertIsolatedAsync(", isolation)
-        self.assertIn("await self.assertSurvivesFaultsAsync(", recovery)
+        self.assertIn("assertIsolatedAsync never ran", isolation)
+        self.assertIn("assertSurvivesFaultsAsync never ran", recovery)
 
 
 class PytestTests(unittest.TestCase):
