@@ -12,6 +12,8 @@ Lock order: the lock of ``all_threads`` is the only one, and may be taken under 
 import threading
 from collections.abc import Callable, Container
 from concurrent.futures import thread as pools
+from itertools import islice
+from traceback import walk_stack
 from types import FrameType
 from typing import Any, NamedTuple
 
@@ -19,6 +21,7 @@ from .frames import all_threads
 
 _CONDITION_WAIT = threading.Condition.wait.__code__
 _POOL_WORKER = pools._worker.__code__
+_FRAMES_OF_A_WAIT = 4  # A patched lock puts three of the kit's above that of its caller.
 
 
 class Blocked(NamedTuple):
@@ -62,9 +65,14 @@ def _is_idle(thread: int, frame: FrameType) -> bool:
 
 
 def _wait_of(thread: int, frame: FrameType) -> Blocked | None:
-    if lock := _conditions_lock(frame):
-        return Blocked(lambda: not lock.locked(), frame.f_locals["timeout"] is not None)
-    return _blocked.get(thread)
+    """Ask a ``Condition`` itself. From Python 3.14, a lock may pass straight to its waiter and never look free."""
+    listed = _blocked.get(thread)
+    innermost = islice(walk_stack(frame), 1 if listed is None else _FRAMES_OF_A_WAIT)
+    waiting = next((each.f_locals for each, _ in innermost if _conditions_lock(each)), None)
+    if waiting is None:
+        return listed
+    lock, waiters = waiting["waiter"], waiting["self"]._waiters
+    return Blocked(lambda: lock not in waiters, waiting["timeout"] is not None)
 
 
 def _conditions_lock(frame: FrameType) -> Any:
