@@ -24,6 +24,14 @@ class RunRecord(Protocol):
 Log: TypeAlias = Iterable[Event] | RunRecord
 
 
+class Table(NamedTuple):
+    """Rows of plain text for a page. They must already be redacted."""
+
+    title: str
+    columns: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
 class Failure(NamedTuple):
     """A failed check: its message, the events it read, and notes on those at fault."""
 
@@ -32,6 +40,8 @@ class Failure(NamedTuple):
     marks: Mapping[Event, str] = {}
     reword: Callable[[str], str] | None = None
     """Applied to all text that the failure's page shows, as it was to ``text``. The default names canaries."""
+    tables: Sequence[Table] = ()
+    """What the page shows between the message and the events."""
 
 
 def all_events(log: object) -> list[Event]:

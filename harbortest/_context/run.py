@@ -81,6 +81,8 @@ class TestScope(Haltable):
         self.canaries: set[Identity] = set()
         """Whom canaries have been made for."""
         self.obstacles: dict[Obstacle, str] = {}
+        self.logged_errors: dict[object, BaseException] = {}
+        """Of a trial: by its event, the exception of each log record. An event holds only a snapshot."""
         self._lock = threading.Lock()
 
     def note_begun(self, run: "RunState") -> None:

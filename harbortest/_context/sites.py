@@ -1,6 +1,9 @@
 """Which code is the user's, and where in it something happened."""
 
+import functools
+import linecache
 import os
+import re
 import sys
 import threading
 from types import CodeType, FrameType
@@ -11,6 +14,7 @@ Site: TypeAlias = tuple[CodeType, int]
 
 KIT = (os.path.dirname(os.path.dirname(__file__)) + os.sep, "<harbortest")
 _NOT_THE_USERS = (*KIT, os.path.dirname(threading.__file__) + os.sep, "<frozen", "<attrs", "<sqlalchemy", "<string>")
+_LONGEST_LINE_NAME = 40
 _INSTALLED = {"site-packages", "dist-packages"}
 
 
@@ -60,9 +64,30 @@ def describe_site(site: Site) -> str:
     return f"{filename}:{_line_of(site)} in {site[0].co_name}"
 
 
-def name_site(site: Site) -> str:
-    """Return a site as ``support.py:41``, which is the same on any machine."""
-    return f"{os.path.basename(site[0].co_filename)}:{_line_of(site)}"
+class LineName(str):
+    """A line's function and words, as ``answer:return_self.reply``. Unlike its number, they survive an edit."""
+
+    where: str
+    """The line as a message shows it: ``support.py:41``."""
+
+
+def name_site(site: Site) -> LineName:
+    """Return the name of a site's line."""
+    return name_line(site[0], _line_of(site))
+
+
+def name_line(code: CodeType, line: int) -> LineName:
+    """Return the name of a line of a function."""
+    return _name_line(code.co_filename, code.co_name, code.co_firstlineno, line)
+
+
+@functools.lru_cache(maxsize=10_000)
+def _name_line(filename: str, function: str, first_line: int, line: int) -> LineName:
+    statement = linecache.getline(filename, line).partition("  #")[0]
+    words = "_".join(re.findall(r"[\w.]+", statement, re.ASCII))[:_LONGEST_LINE_NAME]
+    name = LineName(f"{function}:{words or line - first_line}")  # Code that has no file has no words.
+    name.where = f"{os.path.basename(filename)}:{line}"
+    return name
 
 
 def _line_of(site: Site) -> int:

@@ -98,7 +98,7 @@ def _phrases(scenario: Scenario) -> Iterator[str]:
 
 
 def _describe_stop(stop: Stop) -> str:
-    place = _PLACES.get(stop.moment, f"{stop.moment} {{}}").format(printable(stop.name))
+    place = _PLACES.get(stop.moment, f"{stop.moment} {{}}").format(printable(getattr(stop.name, "where", stop.name)))
     return place if stop.nth == 1 else f"{place} (the {_ordinal(stop.nth)} time)"
 
 

@@ -8,7 +8,7 @@ from .._checks.failure import Failure, Log
 from .._checks.leak_report import check_no_leaks
 from .._checks.sequence import check_count, check_sequence
 from .._events.patterns import Entry, PatternLike
-from .page import write_page
+from .page import REPORT_DIR, write_page
 
 __unittest = True
 __tracebackhide__ = True
@@ -26,13 +26,13 @@ def report(failure: Failure | None, msg: object, fail: Callable[[str, object], N
 
 
 def _write_page(failure: Failure) -> str:
-    folder = os.environ.get("HARBORTEST_REPORT_DIR")
+    folder = os.environ.get(REPORT_DIR)
     if not folder:
         return ""
     try:
         return f"\n\nReport: {write_page(folder, failure)}"
     except OSError as error:
-        return f"\n\nNo report could be written in HARBORTEST_REPORT_DIR: {error}"
+        return f"\n\nNo report could be written in {REPORT_DIR}: {error}"
 
 
 def assert_sequence(log: Log, want: Iterable[Entry], msg: object = None) -> None:

@@ -6,13 +6,16 @@ import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from .._checks.failure import Failure
+from .._checks.failure import Failure, Table
 from .._checks.leak_search import find_leaks
 from .._checks.naming import CanaryNames
 from .._events.event import CALL_KINDS, Event
 from .._events.text import brief, printable_lines, shorten
 from .._events.timeline import name_of, summary, without_timeline
 from .._identity import Identity
+
+REPORT_DIR = "HARBORTEST_REPORT_DIR"
+"""The environment variable that names the folder for pages."""
 
 _ROWS_AT_EACH_END = 5_000
 _MOST_MARKS = 1_000
@@ -40,6 +43,11 @@ _STYLE = """
 .harbortest summary { display: list-item; cursor: pointer }
 .harbortest summary b { color: var(--ink) }
 .harbortest summary a { white-space: nowrap }
+.harbortest h1 { font-size: 18px; overflow-wrap: anywhere }
+.harbortest table { margin: 16px 0; border-collapse: collapse }
+.harbortest caption { text-align: left; font-weight: 600 }
+.harbortest th, .harbortest td { padding: 4px 16px 4px 0; text-align: left; vertical-align: top;
+  overflow-wrap: anywhere; min-width: 5em; border-bottom: 1px solid #d1d9e0 }
 .harbortest .ht-failed { background: #fff8c5 }
 .harbortest .ht-marked { background: #ffebe9 }
 .harbortest mark { display: inline-block; padding: 0 6px; border-radius: 4px; color: #fff; background: #cf222e }
@@ -65,6 +73,7 @@ def write_page(folder: str, failure: Failure) -> str:
     reword = failure.reword or CanaryNames(failure.events, {})
     message = reword(without_timeline(failure.text))
     lead = f'<pre class="ht-message">{_escape(shorten(message, _MESSAGE_WIDTH))}</pre>'
+    lead += "".join(map(_draw_table, failure.tables))
     document = _document(_View(failure.events, failure.marks, reword).draw(lead))
     os.makedirs(folder, exist_ok=True)
     path = os.path.abspath(os.path.join(folder, f"failure-{uuid.uuid4().hex[:16]}.html"))
@@ -73,9 +82,23 @@ def write_page(folder: str, failure: Failure) -> str:
     return path
 
 
+def summary_page(title: str, summary: str, tables: Sequence[Table]) -> str:
+    """Return a whole document that has no events."""
+    parts = [f"<h1>{_escape(title)}</h1>", f"<pre>{_escape(summary)}</pre>", *map(_draw_table, tables)]
+    return _document(f'<div class="harbortest"><style>{_STYLE}</style>{"".join(parts)}</div>')
+
+
+def _draw_table(table: Table) -> str:
+    def draw_row(tag: str, cells: Sequence[str]) -> str:
+        return "<tr>" + "".join(f"<{tag}>{_escape(cell)}</{tag}>" for cell in cells) + "</tr>"
+
+    rows = [draw_row("th", table.columns), *(draw_row("td", row) for row in table.rows)]
+    return "\n".join([f"<table><caption>{_escape(table.title)}</caption>", *rows, "</table>"])
+
+
 def _document(body: str) -> str:
     return (
-        '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8"><title>harbortest events</title>'
+        '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8"><title>harbortest</title>'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
         """<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">"""
         f"</head><body>{body}</body></html>\n"

@@ -50,15 +50,19 @@ def record(logger: object, level: str, message: Callable[[], object], extra: dic
         run.count_event()
     _this_thread.is_recording = True
     try:
-        data = {"logger": logger, "level": level.upper(), "message": message(), "extra": extra | _errors(exc_info)}
+        errors = _errors(exc_info)
+        data = {"logger": logger, "level": level.upper(), "message": message(), "extra": extra | errors}
         with suppress(LimitExceededError):  # With no run to stop, it would reach the code that logs.
             snapshot_fields(data, run)
             site = calling_site(1)
-            is_delivered = run is not None and run.bus._deliver(
-                "log.record", data, run.identity, run.run_id, origin, site
-            )
-            if not is_delivered and scope is not None and (scope.active_runs or not origin.is_left_over()):
-                scope.bus._deliver("log.record", data, None, None, origin, site)
+            event = None
+            if run is not None:
+                event = run.bus._deliver("log.record", data, run.identity, run.run_id, origin, site)
+            if event is None and scope is not None and (scope.active_runs or not origin.is_left_over()):
+                event = scope.bus._deliver("log.record", data, None, None, origin, site)
+            error = errors.get("exc_info")
+            if isinstance(error, BaseException) and scope is not None and scope is not scope.test:
+                scope.logged_errors[event] = error
     finally:
         _this_thread.is_recording = False
 

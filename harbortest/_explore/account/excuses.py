@@ -1,0 +1,49 @@
+"""Every reason for which something that looks wrong is no failure.
+
+A rule that lets something off names one of these, and the account counts it. So this is the whole list.
+An excuse rests on what the scenario did, never on the wording of an error or a reply.
+"""
+
+from enum import Enum
+
+
+class Excuse(Enum):
+    """Its value finishes the sentence "This was allowed, because ..."."""
+
+    # A run that didn't work.
+    FAULT = "the scenario made something fail"
+    ODD_ID = "its caller has an odd id, which a service may refuse"
+    BORROWED_ID = "its caller asked with another's ids"
+    SHARED_ID = "its caller has another's user or session id under a different owner"
+    WAITED = "it waited for a paused caller"
+    RATE_LIMIT = "it got a 429, and there was more than one caller"
+    REPEATED = "it got a 4xx when its conversation was repeated"
+    DELAYED = "it only passed its own deadline"
+
+    # One caller's data in another's run.
+    ALREADY_HAD = "the receiver had been given the value"
+    OWNER_CHECK = "a service must load a thing before it can see whose it is"
+    OWNERS_WORK = "the call or log record worked only for the data's owner"
+
+    # The end of a trial.
+    WORKER_KILLED = "an injected fault ended a shared worker"
+    TEAR_DOWN_SAW_FAULT = "a tear-down only raised the injected error again"
+
+    @property
+    def is_about_a_run(self) -> bool:
+        """Whether it lets off a run that failed, as opposed to data or a tear-down."""
+        return self not in _NOT_ABOUT_A_RUN
+
+    @property
+    def hides_the_scenario(self) -> bool:
+        """Whether a scenario that needs it has shown less than it was meant to."""
+        return self in (Excuse.RATE_LIMIT, Excuse.WORKER_KILLED)
+
+
+_NOT_ABOUT_A_RUN = (
+    Excuse.ALREADY_HAD,
+    Excuse.OWNER_CHECK,
+    Excuse.OWNERS_WORK,
+    Excuse.WORKER_KILLED,
+    Excuse.TEAR_DOWN_SAW_FAULT,
+)
