@@ -5,6 +5,7 @@ from typing import Any
 from weakref import WeakKeyDictionary, WeakSet
 
 from .._context.current import current_origin, scope_of
+from .._context.run import TestScope
 from .._tools.spec import ToolSpec
 from .._tools.watch import Watches
 
@@ -32,6 +33,17 @@ def _as_parts(name: str, given: object) -> list[str]:
     if not parts or not all(isinstance(part, str) and part for part in parts):
         raise TypeError(f"A route is a part of a URL or a list of them, like {name}='/v1/charges', not {given!r}.")
     return parts
+
+
+def named_routes(scope: TestScope) -> list[str] | None:
+    """Return the names that a test, or its open trial, gave to ``watchHttp``, or ``None`` if it didn't call that.
+
+    A call's ``spec.name`` is its route's name.
+    """
+    routes = [spec for watches in list(_routing) if watches.test is scope.test for spec in _routes_of(watches)]
+    if not routes:
+        return None
+    return list(dict.fromkeys(spec.name for spec in routes if _parts[spec]))
 
 
 def routing_test() -> Watches | None:
