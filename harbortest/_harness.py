@@ -31,6 +31,7 @@ from ._run.lifecycle import check_part, new_run
 from ._run.once import RunStack, acting, open_bus, run_on_this_loop, run_on_worker
 from ._run.runtime import Runtime
 from ._tools.catalog import FaultInjector, ToolCatalog, simulate_failure
+from ._tools.counting import check_countable
 from ._tools.failures import ErrorClass, ErrorSource
 from ._tools.faults import Fault, FaultPlan
 from ._tools.spec import check_arguments
@@ -113,8 +114,8 @@ class Harness(Assertions):
         It works however the code reached them. Under decorators it watches the innermost function,
         so a retry decorator sees an injected fault.
 
-        :param targets: Functions, methods (a bound one: that instance only), dotted paths (needed for
-            mocks and C functions), or a supported framework's agents, tools, models, clients and servers.
+        :param targets: Functions, methods (a bound one: that instance only), mocks, dotted paths (needed
+            for C functions), or a supported framework's agents, tools, models, clients and servers.
         :param name: Replaces ``__name__``.
         :param kind: ``"model"`` gives ``model.*`` events.
         :param errors: Which exception the target really raises for each :class:`ErrorClass`.
@@ -245,11 +246,7 @@ class Harness(Assertions):
         if not named and not any(event._data.get("tool") == tool for event in events):
             hint = did_you_mean(tool, {spec.name for spec in specs}) or " Watch or register it first."
             raise ToolNotFoundError(f"This test has no tool named {tool!r}, so no call of it could be counted.{hint}")
-        if self._watches.missed_a_run(tool, events):
-            raise ToolNotFoundError(
-                f"{tool!r} was watched only after a run had ended, so that run's calls of it can't be counted. "
-                "Watch it before the run, or check the result of a later run."
-            )
+        check_countable(self._watches, tool, events)
         check_arguments(named, pattern.fields if pattern.is_call else ())
 
     def _describe_unfired(self, faults: list[Fault]) -> Failure:

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-_STARTS_A_FRAME = re.compile(r'^[ \t\x1e]*+(?:data:|[\[{"]|\w\w?:[\[{"])', re.MULTILINE)
+_STARTS_A_FRAME = re.compile(r'(?:^|\r)[ \t\x1e\ufeff]*+(?:data:|[\[{"]|\w\w?:[\[{"])', re.MULTILINE)
 _LINE = re.compile(r"[^\r\n]*+(?:\r\n?|\n|\Z)")
-_LEAD = re.compile(r'[\s\x1e]*+(\w\w?:)?(?=[\[{"])')  # Vercel's data streams put a code first, as in 0:"token".
+_LEAD = re.compile(r'[\s\x1e\ufeff]*+(\w\w?:)?(?=[\[{"])')  # Vercel's data streams put a code first, as in 0:"token".
 _DECODER = json.JSONDecoder(strict=False)
 _LABELS = ("type", "event", "kind", "index", "item_id")
 
@@ -35,7 +35,7 @@ def frames_in(text: str) -> Iterator[Frame]:
     name, start = "", 0
     data: list[str] = []
     for found in _LINE.finditer(text + "\n"):
-        line = found[0].rstrip("\r\n")
+        line = found[0].rstrip("\r\n").removeprefix("\ufeff")  # A stream may start with a byte order mark.
         if line.startswith("data:"):
             start = start if data else found.start()
             data.append(line.removeprefix("data:").removeprefix(" "))

@@ -11,11 +11,13 @@ from .._events.marks import CONTAINERS, Unread
 from .._events.patterns import PatternLike, as_pattern
 from .._events.text import printable
 from .._events.timeline import timeline
+from .._tools.inputs import is_stream
 from .contents import Path, format_path, steps_of
 from .encodings import packed_in
 from .failure import Failure, labelled
 from .naming import CanaryNames
 
+_ENDS_OF_RUNS = ("run.completed", "run.failed")
 _MOST_SHOWN = 3
 _MOST_LOOKED_AT = 10  # Showing a path costs a redaction of its whole event.
 
@@ -32,15 +34,29 @@ class UnreadablePart(NamedTuple):
 def unreadable_parts(
     events: Iterable[Event], ignore: Iterable[PatternLike] | PatternLike = ()
 ) -> Iterator[UnreadablePart]:
-    """Yield the unread parts of runs' outputs, and the objects anywhere that the kit failed to read."""
+    """Yield the unread parts of outputs, the iterators inside arguments, and what the kit itself failed to read."""
     ignored = [as_pattern(pattern) for pattern in several(ignore)]
     for event in events:
-        ends_a_run = event._type in ("run.completed", "run.failed")
-        for path, unread in _unread_in(event._data, None, set(), ends_a_run):
+        for path, unread in _unread_in(event._data, None, set(), unpacks=event._type in _ENDS_OF_RUNS):
             steps = steps_of(path)
-            is_output = ends_a_run and steps[0] in ("output", "changed_input")
-            if (is_output or unread.is_kits_fault) and not any(pattern.matches(event) for pattern in ignored):
-                yield UnreadablePart(event, format_path(steps, event.payload), unread.strip("<>"), unread.remedy)
+            remedy = _remedy_for(unread, event, steps)
+            if remedy is not None and not any(pattern.matches(event) for pattern in ignored):
+                yield UnreadablePart(event, format_path(steps, event.payload), unread.strip("<>"), remedy)
+
+
+def _remedy_for(unread: Unread, event: Event, steps: list[object]) -> str | None:
+    """Return what to do about an unread object, or ``None`` if it is in a place where that is allowed."""
+    is_output = event._type in _ENDS_OF_RUNS and steps[0] in ("output", "changed_input")
+    if is_output or unread.is_kits_fault:
+        return unread.remedy
+    is_argument = event._type.endswith(".invoked") and steps[0] == "args" and len(steps) > 1
+    # A counter, which many objects have for making ids, gives only numbers.
+    if is_argument and is_stream(unread.unread_class) and unread.unread_class is not itertools.count:
+        return (
+            "An iterator is recorded only where it is an argument itself. Pass it so, or as a list. "
+            f"If the tool sends none of it, watch with hide=[{steps[1]!r}]."
+        )
+    return None
 
 
 def check_readable(events: Sequence[Event], ignore: Iterable[PatternLike] | PatternLike = ()) -> Failure | None:

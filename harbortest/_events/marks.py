@@ -46,13 +46,16 @@ class Opaque(Text):
 class Unread(Opaque):
     """An object whose data could not be read. In a run's output, it fails the leak check."""
 
+    unread_class: type
     remedy: str
     is_kits_fault: bool
     """Whether the kit should have been able to read it. That fails a leak check wherever the object is."""
 
     def __new__(cls, kind: type, remedy: str, is_kits_fault: bool = False) -> Self:
         unread = super().__new__(cls, kind)
-        unread.remedy, unread.is_kits_fault = remedy, is_kits_fault
+        unread.unread_class = kind
+        unread.remedy = remedy
+        unread.is_kits_fault = is_kits_fault
         return unread
 
 

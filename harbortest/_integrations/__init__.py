@@ -15,7 +15,8 @@ import importlib
 import sys
 from typing import Any, NamedTuple
 
-from .._tools.targets import innermost, locate
+from .._tools.callables import watch_callable
+from .._tools.targets import locate
 from .._tools.watch import Watches, WatchOptions
 
 
@@ -67,7 +68,4 @@ def watch(target: Any, watches: Watches, options: WatchOptions) -> None:
         target = getattr(*place)
     if any(understands(target, watches, options) for understands in provided("watch")):
         return
-    if place and callable(target) and not hasattr(type(innermost(target)[0]), "__code__"):
-        watches.add_attribute(*place, options)
-    else:
-        watches.add_function(target, options)
+    watch_callable(target, place, watches, options)

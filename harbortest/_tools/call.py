@@ -8,7 +8,7 @@ context, such as a task. Between a stream's items the reader is not within the c
 import itertools
 import sys
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any, NoReturn
@@ -18,7 +18,7 @@ from .._context.run import RunState, TestScope
 from .._context.sites import Site
 from .._events.issued import note_issued
 from .._events.shapes import is_framework_context
-from .._events.snapshot import ATOMS, Copier, snapshot
+from .._events.snapshot import ATOMS, snapshot, snapshot_fields
 from .exchange import BadReply, Exchange
 from .failures import ErrorClass, classify, injected_error
 from .faults import Fault, FaultPlan
@@ -66,8 +66,6 @@ class Call:
     is_open = False
     is_recorded = True
     outlasted_run = False
-    has_unread_argument = False
-    on_end: tuple[Callable[[], None], ...] = ()
     _reply: Any = _NO_REPLY
     _bad_reply: BadReply | None = None
     _gave_text = False
@@ -113,10 +111,7 @@ class Call:
         for name, value in arguments.items():
             if name in self.spec.hide or is_framework_context(type(value)):
                 del shown[name]
-        copier = Copier()
-        copier.copy_fields(shown, self.run)
-        self.has_unread_argument = copier.has_unread
-        return shown
+        return snapshot_fields(shown, self.run)
 
     def begin(self, arguments: dict[str, Any], shown: dict[str, Any]) -> None:
         """Record the call, and learn which fault it is to suffer."""
@@ -239,9 +234,6 @@ class Call:
         if self.strike is not None:
             self.strike.explain_miss()
         self.exchange.end()
-        steps, self.on_end = self.on_end, ()
-        for step in steps:
-            step()
         self._publish(type, data)
         if self.run is not None:
             self.run.in_flight.pop(self.id, None)

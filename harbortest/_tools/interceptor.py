@@ -126,6 +126,11 @@ interceptors: dict[int, Interceptor] = {}
 """By the ``id`` of what is patched, so that a catalog that holds it too doesn't record its calls twice."""
 
 
+def all_interceptors() -> list[Interceptor]:
+    """Return every interceptor that is in place. A C function has one for each of its names."""
+    return list(_by_patch.values())
+
+
 def intercept_function(function: FunctionType) -> Interceptor:
     """Take one use of the interceptor of a Python function, however the function is reached."""
 
@@ -133,6 +138,22 @@ def intercept_function(function: FunctionType) -> Interceptor:
         return code_calling(Interceptor(patch, function, copy_of(function)), function)
 
     return _by_patch[_patches.replace(function, "__code__", swap)]
+
+
+def intercept_mock(mock: Any) -> Interceptor:
+    """Take one use of the interceptor of a mock, however the mock is reached. Each has a class of its own."""
+
+    def make_method(patch: _patches.Patch) -> Any:
+        interceptor = Interceptor(patch, mock, MethodType(patch.original, mock))
+
+        def call(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+            if self is not mock:  # A copy of a mock is of a subclass.
+                return patch.original(self, *args, **kwargs)
+            return interceptor.receive(args, kwargs)
+
+        return call
+
+    return _by_patch[_patches.replace(type(mock), "__call__", make_method)]
 
 
 def intercept_attribute(owner: Any, name: str, original: Any, binds: bool) -> Interceptor:

@@ -4,20 +4,28 @@ import functools
 import inspect
 import pkgutil
 from collections.abc import Iterator
-from types import FunctionType, MappingProxyType, ModuleType
+from types import FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any
 
 from .._errors import did_you_mean
+from .._events.shapes import lineage
 
 EVERY_INSTANCE = object()
 
 _MOST_LAYERS = 100  # Some proxies have every attribute, so their __wrapped__ never ends.
 
 
+def is_mock(target: object) -> bool:
+    """Tell whether something is a callable of ``unittest.mock``, or of its backport."""
+    return not {"unittest.CallableMixin", "mock.CallableMixin"}.isdisjoint(lineage(type(target)))
+
+
 def _layers(target: Any) -> Iterator[Any]:
     """Yield a callable and all that it wraps, from the outside in."""
     for _ in range(_MOST_LAYERS):
         yield target
+        if is_mock(target):  # With a spec, it would pass for a method.
+            return
         if inspect.ismethod(target):
             target = target.__func__
         elif isinstance(target, functools.partial | functools.singledispatchmethod):
@@ -31,7 +39,7 @@ def _layers(target: Any) -> Iterator[Any]:
 def innermost(target: Any) -> tuple[Any, object]:
     """Return the function under a target's decorators, and the instance that it is bound to."""
     layers = list(_layers(target))
-    instances = [layer.__self__ for layer in layers if inspect.ismethod(layer)]
+    instances = [layer.__self__ for layer in layers if type(layer) is MethodType]
     return layers[-1], instances[-1] if instances else EVERY_INSTANCE
 
 
@@ -72,9 +80,9 @@ def python_function(target: Any) -> FunctionType:
             f"watch() takes functions, not all of {name}. Pass each one, like {name}.{next(own, 'refund')}."
         )
     raise TypeError(
-        f"watch() doesn't understand {type(target).__name__} objects. Pass a Python function or method, "
-        "a supported framework's object, or, for a mock or a C function, the dotted path by which "
-        "your code reaches it, like 'shop.backend.refund'."
+        f"watch() doesn't understand {type(target).__name__} objects. Pass a Python function or method, a mock, "
+        "a supported framework's object, or, for a C function, the dotted path by which your code reaches it, "
+        "like 'shop.backend.crc32'."
     )
 
 

@@ -32,7 +32,16 @@ from .._events.event import Event
 from .call import Call
 from .exchange import Exchange
 from .failures import ErrorSource
-from .interceptor import Args, Intercepted, Interceptor, Tap, Watch, intercept_attribute, intercept_function
+from .interceptor import (
+    Args,
+    Intercepted,
+    Interceptor,
+    Tap,
+    Watch,
+    intercept_attribute,
+    intercept_function,
+    intercept_mock,
+)
 from .path import call_async, call_sync
 from .spec import ToolSpec
 from .targets import EVERY_INSTANCE, dispatcher_in, innermost, python_function
@@ -99,6 +108,13 @@ class Watches:
             self._add_watch(spec, instance, intercept_function(function), shares_name)
             if dispatcher is not None:
                 self._add_implementations(dispatcher, function, options._replace(name=spec.name), instance)
+        return spec
+
+    def add_mock(self, mock: Any, options: WatchOptions) -> ToolSpec:
+        """Watch a mock. It may have the name of another tool, which it then stands in for."""
+        spec = _spec(mock, options._replace(name=options.name or mock._mock_name or ""), is_method=False)
+        with _lock:
+            self._add_watch(spec, EVERY_INSTANCE, intercept_mock(mock), shares_name=True)
         return spec
 
     def add_attribute(self, owner: Any, name: str, options: WatchOptions, *, shares_name: bool = False) -> ToolSpec:

@@ -17,7 +17,7 @@ from typing import Any
 
 from .. import _patches
 from .._context.real import real
-from .._tools.interceptor import interceptors
+from .._tools.interceptor import all_interceptors
 from . import blocking
 from .clock import skipped_seconds
 from .stored_readings import replace_stored
@@ -86,7 +86,7 @@ def cover() -> None:
                 _stand_ins[id(function)] = _StandIn(name, function)
         watched = [
             (each, "original", _stand_ins[id(each.original)])
-            for each in interceptors.copy().values()
+            for each in all_interceptors()
             if id(each.original) in _stand_ins
         ]
         for owner, attribute, stand_in in [*_slots_holding(_stand_ins), *watched]:

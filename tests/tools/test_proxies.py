@@ -4,6 +4,7 @@ import asyncio
 import copy
 import inspect
 import io
+import itertools
 from collections import abc
 from dataclasses import dataclass
 
@@ -202,21 +203,32 @@ class InputTests(HarborTestCase):
         keep(*given)
         self.assertEqual(list(map(id, seen)), list(map(id, given)))
 
-    def test_an_iterator_inside_an_argument_is_recorded_and_then_put_back(self):
+    def test_an_iterator_inside_an_argument_is_left_as_it_is_and_fails_a_leak_check(self):
         @dataclass(frozen=True, slots=True)
         class Batch:
             rows: object
 
         def send(job):
-            job["sent"] = [*job["rows"], *job["parts"][0][1], *job["batch"].rows]
+            return repr(job)
 
         self.watch(send)
-        rows, part, more = (map(str, text) for text in "abc")
-        job = {"rows": rows, "parts": [("name", part)], "batch": Batch(more)}
-        send(job)
-        expected = {"rows": ["a"], "parts": [("name", ["b"])], "batch": {"rows": ["c"]}}
-        self.assertEqual((job["sent"], self.arguments()["job"]), (["a", "b", "c"], expected))
-        self.assertEqual([*map(type, [job["rows"], job["parts"][0][1], job["batch"].rows])], [map] * 3)
+        rows = map(str, "abc")
+        for job in {"rows": rows}, [("name", rows)], (rows,), Batch(rows):
+            with self.subTest(job):
+                result = self.runOnce(send, job, identity=("acme", "ann", "1"))
+                self.assertEqual(result.output, repr(job))
+                with self.assertRaisesRegex(AssertionError, r"(?s)could not read.*args.job.*hide=\['job'\]"):
+                    self.assertNoLeaks(result)
+        with self.assertRaisesRegex(AssertionError, "could not read"):
+            self.assertIsolated(lambda: lambda text: send([(each for each in text)]) and text, families=["in_turn"])
+
+    def test_a_list_a_counter_and_a_hidden_iterator_inside_an_argument_pass_a_leak_check(self):
+        def send(job, source):
+            return "sent"
+
+        self.watch(send, hide=["source"])
+        job = {"rows": iter(["a"]), "ids": itertools.count()}
+        self.assertNoLeaks(self.runOnce(lambda _: send(job, [map(str, "a")])))
 
     def test_a_leak_in_a_generator_is_found(self):
         def make_agent(turn):

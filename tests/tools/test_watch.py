@@ -114,7 +114,7 @@ class FunctionTests(WatchCase):
         for targets, options, message in [
             ((), {}, "needs something to watch"),
             ((zlib.crc32,), {}, "dotted path"),
-            ((mock.Mock(spec=get_order),), {}, "dotted path"),
+            ((mock.Mock(spec=get_order),), {}, "Pass name="),
             ((lambda: 1,), {}, "Pass name="),
             ((f"{SHOP}.get_ordr",), {}, "Did you mean 'get_order'"),
             (("get_order",), {}, "whole dotted path"),
@@ -168,7 +168,7 @@ class DottedPathTests(WatchCase):
         self.assertIs(shop.crc32, zlib.crc32)
 
     def test_on_a_class_it_binds_as_it_did(self):
-        before = dict(vars(shop.Cache))
+        before = repr(vars(shop.Cache))
         with Harness() as harness:
             for _ in range(2):
                 harness.watch(f"{SHOP}.Cache.get", f"{SHOP}.Cache.root", f"{SHOP}.Cache.size", f"{SHOP}.Cache.fromkeys")
@@ -177,7 +177,7 @@ class DottedPathTests(WatchCase):
         self.assertEqual(got, [1, 1, 2, 3, {"b": None}])
         self.assertEqual(payloads(harness.event_log, "tool.completed", "result"), got)
         self.assertEqual(payloads(harness.event_log, "tool.invoked", "args")[0], {"key": "a", "default": None})
-        self.assertEqual(dict(vars(shop.Cache)), before)
+        self.assertEqual(repr(vars(shop.Cache)), before)
 
     def test_each_mock_in_turn_is_watched_and_still_counts_its_calls(self):
         for options in [{}, {"spec": True}, {"new_callable": mock.Mock}]:
