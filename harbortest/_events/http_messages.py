@@ -3,12 +3,11 @@
 Private attributes are read with no fallback, so that a renamed one is an error and not an empty body.
 """
 
-import codecs
-import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from .compression import compressed_with, expand
+from .http.bodies import describe_request, describe_response
+from .http.headers import Headers, as_headers
 from .marks import Unread
 from .replays import recording_of
 from .shapes import lineage, per_class
@@ -16,8 +15,15 @@ from .shapes import lineage, per_class
 RECORDED_BODY = "_harbortest_body"
 """The attribute in which a response that is read as a file keeps the replay of its body."""
 
-_CHARSET = re.compile(r"charset=\"?([\w-]+)", re.IGNORECASE)
 _LARGEST_FILE = 64 * 2**20
+
+
+class _Decompressed(bytes):
+    """A body whose ``Content-Encoding`` its client has undone."""
+
+
+def _by_client(body: object) -> object:
+    return _Decompressed(body) if isinstance(body, bytes) else body
 
 
 def _not_read(response: Any) -> Unread:
@@ -43,15 +49,24 @@ def _as_file(response: Any) -> object:
 
 def _httpx_body(response: Any) -> object:
     try:
-        return response.content
+        return _Decompressed(response.content)
     except RuntimeError:  # ResponseNotRead
         return _streamed(response, response.stream)
 
 
 def _requests_body(response: Any) -> object:
     if response._content is not False:
-        return response._content
-    return None if response.raw is None else _as_file(response)
+        return _by_client(response._content)
+    return None if response.raw is None else _by_client(_as_file(response))
+
+
+def _urllib3_body(response: Any) -> object:
+    body = _as_file(response) if response._body is None else response._body
+    return _by_client(body) if response.decode_content else body
+
+
+def _aiohttp_client_body(response: Any) -> object:
+    return _by_client(_as_file(response) if response._body is None else response._body)
 
 
 def _django_body(response: Any) -> object:
@@ -77,6 +92,11 @@ def _aiohttp_handler_body(response: Any) -> object:
     return body if body is None or isinstance(body, bytes | bytearray) else body._value
 
 
+def _curl_body(response: Any) -> object:
+    is_streamed = getattr(response, "_stream", None) or getattr(response, "queue", None)  # By its version.
+    return _not_read(response) if is_streamed and not response.content else _by_client(response.content)
+
+
 def _quart_body(response: Any) -> object:
     body = response.response
     return body.data[body.begin : body.end] if "quart.DataBody" in lineage(type(body)) else _not_read(response)
@@ -89,8 +109,9 @@ class _Library(NamedTuple):
 
 
 RESPONSES = {
-    "aiohttp.ClientResponse": _Library("status", lambda it: _as_file(it) if it._body is None else it._body),
+    "aiohttp.ClientResponse": _Library("status", _aiohttp_client_body),
     "aiohttp.StreamResponse": _Library("status", _aiohttp_handler_body),
+    "curl_cffi.Response": _Library("status_code", _curl_body),
     "django.HttpResponseBase": _Library("status_code", _django_body),
     "falcon.Result": _Library("status_code", lambda it: it.content),
     "http.HTTPResponse": _Library("status", _as_file),
@@ -100,7 +121,7 @@ RESPONSES = {
     "requests.Response": _Library("status_code", _requests_body),
     "starlette.Response": _Library("status_code", _starlette_body),
     "urllib.addinfourl": _Library("status", _as_file),
-    "urllib3.HTTPResponse": _Library("status", lambda it: _as_file(it) if it._body is None else it._body),
+    "urllib3.HTTPResponse": _Library("status", _urllib3_body),
     "webob.Response": _Library("status_code", lambda it: _streamed(it, it.app_iter)),
     "werkzeug.Response": _Library("status_code", lambda it: _streamed(it, it.response)),
 }
@@ -120,42 +141,48 @@ def status_of(output: object) -> int | None:
 
 
 def read_response(response: Any) -> dict[str, Any]:
-    """Return a response's status, headers and body."""
-    name = response_class(type(response)) or ""
+    """Return a response's ``status``, ``headers`` and ``body``, without using it up."""
+    library = RESPONSES[response_class(type(response)) or ""]
+    return _describe(response, library.body(response))
+
+
+def receive_response(response: Any) -> dict[str, Any]:
+    """Do as :func:`read_response` does for a sync client's reply that is the kit's own, and wait for a lazy body."""
+    name = response_class(type(response))
+    if name in ("httpx.Response", "httpx2.Response"):
+        return _describe(response, _Decompressed(response.read()))
+    if name == "requests.Response":
+        return _describe(response, _by_client(response.content))
+    if name == "werkzeug.Response":
+        return _describe(response, response.get_data())
+    if name == "django.HttpResponseBase" and response.streaming:
+        return _describe(response, b"".join(response))
+    return read_response(response)
+
+
+def _describe(response: Any, body: object) -> dict[str, Any]:
     headers = _headers(response)
-    if name in ("django.HttpResponseBase", "aiohttp.StreamResponse") and response.cookies:  # Not yet in the headers.
-        headers["Set-Cookie"] = response.cookies.output(header="", sep=",").strip()
-    body = _decoded(RESPONSES[name].body(response), headers)
-    return {"status_code": status_of(response), "headers": headers, "body": body}
+    name = response_class(type(response))
+    if name in ("django.HttpResponseBase", "aiohttp.StreamResponse"):  # Their cookies are not yet in the headers.
+        headers += [("Set-Cookie", cookie.OutputString()) for cookie in response.cookies.values()]
+    is_decompressed = isinstance(body, _Decompressed)
+    return describe_response(status_of(response), headers, _as_bytes(body), is_decompressed=is_decompressed)
 
 
-def _headers(message: Any) -> dict[str, str]:
-    """Return the headers, with the values of one that is repeated joined up."""
-    values: dict[str, list[str]] = {}
-    for name, value in (message.headers or {}).items():
-        values.setdefault(str(name), []).append(str(value))
-    return {name: ", ".join(each) for name, each in values.items()}
+def _headers(message: Any) -> Headers:
+    return as_headers((message.headers or {}).items())
 
 
-def _decoded(body: object, headers: dict[str, str]) -> object:
-    """Return a body as text, if it is text."""
-    if not isinstance(body, bytes | bytearray):
-        return body
-    data = expand(bytes(body))
-    if isinstance(data, Unread):
-        return data
-    said = {name.lower(): value for name, value in headers.items()}
-    charset = _CHARSET.search(said.get("content-type", ""))
-    try:
-        return codecs.decode(data, charset[1] if charset else "utf-8")
-    except (LookupError, ValueError):
-        is_still_compressed = data == body and said.get("content-encoding") in ("br", "deflate")
-        return compressed_with(said["content-encoding"]) if is_still_compressed else data
+def _as_bytes(body: object) -> object:
+    if type(body) is str:
+        return body.encode(errors="replace")
+    if isinstance(body, bytes | bytearray):
+        return bytes(memoryview(body))
+    return body
 
 
 def _request(request: Any, url: object, body: object) -> dict[str, Any]:
-    headers = _headers(request)
-    return {"method": request.method, "url": str(url), "headers": headers, "body": _decoded(body or None, headers)}
+    return describe_request(request.method, str(url), _headers(request), _as_bytes(body or None))
 
 
 # A request gains these attributes only when its body is read, so their absence is no error.

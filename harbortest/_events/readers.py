@@ -193,6 +193,11 @@ def reading_for(cls: type, is_output: bool) -> Reading:
     return _reading_of_value(cls) or _reading_of_stream(cls, is_output) or _reading_of_object(cls, is_output)
 
 
+def is_opaque(cls: type) -> bool:
+    """Tell whether the objects of a class, such as clients and functions, are recorded by their type alone."""
+    return reading_for(cls, False).read is _opaque
+
+
 def _reading_of_value(cls: type) -> Reading | None:
     if issubclass(cls, Secret | Text):  # It has been read already.
         return Reading(as_it_is, is_typed=False)

@@ -6,8 +6,8 @@ from typing import Any, NoReturn
 
 from .._context.run import DEFAULT_LIMITS, RunState
 from .._errors import LimitExceededError
+from .getters import unread_getters
 from .marks import MASK, Fields, Items, Secret, Text, Typed, Unread
-from .properties import computed
 from .readers import FUNCTIONS, OBJECT_LEVELS, Reading, as_it_is, reading_for
 from .shapes import attributes, is_users, package_of
 
@@ -29,7 +29,7 @@ def snapshot_fields(fields: dict[str, Any], run: RunState | None) -> dict[str, A
 
 
 def snapshot_output(output: Any, run: RunState) -> Any:
-    """Snapshot a run's output, of which more is read: properties, files and queues."""
+    """Snapshot a run's output, of which more is read: files and queues."""
     if issubclass(type(output), FUNCTIONS):  # Inside an output, a function is only a callback.
         return Unread(type(output), "The answer is still to be made. Call it in the run, and return its result.")
     return output if type(output) in ATOMS else _OutputCopier().copy_fields({"": output}, run)[""]
@@ -156,16 +156,12 @@ class _PlainCopier(Copier):
 class _OutputCopier(Copier):
     is_output = True
 
-    def __init__(self) -> None:
-        super().__init__()
-        self._plain: set[int] = set()
-
     def _read(self, value: Any, reading: Reading) -> Any:
         content = reading.read(value)
         if not is_users(type(value)) or reading.read is as_it_is or isinstance(content, Typed):
             return content
         if reading.is_typed and type(content) is dict:
-            return {**content, **computed(value, content, self._plain)}
+            return {**content, **unread_getters(value, content)}
         # A subclass of str, list or dict may have attributes too.
         fields = {} if reading.is_library else attributes(value, with_private=True)
         return {**fields, "value": content} if any(item is not value for item in fields.values()) else content

@@ -67,8 +67,8 @@ def _http_message(value: object, width: int) -> str | None:
     others = value.keys() - {"headers", "body"}
     if others == {"method", "url"}:
         head = f"{value['method']} {_SCHEME_AND_HOST.sub('', str(value['url'])[: 2 * width], count=1) or '/'}"
-    elif others in ({"status"}, {"status_code"}):
-        head = brief(value[others.pop()])
+    elif others in ({"status"}, {"status", "ignored"}):
+        head = brief(value["status"])
     else:
         return None
     return printable(head) if value["body"] in (None, "", b"") else f"{printable(head)} {brief(value['body'], width)}"

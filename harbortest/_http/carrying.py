@@ -4,14 +4,16 @@ from http import HTTPStatus
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
+from .._events.http.bodies import describe_request, describe_response
+from .._events.http.content_encoding import decompressor
+from .._events.http.framing import EVENT_STREAMS, ServerSentEvents
+from .._events.http.headers import header, media_type
 from .._tools.call import Call, current_call
 from .._tools.exchange import BadReply, Exchange
 from .._tools.failures import ErrorClass, class_of_status
 from .._tools.spec import ToolSpec
 from .._tools.watch import Watches
-from .contents import decompressor, read_body, read_headers
-from .framing import EVENT_STREAMS, ServerSentEvents
-from .messages import Arrived, Body, Reply, Transfer, finish, header, media_type
+from .messages import Arrived, Body, Reply, Transfer, finish
 from .refusals import REFUSALS, error_body, refusal_of
 from .routes import UNROUTED, route_for, routing_test
 from .streaming import Streamed, Transcript
@@ -85,11 +87,10 @@ class _Request(Exchange):
 
     async def make(self, watches: Watches, spec: ToolSpec | None) -> Any:
         transfer = self._transfer
-        body = read_body(await transfer.read_request(), transfer.headers, header(transfer.headers, "content-encoding"))
-        headers = read_headers(transfer.headers)
+        arguments = describe_request(transfer.method, transfer.url, transfer.headers, await transfer.read_request())
         reply = watches.record(
             spec or _PART_OF_A_MODEL_CALL,
-            {"method": transfer.method, "url": transfer.url, "headers": headers, "body": body},
+            arguments,
             self._send if transfer.is_async else lambda: finish(self._send()),
             self,
             is_async=transfer.is_async,
@@ -102,8 +103,7 @@ class _Request(Exchange):
         if not self._has_fault:
             del self._transfer
         if streamed is not None:
-            is_decompressed = reply.encoding and media_type(reply.headers) in EVENT_STREAMS
-            reply = reply.with_plain_body(streamed) if is_decompressed else reply.with_body(streamed)
+            reply = reply.with_plain_body(streamed) if streamed.decompresses else reply.with_body(streamed)
         return await transfer.hand_back(reply)
 
     async def _send(self) -> Reply:
@@ -153,7 +153,9 @@ class _Request(Exchange):
 
     def halve(self, reply: Reply) -> Reply:
         assert isinstance(reply.body, Arrived)
-        content = decompressor(reply.encoding)(reply.body.content)
+        content = reply.body.content
+        if decompress := decompressor(reply.encoding):
+            content = decompress(content)
         return reply.with_plain_body(Arrived(content[: len(content) // 2]))
 
     def follow(self, reply: Reply, call: Call) -> None:
@@ -168,12 +170,14 @@ class _Request(Exchange):
             self._streamed = Streamed(reply, self._transcript, call, self._last_words, is_async=self._transfer.is_async)
 
     def describe(self, reply: Reply, items: list[Any] | None) -> Any:
-        body = None
+        content = None
+        is_decompressed = reply.is_decompressed
         if self._transcript is not None:
-            body = self._transcript.body()
+            content = bytes(self._transcript.content)
+            is_decompressed |= self._transcript.decompress is not None
         elif isinstance(reply.body, Arrived):
-            body = read_body(reply.body.content, reply.headers, reply.encoding)
-        return {"status": reply.status, "headers": read_headers(reply.headers), "body": body}
+            content = reply.body.content
+        return describe_response(reply.status, reply.headers, content, is_decompressed=is_decompressed)
 
     def _last_words(self, error: Exception) -> bytes:
         """It is too late for a status, so a model's server tells of its failure in an event."""

@@ -7,11 +7,12 @@ What sync and async clients share is written once, as coroutines. A sync client'
 import dataclasses
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Coroutine, Iterable, Iterator
-from typing import Any, TypeAlias, TypeVar
+from collections.abc import Coroutine, Iterator
+from typing import Any, TypeVar
+
+from .._events.http.headers import Headers, header
 
 T = TypeVar("T")
-Headers: TypeAlias = list[tuple[str, str]]
 
 _ABOUT_THE_BYTES = ("content-encoding", "content-length", "transfer-encoding")
 
@@ -24,25 +25,6 @@ def finish(steps: Coroutine[Any, Any, T]) -> T:
         result: T = end.value
         return result
     raise RuntimeError(f"{steps!r} suspended on behalf of a sync HTTP client.")
-
-
-def header(headers: Headers, name: str) -> str:
-    """Return a header's value, or an empty string. ``name`` is in lower case."""
-    return ", ".join(value for each, value in headers if each.lower() == name)
-
-
-def media_type(headers: Headers) -> str:
-    """Return the content type without its parameters."""
-    return header(headers, "content-type").partition(";")[0].strip().lower()
-
-
-def as_headers(pairs: Iterable[tuple[Any, Any]]) -> Headers:
-    """Return headers as text, though a client may have been given bytes or numbers."""
-    return [(_as_text(name), _as_text(value)) for name, value in pairs]
-
-
-def _as_text(value: object) -> str:
-    return value.decode("latin-1") if isinstance(value, bytes) else str(value)
 
 
 class Body(ABC):

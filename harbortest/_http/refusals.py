@@ -4,8 +4,9 @@ import json
 from http import HTTPStatus
 from typing import Any, NamedTuple
 
+from .._events.http.headers import Headers, header
 from .._tools.failures import ErrorClass, SimulatedRateLimitError
-from .messages import Arrived, Headers, Reply, header
+from .messages import Arrived, Reply
 
 
 class _Refusal(NamedTuple):

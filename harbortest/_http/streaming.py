@@ -3,47 +3,34 @@
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
 
 from .._errors import Stopped
+from .._events.http.content_encoding import Decompress, decompressor
+from .._events.http.framing import EventStream, Piece, framing_of
+from .._events.http.headers import media_type
 from .._tools.call import Call
 from .._tools.streams import record_stream
-from .contents import decompressor, read_body
-from .framing import EVENT_STREAMS, Chunks, Framing, OneValue, Piece
-from .messages import Body, Reply, finish, media_type
+from .messages import Body, Reply, finish
 
 
 class Transcript:
     """What has been read of a streamed body."""
 
     def __init__(self, reply: Reply) -> None:
-        kind = media_type(reply.headers)
-        self.has_events = kind in EVENT_STREAMS
-        self.framing: Framing = EVENT_STREAMS.get(kind, OneValue if kind.endswith("json") else Chunks)()
-        self._headers, self._encoding = reply.headers, reply.encoding
-        self._events: list[Any] = []
-        self._unfinished: list[bytes] = []
-
-    def add(self, piece: Piece) -> None:
-        """Note a piece that the reader has been given."""
-        self._unfinished.append(piece.content)
-        if self.has_events and piece.events:
-            self._events += piece.events
-            self._unfinished.clear()
-
-    def body(self) -> Any:
-        """Return the list of events, or what a body with none holds."""
-        rest = b"".join(self._unfinished)
-        if not self.has_events:
-            return read_body(rest, self._headers, self._encoding)
-        return [*self._events, read_body(rest, [], "")] if rest.strip() else self._events
+        self.framing = framing_of(media_type(reply.headers))
+        self.content = bytearray()
+        self.decompress: Decompress | None = None
+        """Set if the caller gets the body decompressed, since events can't be told apart until it is."""
+        if reply.encoding and isinstance(self.framing, EventStream):
+            self.decompress = decompressor(reply.encoding)
 
 
 class _Pieces:
     """A body in pieces. As an iterator, it is what the call path reads to begin each event."""
 
-    def __init__(self, source: Body, framing: Framing, encoding: str) -> None:
-        self._source, self._framing, self._decompress = source, framing, decompressor(encoding)
+    def __init__(self, source: Body, transcript: Transcript) -> None:
+        self._source = source
+        self._transcript = transcript
         self._waiting: deque[Piece] = deque()
         self._has_ended = False
         self.latest = Piece(b"")
@@ -52,7 +39,9 @@ class _Pieces:
         """Make the next piece the latest, and tell whether there was one."""
         while not self._waiting and not self._has_ended:
             if chunk := await self._source.read():
-                self._waiting.extend(self._framing.cut(self._decompress(chunk)))
+                if self._transcript.decompress is not None:
+                    chunk = self._transcript.decompress(chunk)
+                self._waiting.extend(self._transcript.framing.cut(chunk))
             else:
                 self._has_ended = True
         if not self._waiting:
@@ -100,9 +89,8 @@ class Streamed(Body):
         """``last_words(error)`` gives the bytes that are to come before an error."""
         assert reply.body is not None
         self._source, self._transcript, self._call, self._last_words = reply.body, transcript, call, last_words
-        # Events can't be told apart while they are compressed.
-        encoding = reply.encoding if transcript.has_events else ""
-        self._pieces = (_AsyncPieces if is_async else _SyncPieces)(reply.body, transcript.framing, encoding)
+        self.decompresses = transcript.decompress is not None
+        self._pieces = (_AsyncPieces if is_async else _SyncPieces)(reply.body, transcript)
         self._events = record_stream(self._pieces, call)
         self._is_async, self._is_between_events = is_async, True
         self._error: Exception | None = None
@@ -121,8 +109,8 @@ class Streamed(Body):
             await self.close()
             return b""
         piece = self._pieces.latest
-        self._is_between_events = bool(piece.events)
-        self._transcript.add(piece)
+        self._is_between_events = piece.ends_event
+        self._transcript.content += piece.content
         return piece.content
 
     async def close(self) -> None:

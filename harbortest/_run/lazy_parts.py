@@ -121,7 +121,7 @@ class LazyParts:
             await self._read_aiohttp_body(response)
         elif library == "webob":
             response._app_iter = await self._replay(response.app_iter)  # The property would drop Content-Length.
-        elif library not in ("falcon", "quart") and RECORDED_BODY not in vars(response):
+        elif library not in ("curl_cffi", "falcon", "quart") and RECORDED_BODY not in vars(response):
             await self._read_file_body(response, library)
 
     async def _read_aiohttp_body(self, response: Any) -> None:

@@ -138,13 +138,21 @@ class Watches:
         self.of(spec).picks = covers
 
     def tap(
-        self, function: Any, *, before: Callable[..., None] | None = None, around: Callable[..., Any] | None = None
+        self,
+        function: Any,
+        *,
+        before: Callable[..., None] | None = None,
+        around: Callable[..., Any] | None = None,
+        unwrap: bool = True,
     ) -> None:
         """Pass a function's calls to ``before(...)`` and through ``around(proceed, ...)``, recording nothing.
 
         Equal taps act once, whichever tests add them. For an async function, ``around`` returns an awaitable.
+        Without ``unwrap`` it is this very function, not the one under its decorators, which a mock may never call.
         """
-        tap, function = Tap(before, around), python_function(function)
+        tap = Tap(before, around)
+        if unwrap:
+            function = python_function(function)
         with _lock:
             if any(
                 each.interceptor and each.interceptor.target is function and each.interest == tap

@@ -49,15 +49,6 @@ class Chunks(Ticket):
         yield from self._body
 
 
-class Halves:
-    def __init__(self, text):
-        self._end, self._start = text[3:], text[:3]
-
-    @functools.cached_property
-    def text(self):
-        return self._start + self._end
-
-
 class Key:
     __slots__ = ("_key",)
 
@@ -175,7 +166,7 @@ CARRIERS = [
         lambda text, pack=pack: pack(text.encode())
         for pack in (gzip.compress, zlib.compress, bz2.compress, lzma.compress)
     ),
-    *(Paced, enclosed, Halves, Key, Cited, finished, queued, io.StringIO),
+    *(Paced, Cited, finished, queued, io.StringIO),
 ]
 HOLDERS = [
     *(Frozen, Ticket),
@@ -281,14 +272,41 @@ class ReplayTests(unittest.TestCase):
             rows = [result.output.fetchone(), result.output.fetchmany(), result.output.fetchall()]
         self.assertEqual(rows, [(canary(BOB),), [("b",)], [("c",)]])
 
-    def test_a_property_that_could_have_an_effect_is_not_run(self):
+    def test_an_object_whose_data_is_elsewhere_fails_the_leak_check(self):
+        class Rows(Ticket):
+            def __iter__(self):
+                return iter(self._body())
+
+        for make, remedy in (
+            (Key, "Return its text instead"),
+            (enclosed, "Return a list of its items"),
+            (lambda text: Rows(lambda: [text]), "Return a list of its items"),
+        ):
+            self.assertIn(remedy, failure_of(assert_no_leaks, run(lambda make=make: make(canary(ANN)))))
+
+    def test_a_property_that_works_on_the_objects_own_data_is_no_obstacle(self):
+        class Labelled(Ticket):
+            label = property(lambda self: TABLE.get(self._body))
+
+        class Usage:
+            def __init__(self):
+                self.read = self.written = 1
+
+            total = property(lambda self: sum([self.read, self.written]))
+
+        assert_no_leaks(run(lambda: [Labelled(canary(ANN)), Usage()]))
+
+    def test_no_property_is_run(self):
         effects = []
 
         def fetch():
             return "row"
 
         class Reply:
-            changing = property(lambda self: effects.append(1))
+            def __init__(self):
+                self.lines = effects
+
+            changing = property(lambda self: self.lines.__iadd__([1]))
             printing = property(lambda self: print(effects.__iadd__([2])))
             fetching = property(lambda self: fetch())
             broken = property(lambda self: 1 / 0)

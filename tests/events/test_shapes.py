@@ -158,7 +158,7 @@ class ArgumentTests(unittest.TestCase):
 class HttpTests(unittest.TestCase):
     def assertResponse(self, response, body="tea"):
         seen = recorded(response)
-        self.assertEqual((seen["status_code"], seen["body"]), (201, body))
+        self.assertEqual((seen["status"], seen["body"]), (201, body))
 
     def test_httpx_gives_its_body_and_stays_unread(self):
         for httpx in map(library, ("httpx", "httpx2")):
@@ -202,7 +202,7 @@ class HttpTests(unittest.TestCase):
             self.assertResponse(response)
             self.assertEqual(read(response), b"tea")
             self.assertResponse(response)
-        self.assertEqual(recorded(request)["body"], "item=tea")
+        self.assertEqual(recorded(request)["body"], {"item": "tea"})
         self.assertEqual(recorded(requests.Session()), "<Session>")
 
     def test_urllib_gives_its_body_and_can_be_read_again(self):
@@ -214,7 +214,7 @@ class HttpTests(unittest.TestCase):
 
     def test_starlette_gives_its_body_its_stream_or_its_file(self):
         responses = library("starlette.responses")
-        self.assertResponse(responses.JSONResponse("tea", 201), '"tea"')
+        self.assertResponse(responses.JSONResponse("tea", 201))
         for body in (iter(["t", "ea"]), chunks()):
             response = responses.StreamingResponse(body, 201)
             self.assertResponse(response)

@@ -182,7 +182,7 @@ class StreamTests(RecordingCase):
         for content_type, first, rest, want in (
             ("text/event-stream", b"event: a\r\ndata: [1]\r\n\r", b"\n", [{"event": "a", "data": [1]}]),
             ("text/event-stream", b": ping\n\n", b"data: a\ndata: b\n\n", [{"data": "a\nb"}]),
-            ("text/event-stream", b"mere\n", b"tokens", ["mere\ntokens"]),
+            ("text/event-stream", b"mere\n", b"tokens", "mere\ntokens"),
             ("application/x-ndjson", b'{"a": 1}\n\n{"b"', b": 2}", [{"a": 1}, {"b": 2}]),
             ("text/plain", b"one\n", b"two", "one\ntwo"),
         ):

@@ -10,10 +10,11 @@ from collections.abc import Callable
 from typing import Any
 from weakref import WeakSet
 
+from ..._events.http.headers import as_headers
 from ..._libraries import hook
 from ..._tools.watch import Watches
 from ..carrying import carry
-from ..messages import Arrived, Body, Reply, Transfer, as_headers, finish
+from ..messages import Arrived, Body, Reply, Transfer, finish
 from .http_client import head_of
 
 _BUFFER_BYTES = 1 << 18

@@ -9,7 +9,8 @@ from contextlib import suppress
 from types import SimpleNamespace
 from typing import Any
 
-from ..messages import Body, Reply, Transfer, finish, header
+from ..._events.http.headers import header
+from ..messages import Body, Reply, Transfer, finish
 
 _MOST_BYTES_A_READ = 1 << 16
 

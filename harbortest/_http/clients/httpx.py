@@ -7,10 +7,11 @@ import os
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any, NamedTuple
 
+from ..._events.http.headers import as_headers
 from ..._libraries import hook
 from ..._tools.watch import Watches
 from ..carrying import carry
-from ..messages import Arrived, Body, Reply, Transfer, as_headers, finish
+from ..messages import Arrived, Body, Reply, Transfer, finish
 from .senders import is_an_app, watch_sender
 
 

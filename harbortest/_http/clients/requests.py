@@ -4,10 +4,11 @@ import importlib
 from collections.abc import Callable
 from typing import Any
 
+from ..._events.http.headers import as_headers
 from ..._libraries import hook
 from ..._tools.watch import Watches
 from ..carrying import carry
-from ..messages import Arrived, Reply, as_headers
+from ..messages import Arrived, Reply
 from .http_client import SocketTransfer, Source, read_upload
 from .senders import is_an_app, watch_sender
 from .urllib3 import as_urllib3_response

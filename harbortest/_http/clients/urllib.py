@@ -4,9 +4,10 @@ import socket
 from collections.abc import Callable
 from typing import Any
 
+from ..._events.http.headers import as_headers
 from ..._tools.watch import Watches
 from ..carrying import carry
-from ..messages import Reply, as_headers
+from ..messages import Reply
 from .http_client import SocketTransfer, Source, as_response, read_upload
 
 

@@ -5,11 +5,12 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
+from ..._events.http.headers import as_headers
 from ..._libraries import hook
 from ..._tools.targets import innermost
 from ..._tools.watch import Watches
 from ..carrying import carry
-from ..messages import Reply, as_headers
+from ..messages import Reply
 from .http_client import SocketTransfer, Source, as_response, read_upload
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
