@@ -4,7 +4,8 @@ import statistics
 from functools import partial
 
 from harbortest import Harness, canary
-from tests.explore import backends, correct_agents, leaky_agents, subtle_agents
+from tests.corpus.agents import BUGS, CORRECT
+from tests.corpus.tools import TOOLS
 from tests.web import desks
 
 LEAK = "<-- leak"
@@ -25,7 +26,7 @@ def isolate(build):
         return canary(who)
 
     with Harness() as harness:
-        for tool in (*leaky_agents.TOOLS, *backends.TOOLS):
+        for tool in TOOLS:
             harness.catalog.register(tool)
         harness.watch(desks.charge)
         return message_of(harness.assert_isolated, make_agent, make_input), len(runs)
@@ -72,6 +73,5 @@ def row(title, check, sign, pairs, correct=()):
 
 def rows():
     yield ["Check", "Buggy agents that fail", "Correct agents that pass", "Median runs to a report", "Most"]
-    pairs = [build for _, build in leaky_agents.MECHANISMS + subtle_agents.MECHANISMS]
-    yield row("assertIsolated", isolate, LEAK, pairs + desks_of(desks.Racing, desks.Untidy), correct_agents.AGENTS)
+    yield row("assertIsolated", isolate, LEAK, [*BUGS, *desks_of(desks.Racing, desks.Untidy)], CORRECT)
     yield row("assertSurvivesFaults", sweep, "charged twice", desks_of(desks.Retrying))

@@ -1,8 +1,30 @@
-"""Stateless fake services for the agents in ``subtle_agents`` and ``correct_agents``."""
+"""The stateless fake services that the agents call."""
 
 import asyncio
 import hashlib
 import secrets
+
+
+def echo(text):
+    return text
+
+
+async def echo_async(text):
+    return text
+
+
+async def slow_echo(text):
+    await asyncio.sleep(0.05)
+    return text
+
+
+def letters(text):
+    yield from (text[:9], text[9:17], text[17:])
+
+
+async def letters_async(text):
+    for piece in letters(text):
+        yield piece
 
 
 def digest(*parts):
@@ -15,6 +37,11 @@ def model(prompt):
 
 async def model_async(prompt):
     await asyncio.sleep(0.05)
+    return prompt
+
+
+async def slow_model(prompt):
+    await asyncio.sleep(50)
     return prompt
 
 
@@ -71,6 +98,7 @@ async def request_async(**fields):
 
 
 TOOLS = [
-    *(model, model_async, model_stream, request, request_async, weather),
+    *(echo, echo_async, slow_echo, letters, letters_async),
+    *(model, model_async, slow_model, model_stream, request, request_async, weather),
     *(sign_in, sign_in_async, open_portal, tenant_key, service_token, quota_of, profile_of, create_thread),
 ]

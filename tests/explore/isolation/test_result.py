@@ -1,0 +1,58 @@
+"""A pass says what it tried, and is complete only if it left nothing out."""
+
+import itertools
+
+from harbortest import call_tool
+from tests.explore.isolation.support import SharedStateCase, model, send
+from tests.explore.support import IsolationCase, harmless
+
+FAMILIES = ["in_turn", "interleaved", "between_lines", "lookalike_ids", "after_fault"]
+
+
+class ResultTests(IsolationCase):
+    def test_a_pass_reports_what_it_tried(self):
+        result = self.assertIsolated(harmless)
+        self.assertEqual(list(result.by_family), FAMILIES)
+        self.assertEqual((result.scenarios, result.complete), (sum(result.by_family.values()), True))
+        self.assertEqual(list(result.skipped), ["borrowed_ids", "cancelled"])
+        self.assertEqual(result.calls, result.runs)
+        self.assertTrue(0 < result.excused < result.runs)
+
+    def test_a_small_budget_is_spread_over_the_families(self):
+        result = self.assertIsolated(harmless, max_scenarios=13)
+        self.assertEqual((result.scenarios, list(result.by_family), result.complete), (13, FAMILIES, False))
+
+    def test_a_budget_tries_every_call_once_before_any_twice(self):
+        def build():
+            last = {}
+
+            def agent(text):
+                for _ in range(30):
+                    call_tool("echo", "think")
+                try:
+                    last["reply"] = call_tool("echo", text)
+                finally:
+                    return last.get("reply")  # noqa: B012
+
+            return agent
+
+        self.assertFails("reached.*31st call of echo", build, max_scenarios=5)
+
+    def test_a_stop_that_no_new_agent_gets_to_clears_complete(self):
+        calls = itertools.count()
+
+        def agent(text):
+            if next(calls) < 3:  # Only while it is alone.
+                call_tool("letters", "warming up").close()
+            return call_tool("echo", text)
+
+        self.assertFalse(self.assertIsolated(lambda: agent, scope="tenant", families="after_fault").complete)
+
+
+class CacheTests(SharedStateCase):
+    def test_a_correct_cache_is_checked_completely(self):
+        def answer(state, text):
+            state["config"] = state.get("config") or model("config")
+            return send(text=text)
+
+        self.assertTrue(self.passes(answer).complete)
