@@ -119,6 +119,13 @@ class StartedWorkTests(VirtualTimeCase):
 
         self.assertTakesHours(1, agent)
 
+    def test_polling_a_child_of_posix_spawn_keeps_real_time(self):
+        def agent(_):
+            pid = os.posix_spawnp("sleep", ["sleep", "0.2"], {})
+            return poll(lambda: os.waitpid(pid, os.WNOHANG)[0])
+
+        self.assertEqual(self.runOnce(agent, virtual_time=True).output, "done")
+
     def test_polling_a_low_level_thread_keeps_real_time(self):
         def agent():
             results = []
