@@ -17,6 +17,7 @@ from ._errors import HarborError
 
 SUPPORTED = {
     "aiohttp": "3.12.1",
+    "django": "4.2",
     "fastmcp": "3.0",
     "httpx": "0.25.2",
     "httpx2": "2.0",

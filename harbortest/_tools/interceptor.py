@@ -13,7 +13,7 @@ import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from types import FunctionType, MethodType
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import wrapt
 
@@ -181,15 +181,33 @@ class Intercepted(wrapt.CallableObjectProxy):  # type: ignore[type-arg]  # Befor
         return MethodType(self, instance) if self._self_binds and instance is not None else self
 
 
-def watch_of(function: Any) -> tuple[Watch, Callable[..., Any] | None] | None:
-    """Return a callable's watch, if it has one, and the callable without it, unless decorators lie between."""
+class Watched(NamedTuple):
+    """A callable that is watched."""
+
+    watch: Watch
+    unwatched: Callable[..., Any] | None
+    """The callable without its watch, or ``None`` if decorators lie between the two."""
+
+
+def watch_of(function: Any) -> Watched | None:
+    """Return the watch that would record a call of ``function`` made now, if any would."""
     if type(function) is Intercepted:
         function = function.__wrapped__
-    inner, instance = (function, EVERY_INSTANCE) if id(function) in interceptors else innermost(function)
+    inner = function
+    instance = EVERY_INSTANCE
+    if id(function) not in interceptors:
+        inner, instance = innermost(function)
     interceptor = interceptors.get(id(inner))
-    watch = interceptor.choose(() if instance is EVERY_INSTANCE else (instance,)) if interceptor else None
-    if interceptor is None or watch is None:
+    if interceptor is None:
         return None
+    args: Args = ()
+    if instance is not EVERY_INSTANCE:
+        args = (instance,)
+    watch = interceptor.choose(args)
+    if watch is None:
+        return None
+    if function is inner:
+        return Watched(watch, interceptor.unwatched())
     if getattr(function, "__func__", None) is inner:
-        return watch, MethodType(interceptor.unwatched(), instance)
-    return watch, interceptor.unwatched() if function is inner else None
+        return Watched(watch, MethodType(interceptor.unwatched(), instance))
+    return Watched(watch, None)

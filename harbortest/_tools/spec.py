@@ -62,6 +62,11 @@ class ToolSpec:
             if not parameters or parameters[-1].kind is not inspect.Parameter.VAR_KEYWORD:
                 self.argument_names = names
 
+    def record_arguments_with(self, bind: Binder, names: list[str] | None = None) -> None:
+        """Have ``bind`` choose the arguments that a call's event shows. ``names`` lists them, if they are fixed."""
+        self.bind = bind
+        self.argument_names = names
+
     def default_errors(self) -> list[ErrorClass]:
         """Return what a sweep tries by default. A tool's own ``errors`` replace the classes that raise."""
         return [*self.errors, ErrorClass.SLOW] if self.errors else list(DEFAULT_ERRORS)

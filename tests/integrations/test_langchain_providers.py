@@ -1,10 +1,7 @@
 # ruff: noqa: E402
 """LangChain with a provider's model, and every route by which one can be reached."""
 
-import json
-import urllib.request
-
-from harbortest import HarborTestCase, called, canary
+from harbortest import HarborTestCase, canary
 from tests.http.server import Server
 from tests.integrations import require
 from tests.integrations.providers import HttpModelChecks, Ways, complete_chat
@@ -15,7 +12,7 @@ require("httpx", "langchain", "langchain_openai", "langgraph")
 import httpx
 import pydantic
 from langchain.chat_models import init_chat_model
-from langchain_core.language_models import FakeListChatModel, SimpleChatModel
+from langchain_core.language_models import FakeListChatModel
 from langchain_core.runnables import ConfigurableField, RunnableLambda
 from langchain_core.tools import tool
 from langchain_openai import ChatOpenAI
@@ -109,31 +106,21 @@ class RouteTests(HarborTestCase):
         self.assertEqual(self.runOnce(model.invoke, "Hi", identity=ANN).output.content, "first")
         self.assertNoLeaks()
 
-    def test_a_model_that_makes_its_client_for_each_call_speaks_http_too(self):
+    def test_a_subclass_of_a_providers_model_gets_the_providers_error(self):
+        class Own(ChatOpenAI):
+            pass
+
+        model = Own(model="m", **self.options)
+        self.check(model, model.invoke)
+
+    def test_a_model_of_ones_own_is_not_run_and_raises_the_error_that_is_named(self):
         url = self.server.url
 
         class Own(FakeListChatModel):
             def _call(self, messages, stop=None, run_manager=None, **kwargs):
                 return httpx.post(url, json={}, trust_env=False).text
 
-        self.watch(model := Own(responses=[]))
+        self.watch(model := Own(responses=[]), errors={"timeout": httpx.ReadTimeout})
         self.simulateFailure("model", "timeout")
         self.assertIsInstance(self.runOnce(model.invoke, "Hi", check=False).error, httpx.ReadTimeout)
-
-    def test_a_model_of_ones_own_that_speaks_http_gets_its_clients_error(self):
-        opener, url = urllib.request.build_opener(urllib.request.ProxyHandler({})), self.server.url
-
-        class Own(SimpleChatModel):
-            @property
-            def _llm_type(self):
-                return "own"
-
-            def _call(self, messages, stop=None, run_manager=None, **kwargs):
-                with opener.open(url, b"{}") as reply:
-                    return json.load(reply)["choices"][0]["message"]["content"]
-
-        self.watch(model := Own())
-        self.simulateFailure("model", "rate_limited")
-        with self.runOnce(model.invoke, "Hi", check=False).error as error:
-            self.assertEqual((type(error), error.code), (urllib.error.HTTPError, 429))
-        self.assertEventCount(self.runOnce(model.invoke, "Hi"), called("model"), 1)
+        self.assertEqual(self.server.received, [])

@@ -34,7 +34,7 @@ class RangeTests(unittest.TestCase):
 
     def test_the_oldest_of_each_range_is_tested(self):
         pinned = " ".join(read("tox.ini", f"testenv:oldest{name}")["deps"] for name in ("", "-frameworks", "-agents"))
-        for library in SUPPORTED.keys() - {"fastmcp"}:  # It can't be installed with the oldest mcp.
+        for library in SUPPORTED.keys() - {"django", "fastmcp"}:  # The oldest environments have neither.
             self.assertIn(f"{library}=={SUPPORTED[library]}", pinned.replace("[openai]", "").split())
 
     def test_versions_compare_as_numbers(self):

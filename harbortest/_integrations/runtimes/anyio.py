@@ -4,15 +4,16 @@ import importlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from .. import _patches
-from .._context.current import current_origin
-from .._context.setups import prepare_all
+from ... import _patches
+from ..._context.current import current_origin
+from ..._context.setups import prepare_all
 
 _backend: Any = importlib.import_module("anyio._backends._asyncio")
 
 
 def _run_in_thread(run: Callable[..., Any], owner: Any, args: Any, kwargs: Any) -> Any:
-    function, setup = args[0], prepare_all(current_origin().setups)
+    function = args[0]
+    setup = prepare_all(current_origin().setups)
 
     def run_inside_setup(*arguments: Any) -> Any:
         with setup:
@@ -26,4 +27,4 @@ def _install() -> Iterator[_patches.Patch]:
     yield _patches.wrap(owner, "run_sync_in_worker_thread", _run_in_thread)
 
 
-following = _patches.PatchGroup(_install)
+patches = _patches.PatchGroup(_install)

@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
-from .. import _patches
-from .._errors import HarborError
-from .._waiting import connections
-from ._serving import for_its_sender
+from ... import _patches
+from ..._libraries import UnsupportedRelease
+from ..._waiting import connections
+from .servers import for_its_sender
 
 
 @functools.cache
@@ -23,7 +23,7 @@ def _request_classes() -> list[type]:
             members = vars(importlib.import_module(module.name)).values()
             classes += [each for each in members if isinstance(each, type) and "run_asgi" in vars(each)]
     if not classes:
-        raise HarborError("This version of uvicorn has no run_asgi, so a run can't be followed into it.")
+        raise UnsupportedRelease("This version of uvicorn has no run_asgi, so a run can't be followed into it.")
     return list(dict.fromkeys(classes))
 
 
@@ -37,4 +37,4 @@ def _install() -> Iterator[_patches.Patch]:
         yield _patches.wrap(kind, "run_asgi", _run_asgi)
 
 
-following = _patches.PatchGroup(_install)
+patches = _patches.PatchGroup(_install)

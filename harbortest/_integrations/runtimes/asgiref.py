@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from .. import _patches
-from .._context.current import current_origin, hooks_of
+from ... import _patches
+from ..._context.current import current_origin, hooks_of
 
 _sync: Any = importlib.import_module("asgiref.sync")
 
@@ -26,9 +26,11 @@ def _make_executor(init: Callable[..., None], executor: Any, args: Any, kwargs: 
 
 def _submit(submit: Callable[..., Any], executor: Any, args: Any, kwargs: Any) -> Any:
     origin = current_origin()
-    if origin.run is None or executor in _made_by_runs or not (origin.run.is_virtual or hooks_of(origin)):
+    if origin.run is None or executor in _made_by_runs:  # The run's own async_to_sync is as it is in production.
         return submit(*args, **kwargs)
-    return _servers_executor().submit(*args, **kwargs)
+    if origin.run.is_virtual or hooks_of(origin):
+        return _servers_executor().submit(*args, **kwargs)
+    return submit(*args, **kwargs)  # A plain run has no sleeps to skip, and no other caller to overlap with.
 
 
 def _servers_executor() -> Any:
@@ -40,8 +42,10 @@ def _servers_executor() -> Any:
 
 
 def _install() -> Iterator[_patches.Patch]:
+    for name in ("thread_sensitive_context", "single_thread_executor", "context_to_thread_executor"):
+        getattr(_sync.SyncToAsync, name)  # A missing name must show now, and not in the middle of a run.
     yield _patches.wrap(_sync.CurrentThreadExecutor, "__init__", _make_executor)
     yield _patches.wrap(_sync.CurrentThreadExecutor, "submit", _submit)
 
 
-following = _patches.PatchGroup(_install)
+patches = _patches.PatchGroup(_install)

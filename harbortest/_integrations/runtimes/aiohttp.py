@@ -4,13 +4,14 @@ import importlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from .. import _patches
-from .._waiting import connections
-from ._serving import for_its_sender
+from ... import _patches
+from ..._waiting import connections
+from .servers import for_its_sender
 
 
 def _handle_request(handle: Callable[..., Any], protocol: Any, args: Any, kwargs: Any) -> Any:
-    request, handling = args[0], handle(*args, **kwargs)
+    request = args[0]
+    handling = handle(*args, **kwargs)
     if request.headers.get("Upgrade", "").lower() == "websocket":  # It outlives the run that opens it.
         return handling
     return for_its_sender(handling, request.get_extra_info("peername"), request.get_extra_info("sockname"))
@@ -21,4 +22,4 @@ def _install() -> Iterator[_patches.Patch]:
     yield _patches.wrap(importlib.import_module("aiohttp.web").RequestHandler, "_handle_request", _handle_request)
 
 
-following = _patches.PatchGroup(_install)
+patches = _patches.PatchGroup(_install)

@@ -9,8 +9,8 @@ import traceback
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from .. import _patches
-from .._context.current import current_origin
+from ... import _patches
+from ..._context.current import current_origin
 
 _ProgrammingError: Any = importlib.import_module("sqlite3").ProgrammingError
 
@@ -44,4 +44,4 @@ def _install() -> Iterator[_patches.Patch]:
     yield _patches.replace(_ProgrammingError, "__init__", _naming_the_remedy)
 
 
-following = _patches.PatchGroup(_install)
+patches = _patches.PatchGroup(_install)

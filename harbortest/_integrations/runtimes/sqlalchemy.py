@@ -12,12 +12,12 @@ import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from .. import _patches
-from .._context.current import current_origin, hooks_of, note_obstacle
-from .._context.obstacles import Obstacle
-from .._context.run import RunState
-from .._context.spawning import KitThread
-from .._errors import HarborError
+from ... import _patches
+from ..._context.current import current_origin, hooks_of, note_obstacle
+from ..._context.obstacles import Obstacle
+from ..._context.run import RunState
+from ..._context.spawning import KitThread
+from ..._errors import HarborError
 
 _engines: Any = importlib.import_module("sqlalchemy.engine")
 _pools: Any = importlib.import_module("sqlalchemy.pool")
@@ -67,9 +67,12 @@ def _would_get_another_database(engine: Any) -> bool:
     pool = engine.pool
     if not isinstance(pool, _pools.SingletonThreadPool) or engine.url.database not in (None, "", ":memory:"):
         return False
-    if hasattr(pool._conn, "current"):
+    if hasattr(pool._conn, "current"):  # This thread has its database already.
         return False
-    return bool(pool._all_conns) or (isinstance(threading.current_thread(), KitThread) and pool not in _new_pools)
+    if pool._all_conns:  # Another thread has one, with the tables.
+        return True
+    # Nobody has connected yet. But the test made this engine, and would look for the rows in its own database.
+    return isinstance(threading.current_thread(), KitThread) and pool not in _new_pools
 
 
 def _connect(init: Callable[..., None], connection: Any, args: Any, kwargs: Any) -> None:
@@ -78,15 +81,23 @@ def _connect(init: Callable[..., None], connection: Any, args: Any, kwargs: Any)
     init(*args, **kwargs)
 
 
-def _use(connection: Any, leaves_transaction_open: bool, is_about_to: bool = False) -> None:
+def _use(connection: Any, *, leaves_transaction_open: bool, is_about_to: bool = False) -> None:
     """Note that the calling run uses a connection."""
-    origin, pool = current_origin(), connection.engine.pool
-    run, is_static = origin.run, isinstance(pool, _pools.StaticPool)
-    if run is None or hooks_of(origin) is None or (not is_static and connection in _made_by_agents):
+    origin = current_origin()
+    run = origin.run
+    if run is None or hooks_of(origin) is None:  # Callers meet only in a trial.
         return
+    pool = connection.engine.pool
+    is_static = isinstance(pool, _pools.StaticPool)
+    if is_static:
+        shared = pool  # Each of its Connection objects stands for the same real one.
+    elif connection in _made_by_agents:
+        return
+    else:
+        shared = connection
     if connection.dialect.is_async:
         note_obstacle(Obstacle.CANCEL, _CLOSED_BY_CANCELLING)
-    runs = _transactions.setdefault(pool if is_static else connection, weakref.WeakSet())
+    runs = _transactions.setdefault(shared, weakref.WeakSet())
     if any(other is not run and not other.is_finished for other in runs.copy()):
         note_obstacle(Obstacle.CLASH, _CLASH)
         if is_about_to and not is_static:  # Crossed savepoints would ruin the test's own transaction.
@@ -115,7 +126,10 @@ def _end(end: Callable[..., Any], connection: Any, args: Any, kwargs: Any) -> An
 
 def _end_session(close: Callable[..., None], transaction: Any, args: Any, kwargs: Any) -> None:
     """A session that is joined to the test's transaction ends without a commit or a rollback."""
-    connections = [each[0] for each in transaction._connections.values()] if transaction.parent is None else []
+    if transaction.parent is not None:  # It is only a savepoint.
+        close(*args, **kwargs)
+        return
+    connections = [entry[0] for entry in transaction._connections.values()]
     try:
         close(*args, **kwargs)
     finally:
@@ -134,4 +148,4 @@ def _install() -> Iterator[_patches.Patch]:
         yield _patches.wrap(orm.SessionTransaction, "close", _end_session)
 
 
-following = _patches.PatchGroup(_install)
+patches = _patches.PatchGroup(_install)

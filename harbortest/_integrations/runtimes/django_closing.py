@@ -8,8 +8,8 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from .. import _patches
-from .._waiting.outsiders import is_idle
+from ... import _patches
+from ..._waiting.outsiders import is_idle
 
 _Connection: Any = importlib.import_module("django.db.backends.base.base").BaseDatabaseWrapper
 _SyncToAsync: Any = importlib.import_module("asgiref.sync").SyncToAsync
@@ -17,9 +17,9 @@ _SyncToAsync: Any = importlib.import_module("asgiref.sync").SyncToAsync
 _opened_by: dict[Any, threading.Thread] = {}
 
 
-def _connect(connect: Callable[[], None], connection: Any, args: Any, kwargs: Any) -> None:
+def _connect(connect: Callable[..., None], connection: Any, args: Any, kwargs: Any) -> None:
     _close_abandoned()  # Trials that start threads would soon use up the server's connections.
-    connect()
+    connect(*args, **kwargs)
     if not connection.allow_thread_sharing and threading.current_thread() is not threading.main_thread():
         _opened_by[connection] = threading.current_thread()
 
@@ -56,4 +56,4 @@ def _install() -> Iterator[_patches.Patch]:
     yield _patches.wrap(_Connection, "connect", _connect)
 
 
-following = _patches.PatchGroup(_install)
+patches = _patches.PatchGroup(_install)

@@ -6,9 +6,9 @@ import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from .. import _patches
-from .._context.current import current_origin, hooks_of
-from .._context.run import RunState
+from ... import _patches
+from ..._context.current import current_origin, hooks_of
+from ..._context.run import RunState
 
 _clients: Any = importlib.import_module("django.test.client")
 _sync: Any = importlib.import_module("asgiref.sync")
@@ -18,7 +18,9 @@ _raised: weakref.WeakKeyDictionary[RunState, Any] = weakref.WeakKeyDictionary()
 
 def _run_in_trial() -> RunState | None:
     origin = current_origin()
-    return origin.run if hooks_of(origin) else None
+    if hooks_of(origin) is None:
+        return None
+    return origin.run
 
 
 async def _handle(handle: Callable[..., Any], handler: Any, args: Any, kwargs: Any) -> Any:
@@ -53,4 +55,4 @@ def _install() -> Iterator[_patches.Patch]:
     yield _patches.wrap(_clients.ClientMixin, "check_exception", _check_exception)
 
 
-following = _patches.PatchGroup(_install)
+patches = _patches.PatchGroup(_install)

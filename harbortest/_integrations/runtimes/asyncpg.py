@@ -9,23 +9,25 @@ import gc
 import importlib
 import weakref
 from collections.abc import Iterator
-from typing import Any
 
-from .. import _patches
-from .._waiting import loops
+from ... import _patches
+from ..._waiting import loops
 
-_asyncpg: Any = importlib.import_module("asyncpg")
+_Protocol: type = importlib.import_module("asyncpg.protocol").Protocol
+_Connection: type = importlib.import_module("asyncpg").Connection
 
 
 def _is_idle(protocol: object) -> bool:
-    if not isinstance(protocol, _asyncpg.protocol.Protocol):
+    if not isinstance(protocol, _Protocol):
         return False
     # Its fields are compiled, and only the collector sees them. Finding its connection shows that it does.
     fields = gc.get_referents(protocol)
     targets = (field() for field in fields if isinstance(field, weakref.ref))
-    connection = next((each for each in targets if isinstance(each, _asyncpg.Connection)), None)
+    connection = next((each for each in targets if isinstance(each, _Connection)), None)
     awaits_reply = any(isinstance(field, asyncio.Future) for field in fields)
-    return connection is not None and not awaits_reply and not connection._listeners
+    if connection is None or awaits_reply:
+        return False
+    return not getattr(connection, "_listeners", True)  # If a release doesn't say, time stays real.
 
 
 class _IdleTest:
@@ -40,4 +42,4 @@ def _install() -> Iterator[_patches.Releasable]:
     yield _IdleTest()
 
 
-following = _patches.PatchGroup(_install)
+patches = _patches.PatchGroup(_install)
