@@ -1,0 +1,1 @@
+"""Tests of the walk over every route and every tool."""
