@@ -13,10 +13,11 @@ from .._tools.exchange import BadReply, Exchange
 from .._tools.failures import ErrorClass, class_of_status
 from .._tools.spec import ToolSpec
 from .._tools.watch import Watches
-from .messages import Arrived, Body, Reply, Transfer, finish
+from .messages import Arrived, Reply, Transfer, finish, read_all
 from .refusals import REFUSALS, error_body, refusal_of
 from .routes import UNROUTED, route_for, routing_test
 from .streaming import Streamed, Transcript
+from .unreadable import unread_body
 
 _PART_OF_A_MODEL_CALL = ToolSpec(lambda: None, UNROUTED)
 _BODILESS = (HTTPStatus.NO_CONTENT, HTTPStatus.NOT_MODIFIED)
@@ -41,6 +42,12 @@ def interested_test() -> Watches | None:
     model = faulted_model()
     handing_down = model.exchange.watches if model and isinstance(model.exchange, HandsDown) else None
     return routing_test() or handing_down
+
+
+def is_sending_a_request() -> bool:
+    """Tell whether the calling code is a lower layer of a client whose request is already a call."""
+    call = current_call()
+    return call is not None and isinstance(call.exchange, _Request) and call.exchange.is_on_its_way
 
 
 def carry(transfer: Transfer) -> Any:
@@ -79,15 +86,20 @@ class _Request(Exchange):
         self._streamed: Streamed | None = None
         self._refused_midway: ErrorClass | None = None
 
+    @property
+    def is_on_its_way(self) -> bool:
+        """Whether its client is sending it just now. What an app in this process sends in reply is another request."""
+        return self._is_sending and not self._transfer.is_in_process
+
     def is_passed_on_as(self, inner: Transfer) -> bool:
         """Tell whether a request made within this one is the same, on its way through another layer."""
-        if not self._is_sending or self._transfer.is_in_process:
-            return False
-        return _destination(inner) == _destination(self._transfer)
+        return self.is_on_its_way and _destination(inner) == _destination(self._transfer)
 
     async def make(self, watches: Watches, spec: ToolSpec | None) -> Any:
         transfer = self._transfer
-        arguments = describe_request(transfer.method, transfer.url, transfer.headers, await transfer.read_request())
+        content = await transfer.read_request()
+        body = unread_body() if content is None else content
+        arguments = describe_request(transfer.method, transfer.url, transfer.headers, body)
         reply = watches.record(
             spec or _PART_OF_A_MODEL_CALL,
             arguments,
@@ -121,7 +133,7 @@ class _Request(Exchange):
         if media_type(reply.headers) not in EVENT_STREAMS:
             is_finite |= isinstance(reply.body, Arrived) or bool(header(reply.headers, "content-length"))
             is_finite |= reply.status >= HTTPStatus.BAD_REQUEST or (wants_whole_json and _is_json(reply))
-        return reply.with_body(await _read_all(reply.body)) if is_finite else reply
+        return reply.with_body(await read_all(reply.body)) if is_finite else reply
 
     def simulate(self, error_class: ErrorClass, *, is_midway: bool) -> Any:
         transfer = self._transfer
@@ -189,16 +201,3 @@ class _Request(Exchange):
 
 def _is_json(reply: Reply) -> bool:
     return reply.body is not None and media_type(reply.headers).endswith("json")
-
-
-async def _read_all(body: Body) -> Arrived:
-    """Read a body. An error is kept for when the caller reads that far, where it would have met it."""
-    chunks = []
-    try:
-        while chunk := await body.read():
-            chunks.append(chunk)
-    except Exception as error:
-        return Arrived(b"".join(chunks), error)
-    finally:
-        await body.close()
-    return Arrived(b"".join(chunks))

@@ -5,6 +5,8 @@ What sync and async clients share is written once, as coroutines. A sync client'
 """
 
 import dataclasses
+import errno
+import os
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Coroutine, Iterator
@@ -62,6 +64,24 @@ class Arrived(Body):
         self._unread.clear()
 
 
+async def read_all(body: Body) -> Arrived:
+    """Read a body. An error is kept for when the caller reads that far, where it would have met it."""
+    chunks = []
+    try:
+        while chunk := await body.read():
+            chunks.append(chunk)
+    except Exception as error:
+        return Arrived(b"".join(chunks), error)
+    finally:
+        await body.close()
+    return Arrived(b"".join(chunks))
+
+
+def connection_reset() -> ConnectionResetError:
+    """Return the error that a socket raises when its peer resets the connection."""
+    return ConnectionResetError(errno.ECONNRESET, os.strerror(errno.ECONNRESET))
+
+
 @dataclasses.dataclass(frozen=True)
 class Reply:
     """A reply whose head has arrived."""
@@ -112,8 +132,8 @@ class Transfer(ABC):
         """Do just what the library would have done, and return its response or an awaitable of it."""
 
     @abstractmethod
-    async def read_request(self) -> bytes:
-        """Return the request's body, and leave it ready to be sent."""
+    async def read_request(self) -> bytes | None:
+        """Return the request's body, or ``None`` if that can't be read, and leave it ready to be sent."""
 
     @abstractmethod
     async def send(self) -> Reply:

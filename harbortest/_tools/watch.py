@@ -29,6 +29,7 @@ from .._context.real import real
 from .._context.run import TestScope
 from .._context.sites import calling_site
 from .._events.event import Event
+from .._patches import Releasable
 from .call import Call
 from .exchange import Exchange
 from .failures import ErrorSource
@@ -80,6 +81,7 @@ class _Entry(NamedTuple):
     interest: Watch | Tap | None
     added: _Moment | None
     """When the test added it. What a run adds, an integration has adopted before its first call."""
+    patch: Releasable | None = None
 
 
 class Watches:
@@ -163,6 +165,10 @@ class Watches:
             interceptor.taps += (tap,)
             self._add(None, interceptor, tap)
 
+    def keep(self, patch: Releasable) -> None:
+        """Release a patch when the watches that are added with it are removed."""
+        self._entries.append(_Entry(None, None, None, None, patch))
+
     def declare(self, name: str, kind: str = "tool", *, argument_names: list[str] | None = None) -> ToolSpec:
         """Make known a tool whose calls will be made through :meth:`record`."""
         spec = ToolSpec(_takes_anything, name, kind)
@@ -216,7 +222,9 @@ class Watches:
         """Remove all that was added since a checkpoint."""
         with _lock:
             while len(self._entries) > checkpoint:
-                _, interceptor, interest, _ = self._entries.pop()
+                _, interceptor, interest, _, patch = self._entries.pop()
+                if patch is not None:
+                    patch.release()
                 if interceptor is not None:
                     interceptor.watches = tuple(each for each in interceptor.watches if each is not interest)
                     interceptor.taps = tuple(each for each in interceptor.taps if each is not interest)

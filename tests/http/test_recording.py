@@ -8,9 +8,8 @@ import subprocess
 import sys
 import threading
 import urllib.request
-from unittest import mock
 
-from harbortest import HarborError, HarborTestCase, ToolNotFoundError, called, canary
+from harbortest import HarborTestCase, ToolNotFoundError, called, canary
 from tests.http.clients import (
     ASYNC_CLIENTS,
     CLIENTS,
@@ -321,8 +320,6 @@ class RouteTests(RecordingCase):
     def test_mistakes_are_refused_and_leave_nothing_watched(self):
         for part in ("", None, [], ["/a", 7]):
             self.assertRaisesRegex(TypeError, "A route is a part of a URL", self.watchHttp, pay=part)
-        with mock.patch.object(aiohttp, "__version__", "3.9.5"):
-            self.assertRaisesRegex(HarborError, r"aiohttp 3\.9\.5\. Install 'aiohttp>=", self.watchHttp)
         self.watch(by_requests, name="pay")
         self.assertRaisesRegex(ValueError, "already named 'pay'", self.watchHttp, pay="/charges")
         self.assertEqual(calls_in(self.runOnce(by_urllib, self.ask)), [])

@@ -1,10 +1,8 @@
 """aiohttp's client, as the innermost of its middlewares."""
 
 import asyncio
-import errno
 import functools
 import importlib
-import os
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -12,13 +10,17 @@ from weakref import WeakSet
 
 from ..._events.http.headers import as_headers
 from ..._libraries import hook
+from ..._tools.targets import innermost
 from ..._tools.watch import Watches
-from ..carrying import carry
-from ..messages import Arrived, Body, Reply, Transfer, finish
+from ..carrying import carry, interested_test
+from ..messages import Arrived, Body, Reply, Transfer, connection_reset, finish
 from .http_client import head_of
+from .replacements import replacement_of, tap_method
 
 _BUFFER_BYTES = 1 << 18
 """aiohttp's own default. Twice this is the longest line that its reader allows."""
+
+_PUBLIC_METHODS = ("__init__", "request", "delete", "get", "head", "options", "patch", "post", "put")
 
 _test_sessions: WeakSet[Any] = WeakSet()
 """Those of aiohttp's ``TestClient``, which speaks to an app in this process."""
@@ -27,10 +29,28 @@ _test_sessions: WeakSet[Any] = WeakSet()
 def install(watches: Watches, aiohttp: Any) -> None:
     """Tap the method in which every request of a session begins."""
     hook(aiohttp.StreamReader, "_wait", "aiohttp")
-    watches.tap(hook(aiohttp.ClientSession, "_request", "aiohttp"), around=_request)
+    hook(aiohttp.ClientSession, "_request", "aiohttp")
+    _tap_request(watches)
+    for name in _PUBLIC_METHODS:
+        tap_method(watches, getattr(aiohttp.ClientSession, name), before=_follow_mocks)
     if test_utils := sys.modules.get("aiohttp.test_utils"):
         for name in ("_request", "_ws_connect"):
             watches.tap(hook(test_utils.TestClient, name, "aiohttp"), around=_test_request)
+
+
+def _follow_mocks(*args: Any, **kwargs: Any) -> None:
+    if watches := interested_test():
+        _tap_request(watches)
+
+
+def _tap_request(watches: Watches) -> None:
+    """Tap ``_request`` as it is now: aiohttp's own, or that of a mock such as vcrpy or aioresponses."""
+    session_class = importlib.import_module("aiohttp").ClientSession
+    method = session_class._request
+    if mock := replacement_of(session_class, "_request"):
+        watches.tap(mock, around=_request_of_a_mock, unwrap=False)
+    if innermost(method)[0] is not mock:
+        tap_method(watches, method, around=_request)
 
 
 def _test_request(proceed: Any, client: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -38,22 +58,71 @@ def _test_request(proceed: Any, client: Any, /, *args: Any, **kwargs: Any) -> An
     return proceed(client, *args, **kwargs)
 
 
+def _timeout(aiohttp: Any, session: Any, given: object) -> Any:
+    if isinstance(given, int | float | None):
+        return aiohttp.ClientTimeout(total=given)
+    return given if isinstance(given, aiohttp.ClientTimeout) else session.timeout
+
+
 def _request(proceed: Any, session: Any, /, *args: Any, **kwargs: Any) -> Any:
     aiohttp = importlib.import_module("aiohttp")
-    timeout = kwargs["timeout"]
-    if isinstance(timeout, int | float | None):
-        timeout = aiohttp.ClientTimeout(total=timeout)
-    elif not isinstance(timeout, aiohttp.ClientTimeout):
-        timeout = session.timeout
+    timeout = _timeout(aiohttp, session, kwargs["timeout"])
     decompresses = session.auto_decompress if kwargs["auto_decompress"] is None else kwargs["auto_decompress"]
 
-    def innermost(request: Any, handler: Any) -> Any:
+    def last_middleware(request: Any, handler: Any) -> Any:
         transfer = _Transfer(aiohttp, request, handler, timeout, decompresses=decompresses)
         transfer.is_in_process = session in _test_sessions
         return carry(transfer)
 
     own = hook(session, "_middlewares", "aiohttp") if kwargs["middlewares"] is None else kwargs["middlewares"]
-    return proceed(session, *args, **kwargs | {"middlewares": (*(own or ()), innermost)})
+    return proceed(session, *args, **kwargs | {"middlewares": (*(own or ()), last_middleware)})
+
+
+async def _request_of_a_mock(proceed: Any, session: Any, method: str, url: Any, /, **kwargs: Any) -> Any:
+    """Make a call of a request that a mock answers before aiohttp has built it, or any middleware has seen it."""
+    if interested_test() is None:
+        return await proceed(session, method, url, **kwargs)
+    aiohttp = importlib.import_module("aiohttp")
+    request = _built_request(aiohttp, session, method, url, kwargs)
+    if hasattr(kwargs.get("data"), "read") or hasattr(kwargs.get("data"), "__aiter__"):  # It can be read only once.
+        kwargs["data"] = await request.body.as_bytes()
+    raise_for_status = kwargs.get("raise_for_status")
+    if raise_for_status is None:
+        raise_for_status = session.raise_for_status
+    if raise_for_status:
+        kwargs["raise_for_status"] = False  # The reply is recorded first.
+    timeout = _timeout(aiohttp, session, kwargs.get("timeout", session.timeout))
+    transfer = _MockedTransfer(
+        aiohttp, request, lambda _: proceed(session, method, url, **kwargs), timeout, decompresses=True
+    )
+    transfer.is_in_process = session in _test_sessions
+    response = await carry(transfer)
+    if callable(raise_for_status):
+        await raise_for_status(response)
+    elif raise_for_status:
+        response.raise_for_status()
+    return response
+
+
+def _built_request(aiohttp: Any, session: Any, method: str, url: Any, options: dict[str, Any]) -> Any:
+    """Return the request that aiohttp would have sent."""
+    url = session._build_url(url)
+    data = options.get("data")
+    if options.get("json") is not None:
+        data = aiohttp.JsonPayload(options["json"], dumps=session.json_serialize)
+    headers = session._prepare_headers(options.get("headers"))
+    if options.get("auth"):
+        headers["Authorization"] = options["auth"].encode()
+    return aiohttp.ClientRequest(
+        method,
+        url,
+        params=options.get("params"),
+        headers=headers,
+        data=data,
+        cookies={**session.cookie_jar.filter_cookies(url), **dict(options.get("cookies") or {})},
+        loop=asyncio.get_running_loop(),
+        session=session,
+    )
 
 
 class _Transfer(Transfer):
@@ -109,7 +178,7 @@ class _Transfer(Transfer):
         return await response.start(connection)
 
     def reset(self, *, in_body: bool) -> Exception:
-        cause = ConnectionResetError(errno.ECONNRESET, os.strerror(errno.ECONNRESET))
+        cause = connection_reset()
         error: Exception = self._aiohttp.ClientOSError(*cause.args)
         if in_body:
             error = self._aiohttp.ClientPayloadError(f"Response payload is not completed: {cause!r}")
@@ -121,6 +190,27 @@ class _Transfer(Transfer):
             return TimeoutError()
         error: Exception = self._aiohttp.SocketTimeoutError("Timeout on reading data from socket")
         return error
+
+
+class _MockedTransfer(_Transfer):
+    """A mock's response has its whole body, and its ``read`` may not go through ``content``."""
+
+    _content = b""
+
+    async def send(self) -> Reply:
+        response = self._response = await self.send_untouched()
+        reply = Reply(response.status, response.reason or "", as_headers(response.headers.items()), None, True)
+        if getattr(response, "connection", None) is not None:  # The mock let the request through.
+            self._real = reply.with_body(_Source(response))
+            return self._real
+        self._content = await response.read()
+        return reply.with_body(Arrived(self._content))
+
+    async def hand_back(self, reply: Reply) -> Any:
+        is_unchanged = isinstance(reply.body, Arrived) and reply.body.content == self._content
+        if is_unchanged and self._response is not None and self._response.status == reply.status:
+            self._real = reply
+        return await super().hand_back(reply)
 
 
 class _Nowhere(asyncio.Transport):

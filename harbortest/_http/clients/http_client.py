@@ -1,16 +1,14 @@
 """What the clients that are built on ``http.client`` share. A reply is handed back as bytes for it to parse."""
 
-import errno
 import http.client
 import io
-import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from types import SimpleNamespace
 from typing import Any
 
 from ..._events.http.headers import header
-from ..messages import Body, Reply, Transfer, finish
+from ..messages import Body, Reply, Transfer, connection_reset, finish
 
 _MOST_BYTES_A_READ = 1 << 16
 
@@ -19,7 +17,7 @@ class SocketTransfer(Transfer):
     """A transfer at the level where a failure is still the socket's own error."""
 
     def reset(self, *, in_body: bool) -> Exception:
-        return ConnectionResetError(errno.ECONNRESET, os.strerror(errno.ECONNRESET))
+        return connection_reset()
 
     def timeout(self, *, in_body: bool) -> Exception:
         return TimeoutError("timed out")
@@ -56,7 +54,8 @@ class Source(Body):
         file = self._file
         chunk: bytes = b"" if file.closed else getattr(file, "read1", file.read)(_MOST_BYTES_A_READ)
         if not chunk:
-            if isinstance(file, http.client.HTTPResponse) and file.length:
+            # vcrpy's subclass keeps the header's text there, and never counts it down.
+            if isinstance(file, http.client.HTTPResponse) and isinstance(file.length, int) and file.length:
                 raise http.client.IncompleteRead(b"", file.length)
             self._abandon = None
         return chunk

@@ -1,17 +1,15 @@
 """httpx, and httpx2, which has the same parts under another name."""
 
-import errno
 import functools
-import inspect
-import os
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any, NamedTuple
 
 from ..._events.http.headers import as_headers
 from ..._libraries import hook
 from ..._tools.watch import Watches
-from ..carrying import carry
-from ..messages import Arrived, Body, Reply, Transfer, finish
+from ..carrying import carry, interested_test
+from ..messages import Arrived, Body, Reply, Transfer, connection_reset, finish
+from .replacements import replacement_of, tap_method
 from .senders import is_an_app, watch_sender
 
 
@@ -21,9 +19,9 @@ def install(watches: Watches, httpx: Any) -> None:
         (httpx.Client, httpx.HTTPTransport, _side(httpx, httpx.BaseTransport, "handle_request")),
         (httpx.AsyncClient, httpx.AsyncHTTPTransport, _side(httpx, httpx.AsyncBaseTransport, "handle_async_request")),
     ):
-        watches.tap(hook(client, "_transport_for_url", httpx.__name__), around=side.pick)
-        if inspect.isfunction(send := getattr(real, side.method)):  # Unless it is a mock.
-            watches.tap(send, around=side.send)
+        tap_method(watches, hook(client, "_transport_for_url", httpx.__name__), around=side.pick)
+        tap_method(watches, getattr(real, side.method), around=side.send)
+        tap_method(watches, client.send, before=side.follow_mocks)
 
 
 class _Side(NamedTuple):
@@ -33,12 +31,26 @@ class _Side(NamedTuple):
     base: type
     method: str
 
+    def follow_mocks(self, client: Any, /, *args: Any, **kwargs: Any) -> None:
+        """Tap what has replaced the methods between a client and its transport, as respx and vcrpy 7 may have."""
+        watches = interested_test()
+        if watches is None:
+            return
+        cls = self.httpx.Client if isinstance(client, self.httpx.Client) else self.httpx.AsyncClient
+        if picker := replacement_of(cls, "_transport_for_url"):
+            watches.tap(picker, around=self.pick, unwrap=False)
+        else:
+            tap_method(watches, cls._transport_for_url, around=self.pick)
+        if sender := replacement_of(cls, "_send_single_request"):
+            watches.tap(sender, around=self.send, unwrap=False)
+
     def pick(self, proceed: Any, /, *args: Any, **kwargs: Any) -> Any:
         return watch_sender(proceed(*args, **kwargs), self.method, self.base, self.send)
 
     def send(self, proceed: Any, transport: Any, request: Any, /, *args: Any, **kwargs: Any) -> Any:
         transfer = _Transfer(self.httpx, request, lambda each: proceed(transport, each, *args, **kwargs))
-        transfer.is_async, transfer.is_in_process = self.method != "handle_request", is_an_app(transport)
+        transfer.is_async = self.method != "handle_request"
+        transfer.is_in_process = is_an_app(transport) or is_an_app(getattr(transport, "_transport", None))
         return carry(transfer)
 
 
@@ -85,7 +97,9 @@ class _Transfer(Transfer):
         extensions = {} if self._response is None else self._response.extensions
         headers = [(name.encode("latin-1"), value.encode("latin-1")) for name, value in reply.headers]
         stream = _stream_class(self._httpx)(reply.body)
-        return self._httpx.Response(reply.status, headers=headers, stream=stream, extensions=extensions)
+        return self._httpx.Response(
+            reply.status, headers=headers, stream=stream, extensions=extensions, request=self._request
+        )
 
     def _is_as_loaded(self, reply: Reply) -> bool:
         """Tell whether a reply is just a mock's own, which a wrapping transport may use without reading it."""
@@ -94,7 +108,7 @@ class _Transfer(Transfer):
         return is_loaded and isinstance(reply.body, Arrived) and reply.body.content == response.content
 
     def reset(self, *, in_body: bool) -> Exception:
-        cause = ConnectionResetError(errno.ECONNRESET, os.strerror(errno.ECONNRESET))
+        cause = connection_reset()
         error: Exception = self._httpx.ReadError(str(cause))
         error.__cause__ = cause
         return error

@@ -9,22 +9,26 @@ from ..._libraries import hook
 from ..._tools.watch import Watches
 from ..carrying import carry
 from ..messages import Arrived, Reply
-from .http_client import SocketTransfer, Source, read_upload
-from .senders import is_an_app, watch_sender
-from .urllib3 import as_urllib3_response
+from .http_client import SocketTransfer, read_upload
+from .replacements import replacement_of, tap_method
+from .senders import StandIn, is_an_app, watch_sender
+from .urllib3 import RawSource, as_urllib3_response
 
 
 def install(watches: Watches, requests: Any) -> None:
     """Tap the method by which a session picks an adapter."""
-    watches.tap(requests.Session.get_adapter, around=_pick)
+    tap_method(watches, requests.Session.get_adapter, around=_pick)
 
 
 def _pick(proceed: Any, /, *args: Any, **kwargs: Any) -> Any:
     base = importlib.import_module("requests.adapters").BaseAdapter
-    return watch_sender(proceed(*args, **kwargs), "send", base, _send)
+    adapter = proceed(*args, **kwargs)
+    if replacement_of(importlib.import_module("urllib3").HTTPConnectionPool, "urlopen"):
+        return StandIn(adapter, "send", send_through_adapter)  # A mock, such as pook, answers above urllib3's tap.
+    return watch_sender(adapter, "send", base, send_through_adapter)
 
 
-def _send(proceed: Any, adapter: Any, request: Any, /, *args: Any, **kwargs: Any) -> Any:
+def send_through_adapter(proceed: Any, adapter: Any, request: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Send a request. A mock stands in for urllib3 too, so the adapter's ``Retry`` is shown the faults here."""
     retries = getattr(adapter, "max_retries", None)
     timeout = args[1] if len(args) > 1 else kwargs.get("timeout")
@@ -47,18 +51,6 @@ def _allows_retries(retries: Any) -> bool:
     return isinstance(retries, importlib.import_module("urllib3").Retry) and (
         retries.total != 0 or bool(retries.history)
     )
-
-
-class _RawSource(Source):
-    """The body of a response of urllib3, which has a real connection if the mock let the request through."""
-
-    def __init__(self, raw: Any) -> None:
-        super().__init__(hook(raw, "_fp", "urllib3"), abandon=raw.close)
-        self._raw = raw
-
-    async def close(self) -> None:
-        await super().close()
-        self._raw.release_conn()
 
 
 class _Transfer(SocketTransfer):
@@ -88,7 +80,7 @@ class _Transfer(SocketTransfer):
             return Reply(int(response.status_code), "", [], None)
         reply = Reply(response.status_code or 0, response.reason or "", as_headers(response.headers.items()), None)
         if isinstance(response.raw, self._urllib3.HTTPResponse) and hook(response, "_content", "requests") is False:
-            return reply.with_body(_RawSource(response.raw))
+            return reply.with_body(RawSource(response.raw))
         return reply.with_plain_body(Arrived(response.content or b"")) if reply.status else reply
 
     async def hand_back(self, reply: Reply) -> Any:

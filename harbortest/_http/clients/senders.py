@@ -5,8 +5,10 @@ from collections.abc import Callable, Iterator
 from types import FunctionType
 from typing import Any
 
+from ..._events.shapes import is_users
 from ..._tools.targets import innermost
 from ..carrying import interested_test
+from .replacements import module_of, replacement_of
 
 
 def watch_sender(sender: Any, method: str, base: type, around: Callable[..., Any]) -> Any:
@@ -18,14 +20,14 @@ def watch_sender(sender: Any, method: str, base: type, around: Callable[..., Any
     if watches is None:
         return sender
     if not can_be_tapped(sender, method):
-        return _StandIn(sender, method, around)
+        return StandIn(sender, method, around)
     for function in _innermost_senders(sender, method, base):
-        if function.__module__ != "requests.adapters":  # That one passes it on to urllib3.
-            watches.tap(function, around=around)
+        if module_of(function) != "requests.adapters":  # That one passes it on to urllib3.
+            watches.tap(function, around=around, unwrap=False)
     return sender
 
 
-class _StandIn:
+class StandIn:
     """A sender whose method is a mock, and so has no code to tap."""
 
     def __init__(self, sender: object, method: str, around: Callable[..., Any]) -> None:
@@ -55,12 +57,18 @@ def _innermost_senders(sender: Any, method: str, base: type, seen: tuple[Any, ..
         for each in inner:
             yield from _innermost_senders(each, method, base, seen)
         return
-    functions = [
-        innermost(vars(each)[method])[0] for each in type(sender).__mro__ if method in vars(each) and each is not base
-    ]
+    classes = [each for each in type(sender).__mro__ if method in vars(each) and each is not base]
+    functions = [_function_of(each, method) for each in classes]
     while len(functions) > 1 and type(functions[1]) is FunctionType and _calls_super(functions[0]):
         del functions[0]
     yield from functions[:1]
+
+
+def _function_of(cls: type, method: str) -> Any:
+    """Return what to tap of a class's method: a mock that has replaced a library's, or else what it decorates."""
+    if not is_users(cls) and (replacement := replacement_of(cls, method)):
+        return replacement
+    return innermost(getattr(cls, method))[0]
 
 
 def _calls_super(function: FunctionType) -> bool:

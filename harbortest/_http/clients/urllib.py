@@ -9,11 +9,12 @@ from ..._tools.watch import Watches
 from ..carrying import carry
 from ..messages import Reply
 from .http_client import SocketTransfer, Source, as_response, read_upload
+from .replacements import tap_method
 
 
 def install(watches: Watches, urllib_request: Any) -> None:
     """Tap the method that is under every handler of redirects, errors and credentials."""
-    watches.tap(urllib_request.AbstractHTTPHandler.do_open, around=_open)
+    tap_method(watches, urllib_request.AbstractHTTPHandler.do_open, around=_open)
 
 
 def _open(proceed: Any, handler: Any, connection_class: Any, request: Any, /, **kwargs: Any) -> Any:

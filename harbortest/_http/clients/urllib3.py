@@ -1,6 +1,7 @@
 """urllib3, and so requests and botocore, under its ``Retry``."""
 
 import functools
+import http.client
 import inspect
 from collections.abc import Callable
 from typing import Any
@@ -10,7 +11,7 @@ from ..._libraries import hook
 from ..._tools.targets import innermost
 from ..._tools.watch import Watches
 from ..carrying import carry
-from ..messages import Reply
+from ..messages import Arrived, Reply
 from .http_client import SocketTransfer, Source, as_response, read_upload
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
@@ -19,7 +20,8 @@ _DEFAULT_PORTS = {"http": 80, "https": 443}
 def install(watches: Watches, urllib3: Any) -> None:
     """Tap the method that makes one attempt."""
     make_request = innermost(hook(urllib3.HTTPConnectionPool, "_make_request", "urllib3"))[0]
-    watches.tap(make_request, around=_sender(urllib3, make_request))
+    if inspect.isfunction(make_request):  # Unless it is a mock.
+        watches.tap(make_request, around=_sender(urllib3, make_request))
 
 
 @functools.cache
@@ -49,6 +51,18 @@ def as_urllib3_response(urllib3: Any, reply: Reply, method: str, **options: Any)
     )
 
 
+class RawSource(Source):
+    """The body of a response of urllib3, which has a real connection if a mock let the request through."""
+
+    def __init__(self, raw: Any) -> None:
+        super().__init__(hook(raw, "_fp", "urllib3"), abandon=raw.close)
+        self._raw = raw
+
+    async def close(self) -> None:
+        await super().close()
+        self._raw.release_conn()
+
+
 class _Transfer(SocketTransfer):
     def __init__(self, urllib3: Any, pool: Any, arguments: dict[str, Any], proceed: Callable[..., Any]) -> None:
         self._urllib3, self._pool, self._arguments, self._proceed = urllib3, pool, arguments, proceed
@@ -76,9 +90,14 @@ class _Transfer(SocketTransfer):
         # The response that is handed back is the one to read the body and to give the connection back.
         unread = {"preload_content": False, "response_conn": None} if self._is_wrapped else {}
         response = self._response = self._proceed(**self._arguments | unread)
-        file = hook(response, "_fp", "urllib3") if self._is_wrapped else response
-        body = Source(file, response, self._arguments["conn"].close)
-        return Reply(response.status, response.reason, as_headers(response.headers.items()), body)
+        reply = Reply(response.status, response.reason, as_headers(response.headers.items()), None)
+        if not self._is_wrapped:
+            return reply.with_body(Source(response, abandon=self._arguments["conn"].close))
+        if isinstance(response, http.client.HTTPResponse):
+            # It is vcrpy's, which gives its bytes as they are, whatever the headers say of them.
+            content = Arrived(response.read())
+            return reply.with_plain_body(content) if reply.encoding else reply.with_body(content)
+        return reply.with_body(Source(hook(response, "_fp", "urllib3"), response, self._arguments["conn"].close))
 
     async def hand_back(self, reply: Reply) -> Any:
         arguments = self._arguments
