@@ -57,4 +57,4 @@ def mask_issued(text: str) -> str:
 
 def may_be_issued(text: str) -> bool:
     """Tell whether a tool could yet return a part of ``text`` as a credential."""
-    return _WORD.search(text) is not None
+    return _WORD.search(text) is not None and any(map(looks_random, _words_in(text)))

@@ -3,14 +3,14 @@
 import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from enum import Enum
+from enum import Enum, auto
 from pathlib import PurePath
 from typing import Any, TypeAlias
 
 from .._arguments import several
 from .credentials import Credentials, looks_random
 from .issued import mask_issued, may_be_issued
-from .marks import CONTAINERS, MASK, Fields, Items, Secret, Text
+from .marks import CONTAINERS, MASK, Fields, Secret, Text
 from .snapshot import as_collection, snapshot, without_marks
 from .streamed_words import FIELD, chunks_of_text
 
@@ -22,6 +22,22 @@ _VALUE_KEYS = ("value", "values")
 # The same keys and the same short values, such as roles and statuses, come in event after event.
 _MOST_REMEMBERED = 10_000
 _LONGEST_REMEMBERED = 200
+
+
+class _Key(Enum):
+    """What a mapping's key says of the value under it."""
+
+    ORDINARY = auto()
+    CREDENTIAL = auto()
+    CREDENTIAL_IF_RANDOM = auto()
+    """As ``cache_key`` or ``tokens`` does."""
+    VALUE_OF_A_NAME = auto()
+    """The ``value`` in ``{"name": "X-Api-Key", "value": ...}``."""
+    HOST_OF_A_URL = auto()
+    """The ``netloc`` of a parsed URL, which may start with a password."""
+
+
+_ORDINARY = _Key.ORDINARY  # Looking up an enum's member is slow, and this one is wanted for every key.
 
 
 class PatternRedactor:
@@ -37,7 +53,7 @@ class PatternRedactor:
     def __init__(self, extra_keys: Iterable[str] = (), extra_patterns: Iterable[str | re.Pattern[str]] = ()) -> None:
         self._credentials = Credentials(several(extra_keys))
         self._patterns = [re.compile(pattern) for pattern in several(extra_patterns)]
-        self._harmless_keys: set[str] = set()
+        self._known_keys: dict[str, _Key] = {}
         self._harmless_texts: set[str] = set()
 
     def __call__(self, payload: Mapping[str, Any]) -> dict[str, Any]:
@@ -56,24 +72,81 @@ class PatternRedactor:
             return self._clean_text(value)
         if id(value) in cleaned:
             return cleaned[id(value)][0]
+        clean: Any
         if kind is dict or kind is Fields:
-            clean: Any = dict(value) if self._harmless_keys.issuperset(value) else self._clean_keys(value)
-            for key, item in clean.items():
-                if type(item) is str:
-                    if item not in self._harmless_texts:
-                        clean[key] = self._clean_text(item)
-                elif type(item) not in _NUMBERS:
-                    clean[key] = self._clean(item, cleaned)
+            clean = self._clean_mapping(value, cleaned)
         elif kind in CONTAINERS:
-            clean = [item if type(item) in _NUMBERS else self._clean(item, cleaned) for item in value]
-            if kind is not set and kind is not frozenset:
-                self._show_streamed_words(value, clean)
-                self._mask_named_items(clean)
-            clean = as_collection(list if kind is Items else kind, clean)
+            clean = self._clean_collection(value, cleaned)
         else:
             clean = self._clean_other(value)
         cleaned[id(value)] = clean, value  # The value is kept so that no other object gets its id.
         return clean
+
+    def _clean_mapping(self, mapping: dict[Any, Any], cleaned: dict[int, Any]) -> dict[Any, Any]:
+        clean: dict[Any, Any] = {}
+        for key, item in mapping.items():
+            shown = key
+            meaning = self._known_keys.get(key)
+            if meaning is None:
+                shown, meaning = self._read_key(key)
+            while shown in clean:  # Masking made two keys alike.
+                shown = f"{shown}#{len(clean)}"
+            if meaning is not _ORDINARY:
+                item = self._masked_for_its_key(key, item, meaning, mapping)
+            if type(item) is str:
+                if item not in self._harmless_texts:
+                    item = self._clean_text(item)
+            elif type(item) not in _NUMBERS:
+                item = self._clean(item, cleaned)
+            clean[shown] = item
+        return clean
+
+    def _read_key(self, key: object) -> tuple[object, _Key]:
+        """Return a key as it is shown, since it may itself hold a credential, and what it says of its value."""
+        shown = self._clean(snapshot(key), {})
+        try:
+            hash(shown)
+        except TypeError:
+            shown = repr(shown)
+        if self._credentials.is_name(key):
+            meaning = _Key.CREDENTIAL
+        elif _ends_with(key, _VALUE_KEYS):
+            meaning = _Key.VALUE_OF_A_NAME
+        elif self._credentials.may_be_name(key):
+            meaning = _Key.CREDENTIAL_IF_RANDOM
+        elif key == "netloc":
+            meaning = _Key.HOST_OF_A_URL
+        else:
+            meaning = _Key.ORDINARY
+        if type(key) is str and shown == key and _can_be_remembered(key):
+            if len(self._known_keys) > _MOST_REMEMBERED:
+                self._known_keys.clear()
+            self._known_keys[key] = meaning
+        return shown, meaning
+
+    def _masked_for_its_key(self, key: object, item: object, meaning: _Key, mapping: dict[Any, Any]) -> object:
+        if meaning is _Key.CREDENTIAL:
+            return MASK
+        if meaning is _Key.CREDENTIAL_IF_RANDOM:
+            return _without_random_words(item)
+        if meaning is _Key.VALUE_OF_A_NAME:
+            names = (name for other_key, name in mapping.items() if _ends_with(other_key, _NAME_KEYS))
+            if any(map(self._credentials.is_name, names)):
+                return MASK
+            if self._credentials.may_be_name(key):  # As token_value is.
+                return _without_random_words(item)
+        elif isinstance(item, str):
+            return self._clean_text(f"://{item}").removeprefix("://")
+        return item
+
+    def _clean_collection(self, items: Any, cleaned: dict[int, Any]) -> Any:
+        clean = [item if type(item) in _NUMBERS else self._clean(item, cleaned) for item in items]
+        if isinstance(items, list | tuple):
+            self._show_streamed_words(items, clean)
+            self._mask_named_items(clean)
+        if isinstance(items, list):
+            return clean
+        return as_collection(type(items), clean)
 
     def _clean_other(self, value: object) -> object:
         if isinstance(value, Secret):
@@ -93,7 +166,9 @@ class PatternRedactor:
         if not clean or type(clean[0]) is not dict or not self._credentials.shows_streamed_words:
             return
         chunks = {id(chunk) for chunk in chunks_of_text(items)}
-        for index, item in enumerate(items if chunks else ()):  # Copies, since a chunk may be elsewhere too.
+        if not chunks:
+            return
+        for index, item in enumerate(items):  # Each is replaced by a copy, since a chunk may be elsewhere too.
             if id(item) in chunks:
                 clean[index] = {**clean[index], FIELD: self._clean_text(item[FIELD])}
             elif isinstance(item, dict) and id(item.get("data")) in chunks:
@@ -111,40 +186,18 @@ class PatternRedactor:
                 elif type(item) is str and item in ("-u", "--user") and type(user := items[index + 1]) is str:
                     items[index + 1] = self._clean_text(f"-u {user}").removeprefix("-u ")
 
-    def _clean_keys(self, mapping: dict[Any, Any]) -> dict[Any, Any]:
-        clean: dict[Any, Any] = {}
-        names_a_credential = any(  # As {"name": "X-Api-Key", "value": ...} does.
-            _ends_with(key, _NAME_KEYS) and self._credentials.is_name(item) for key, item in mapping.items()
-        )
-        for key, item in mapping.items():
-            shown = self._clean(snapshot(key), {})
-            try:
-                hash(shown)
-            except TypeError:
-                shown = repr(shown)
-            while shown in clean:  # Masking made two keys alike.
-                shown = f"{shown}#{len(clean)}"
-            if self._credentials.is_name(key) or (names_a_credential and _ends_with(key, _VALUE_KEYS)):
-                item = MASK
-            elif self._credentials.may_be_name(key):
-                item = _without_random_words(item)
-            elif key == "netloc" and isinstance(item, str):  # A part of a parsed URL.
-                item = self._clean_text(f"://{item}").removeprefix("://")
-            elif type(key) is str and shown == key and not _ends_with(key, _VALUE_KEYS):
-                _remember(self._harmless_keys, key)
-            clean[shown] = item
-        return clean
-
     def _clean_text(self, text: str) -> str:
         clean = self._credentials.mask(mask_issued(text))
         for pattern in self._patterns:
             clean = pattern.sub(MASK, clean)
-        if len(text) < _LONGEST_REMEMBERED and clean == text and not may_be_issued(text):
-            _remember(self._harmless_texts, text)
+        if clean == text and _can_be_remembered(text):
+            if len(self._harmless_texts) > _MOST_REMEMBERED:
+                self._harmless_texts.clear()
+            self._harmless_texts.add(text)
         return clean
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_harmless_keys": set(), "_harmless_texts": set()}  # They are the user's data.
+        return {**vars(self), "_known_keys": {}, "_harmless_texts": set()}  # They are the user's data.
 
 
 def _ends_with(key: object, endings: tuple[str, ...]) -> bool:
@@ -160,11 +213,9 @@ def _without_random_words(value: Any) -> Any:
     return MASK if looks_random(value) else value
 
 
-def _remember(harmless: set[str], text: str) -> None:
-    if len(harmless) > _MOST_REMEMBERED:
-        harmless.clear()
-    if len(text) < _LONGEST_REMEMBERED:
-        harmless.add(text)
+def _can_be_remembered(text: str) -> bool:
+    """Tell whether a text that has no credential now is short, and can't turn out to hold one later."""
+    return len(text) < _LONGEST_REMEMBERED and not may_be_issued(text)
 
 
 def _without_issued(call: dict[str, Any]) -> dict[str, Any]:

@@ -37,5 +37,11 @@ def order():
     }
 
 
+def order_with_a_secret():
+    payload = order()
+    del payload["coupon"]
+    return {**payload, "api_key": f"sk-{_random.randbytes(16).hex()}"}
+
+
 def prompt():
     return {"messages": [{"role": ("user", "assistant")[turn % 2], "content": prose(200)} for turn in range(10)]}

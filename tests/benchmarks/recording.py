@@ -76,5 +76,9 @@ def row(title, peer, *jobs):
 def rows():
     yield ["Work", "harbortest", "Peer", "Its time", "Ratio"]
     yield row("a watched call", "Mock(wraps=f)", watched_call, mocked_call)
-    for title, draw in (("8 keys", payloads.order), ("10 messages", payloads.prompt)):
+    for title, draw in (
+        ("8 keys", payloads.order),
+        ("8 keys with a secret", payloads.order_with_a_secret),
+        ("10 messages", payloads.prompt),
+    ):
         yield row(f"an event of {title}, recorded and read", "OpenTelemetry", partial(event, draw), partial(span, draw))
