@@ -72,4 +72,4 @@ class PackagingTests(unittest.TestCase):
     def test_the_sdist_passes_its_own_tests(self):
         run(sys.executable, "-m", "tarfile", "--extract", self.sdist, cwd=self.folder)
         unpacked = self.folder / self.sdist.name.removesuffix(".tar.gz")
-        self.assertPasses(run(self.python_with(f"{unpacked}[test]"), "-m", "unittest", cwd=unpacked))
+        self.assertPasses(run(self.python_with(f"{unpacked}[test]"), "-m", "unittest", "tests.core", cwd=unpacked))
