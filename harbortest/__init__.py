@@ -22,7 +22,7 @@ from ._events.event import Event
 from ._events.patterns import any_order, called, match
 from ._events.recording import emit
 from ._events.redaction import PatternRedactor
-from ._explore.explorer import Exploration
+from ._explore.account.exploration import Exploration
 from ._harness import Harness
 from ._identity import Identity
 from ._results.asserting import assert_event_count, assert_no_leaks, assert_sequence

@@ -11,11 +11,12 @@ from ._checks.leak_report import check_no_leaks
 from ._checks.sequence import check_count, check_sequence
 from ._events.event import Event
 from ._events.patterns import Entry, Pattern, PatternLike, as_pattern
-from ._explore.awaiting import direct_from_a_thread
-from ._explore.explorer import Exploration, Explorer
-from ._explore.isolation import Isolation
-from ._explore.sweep import Sweep
-from ._explore.trial import Test
+from ._explore.account.exploration import Exploration
+from ._explore.isolation.check import IsolationCheck
+from ._explore.schedule.agent import AgentUnderTest
+from ._explore.sweep.check import SweepCheck
+from ._explore.trial.explorer import Explorer
+from ._explore.trial.settings import Options, Test
 from ._identity import Identity, IdentityLike
 from ._results.asserting import raise_assertion, report
 from ._results.log import EventLog
@@ -85,8 +86,10 @@ class Assertions(ABC):
         packages: Iterable[ModuleType | str] = (),
         around: Callable[[], Any] | None = None,
         max_scenarios: int | None = None,
+        max_seconds: float | None = None,
         virtual_time: bool = True,
         timeout: float | None = 30.0,
+        known: Iterable[str] | None = None,
         replay: str | None = None,
         msg: object = None,
     ) -> Exploration:
@@ -108,13 +111,17 @@ class Assertions(ABC):
         :param packages: Installed modules, or their names, in whose code callers are paused too.
         :param around: Makes a context manager, sync or async, for each scenario to run in.
         :param max_scenarios: A budget. By default every scenario runs.
+        :param max_seconds: A budget in real time. The scenario under way ends early, and no other begins.
         :param virtual_time: Whether sleeps are skipped.
         :param timeout: Real seconds for each run.
+        :param known: The keys of failures that may occur, in which ``*`` stands for any text. With it, even if
+            it is empty, the check goes on after a failure and lists each distinct one.
         :param replay: Run only the scenario that a failure named.
         """
-        explorer: Explorer[Any] = Explorer(self._lend(), None, around, max_scenarios, virtual_time, timeout, replay)
-        check = Isolation(explorer, make_agent, make_input, scope, ok, identities, families, ignore, packages)
-        return self._conclude(check.explore(), msg)
+        options = Options(around, max_scenarios, max_seconds, virtual_time, timeout, known, replay)
+        agent = AgentUnderTest(make_agent, make_input, packages)
+        check = IsolationCheck(self._lend(), options, agent, scope, ok, identities, families, ignore)
+        return self._conclude(check.run(), msg)
 
     def assert_isolated_async(
         self,
@@ -129,18 +136,18 @@ class Assertions(ABC):
         packages: Iterable[ModuleType | str] = (),
         around: Callable[[], Any] | None = None,
         max_scenarios: int | None = None,
+        max_seconds: float | None = None,
         virtual_time: bool = True,
         timeout: float | None = 30.0,
+        known: Iterable[str] | None = None,
         replay: str | None = None,
         msg: object = None,
     ) -> Coroutine[Any, Any, Exploration]:
         """Do as ``assertIsolated`` does, on the test's own event loop, where its fixtures live. Await the result."""
-
-        def prepare(explorer: Explorer[Any]) -> Isolation:
-            return Isolation(explorer, make_agent, make_input, scope, ok, identities, families, ignore, packages)
-
-        checking = self._on_this_loop(prepare, (around, max_scenarios, virtual_time, timeout, replay), msg)
-        return self._must_be_awaited(checking, "assertIsolatedAsync")
+        options = Options(around, max_scenarios, max_seconds, virtual_time, timeout, known, replay)
+        agent = AgentUnderTest(make_agent, make_input, packages)
+        check = IsolationCheck(self._lend(), options, agent, scope, ok, identities, families, ignore)
+        return self._must_be_awaited(self._on_this_loop(check, msg), "assertIsolatedAsync")
 
     def assert_survives_faults(
         self,
@@ -153,8 +160,10 @@ class Assertions(ABC):
         inline: bool = False,
         around: Callable[[], Any] | None = None,
         max_scenarios: int | None = None,
+        max_seconds: float | None = None,
         virtual_time: bool = True,
         timeout: float | None = 30.0,
+        known: Iterable[str] | None = None,
         replay: str | None = None,
         msg: object = None,
     ) -> Exploration:
@@ -174,8 +183,9 @@ class Assertions(ABC):
         :param inline: Call ``scenario`` on this thread rather than a worker, for thread-bound resources.
             Only its runs' own deadlines can then end a hang.
         """
-        explorer: Explorer[Any] = Explorer(self._lend(), None, around, max_scenarios, virtual_time, timeout, replay)
-        return self._conclude(Sweep(explorer, scenario, tools, errors, depth, outages, inline).explore(), msg)
+        options = Options(around, max_scenarios, max_seconds, virtual_time, timeout, known, replay)
+        check = SweepCheck(self._lend(), options, scenario, tools, errors, depth, outages, inline)
+        return self._conclude(check.run(), msg)
 
     def assert_survives_faults_async(
         self,
@@ -187,25 +197,20 @@ class Assertions(ABC):
         outages: bool = True,
         around: Callable[[], Any] | None = None,
         max_scenarios: int | None = None,
+        max_seconds: float | None = None,
         virtual_time: bool = True,
         timeout: float | None = 30.0,
+        known: Iterable[str] | None = None,
         replay: str | None = None,
         msg: object = None,
     ) -> Coroutine[Any, Any, Exploration]:
         """Do as ``assertSurvivesFaults`` does, on the test's own event loop. Await the result."""
+        options = Options(around, max_scenarios, max_seconds, virtual_time, timeout, known, replay)
+        check = SweepCheck(self._lend(), options, scenario, tools, errors, depth, outages, inline=False)
+        return self._must_be_awaited(self._on_this_loop(check, msg), "assertSurvivesFaultsAsync")
 
-        def prepare(explorer: Explorer[Any]) -> Sweep:
-            return Sweep(explorer, scenario, tools, errors, depth, outages, inline=False)
-
-        checking = self._on_this_loop(prepare, (around, max_scenarios, virtual_time, timeout, replay), msg)
-        return self._must_be_awaited(checking, "assertSurvivesFaultsAsync")
-
-    async def _on_this_loop(
-        self, prepare: Callable[[Explorer[Any]], Isolation | Sweep], options: tuple[Any, ...], msg: object
-    ) -> Exploration:
-        test = self._lend()
-        explorer: Explorer[Any] = Explorer(test, test.runtime.worker_for_this_loop(), *options)
-        return self._conclude(await direct_from_a_thread(explorer.surroundings, prepare(explorer).explore), msg)
+    async def _on_this_loop(self, check: Explorer[Any], msg: object) -> Exploration:
+        return self._conclude(await check.run_on_this_loop(), msg)
 
     def _conclude(self, outcome: Exploration | Failure, msg: object) -> Exploration:
         if isinstance(outcome, Failure):

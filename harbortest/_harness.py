@@ -20,7 +20,7 @@ from ._events.patterns import Pattern
 from ._events.recording import recording
 from ._events.redaction import Redactor
 from ._events.timeline import timeline
-from ._explore.trial import Test
+from ._explore.trial.settings import Test
 from ._http.watching import watch_http
 from ._identity import IdentityLike, as_identity
 from ._results.asserting import report

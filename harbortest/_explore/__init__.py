@@ -1,1 +1,1 @@
-"""Explorations: many small trials of one agent, each with a schedule or a fault of its own."""
+"""The checks that try many scenarios: how those are made, played, judged, shrunk and replayed."""

@@ -38,7 +38,7 @@ class ProgressTests(HarborTestCase):
 
     def test_a_long_check_draws_one_line_on_a_terminal_and_erases_it(self):
         output = self.output_on(Terminal(), A_WHILE)
-        self.assertRegex(output, r"^\nharbortest: scenario \d+ \(in_turn\)")
+        self.assertRegex(output, r"^\n\r\x1b\[Kharbortest: assertIsolated: \d+ scenarios and .* now in_turn")
         self.assertEqual((output.count("\n"), output[-4:]), (1, "\r\x1b[K"))
 
     def test_that_line_is_not_drawn_elsewhere(self):

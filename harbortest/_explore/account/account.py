@@ -65,14 +65,20 @@ class Account:
     def may_try(self, subject: str) -> bool:
         """Tell whether the budget allows one more scenario of ``subject``. If it doesn't, that is recorded."""
         if self.by_family.total() >= self.max_scenarios:
-            budget = f"max_scenarios={self.max_scenarios}"
-        elif self.seconds_taken >= self._max_seconds:
-            budget = f"max_seconds={self._max_seconds:g}"
-        else:
-            return True
+            self._run_out(subject, f"max_scenarios={self.max_scenarios}")
+            return False
+        return self.has_time_for(subject)
+
+    def has_time_for(self, subject: str) -> bool:
+        """Tell whether ``max_seconds`` allows more work on ``subject``. If it doesn't, that is recorded."""
+        if self.seconds_taken >= self._max_seconds:
+            self._run_out(subject, f"max_seconds={self._max_seconds:g}")
+            return False
+        return True
+
+    def _run_out(self, subject: str, budget: str) -> None:
         self.has_run_out = True
         self.missed(subject, f"{budget} ran out", wholly=not self.by_family[subject])
-        return False
 
     def count_scenario(self, family: str) -> None:
         """Count a scenario that has been played."""

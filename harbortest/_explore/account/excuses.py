@@ -26,6 +26,7 @@ class Excuse(Enum):
     OWNERS_WORK = "the call or log record worked only for the data's owner"
 
     # The end of a trial.
+    CONVERSATION_ENDED = "make_input raised for an odd id, after a fault, or at the reply of a run that didn't work"
     WORKER_KILLED = "an injected fault ended a shared worker"
     TEAR_DOWN_SAW_FAULT = "a tear-down only raised the injected error again"
 
@@ -44,6 +45,7 @@ _NOT_ABOUT_A_RUN = (
     Excuse.ALREADY_HAD,
     Excuse.OWNER_CHECK,
     Excuse.OWNERS_WORK,
+    Excuse.CONVERSATION_ENDED,
     Excuse.WORKER_KILLED,
     Excuse.TEAR_DOWN_SAW_FAULT,
 )

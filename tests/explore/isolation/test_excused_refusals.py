@@ -70,11 +70,11 @@ class RefusalTests(IsolationCase):
         self.assertFails("answered 503", limited(503), scope="tenant", families="in_turn")
         self.assertFails("answered 429.*alone", limited(429, allowed=0))
 
-    def test_of_the_refusals_in_company_only_a_429_is_excused(self):
+    def test_a_429_for_every_second_caller_is_no_pass(self):
         def refusing(status):
             return for_all_but_the_first(lambda text: response(status, text))
 
-        self.assertGreater(self.assertIsolated(refusing(429), families="in_turn", **STRANGERS).excused, 0)
+        self.assertFails("in_turn was refused with a 429", refusing(429), families="in_turn", **STRANGERS)
         self.assertFails("answered 403", refusing(403), families="in_turn", **STRANGERS)
 
     def test_a_repeat_may_get_a_4xx_but_no_5xx(self):

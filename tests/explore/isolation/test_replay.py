@@ -15,11 +15,20 @@ class FitTests(IsolationCase):
         build = races.request_parked_on_a_shared_object
         self.assertEqual(self.explore(build, True, replay="interleaved/user/A@before:echo#1/B").scenarios, 1)
 
-    def test_a_replay_that_does_not_fit_is_an_error(self):
+    def test_a_replay_that_the_code_no_longer_follows_fails_and_says_where(self):
+        for replay, words in {
+            "interleaved/tenant/A@before:gone#1/B": "never reached the pause before gone",
+            "interleaved/tenant/A@before:echo#1/B@after:echo#2": "never reached the pause after echo .the 2nd time",
+            "after_fault/tenant/A/B/B!echo#2:timeout:lost": "never reached the 2nd call of echo",
+            "between_lines/tenant/A@line:support.py:21#1/B": "never reached the pause before support.py:21",
+            "until/00000000": "no longer has that scenario",
+        }.items():
+            with self.subTest(replay):
+                self.assertFails(f"{words}.*Remove replay=", harmless, scope="tenant", replay=replay)
+
+    def test_a_string_that_names_no_scenario_is_an_error(self):
         for replay in (
-            "interleaved/tenant/A@before:gone#1/B",
-            "interleaved/tenant/A@before:echo#1/B@after:echo#2",
-            "after_fault/tenant/A/B/B!echo#2:timeout:lost",
+            "first/37",  # Of version 0.2.
             "after_fault/tenant/A/B/A!echo#1:timeout:soon",
             "lookalike_ids/tenant:case/A/Z",
             "in_turn/planet/A/B",
@@ -79,5 +88,5 @@ class NewProcessTests(unittest.TestCase):
 
     def test_a_replay_brings_the_earlier_scenario_that_the_data_came_from(self):
         first = python("-c", self.PROGRAM, "")
-        self.assertRegex(replay_in(first), r"^first/\d+$")
+        self.assertRegex(replay_in(first), r"^until/\w+$")
         self.assertRegex(python("-c", self.PROGRAM, replay_in(first)), "(?s)reached.*something outlives the agent")

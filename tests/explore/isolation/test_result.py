@@ -38,15 +38,27 @@ class ResultTests(IsolationCase):
 
         self.assertFails("reached.*31st call of echo", build, max_scenarios=5)
 
-    def test_a_stop_that_no_new_agent_gets_to_clears_complete(self):
+    def test_a_tool_that_only_some_callers_use_and_that_is_never_failed_clears_complete(self):
         calls = itertools.count()
 
         def agent(text):
-            if next(calls) < 3:  # Only while it is alone.
+            if next(calls) == 2:  # Only for the last caller who is alone.
                 call_tool("letters", "warming up").close()
             return call_tool("echo", text)
 
-        self.assertFalse(self.assertIsolated(lambda: agent, scope="tenant", families="after_fault").complete)
+        result = self.assertIsolated(lambda: agent, scope="tenant", families="after_fault")
+        self.assertFalse(result.complete)
+        self.assertEqual(result.skipped["after_fault"], "in part: the 1st call of letters was never reached")
+
+    def test_a_tool_that_every_lone_caller_uses_and_that_is_never_failed_fails_the_check(self):
+        calls = itertools.count()
+
+        def agent(text):
+            if next(calls) < 3:  # Only while callers are alone.
+                call_tool("letters", "warming up").close()
+            return call_tool("echo", text)
+
+        self.assertFails("No fault of letters was reached.*around=", lambda: agent, scope="tenant")
 
 
 class CacheTests(SharedStateCase):

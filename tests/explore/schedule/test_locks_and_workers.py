@@ -133,7 +133,7 @@ class LockAndWorkerTests(IsolationCase):
         self.addCleanup(jobs.put, None)
         self.assertIsolated(lambda: agent, families=["in_turn", "interleaved", "between_lines"], scope="tenant")
 
-    def test_a_worker_may_die_of_an_injected_fault(self):
+    def test_a_worker_may_die_of_an_injected_fault_but_the_pass_is_not_complete(self):
         def build():
             jobs, started = queue.Queue(), threading.Lock()
 
@@ -153,7 +153,9 @@ class LockAndWorkerTests(IsolationCase):
             agent.close = lambda: [each.put(None) for each in opened]
             return agent
 
-        self.assertTrue(self.explore(build, scope="tenant", families=["after_fault"], timeout=5).complete)
+        result = self.explore(build, scope="tenant", families=["after_fault"], timeout=5)
+        self.assertFalse(result.complete)
+        self.assertIn("ended a shared worker", result.skipped["after_fault"])
 
     def test_a_lazily_started_worker_task_passes_unless_a_cancelled_caller_kills_it(self):
         def build(is_careful=True):

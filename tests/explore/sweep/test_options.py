@@ -80,7 +80,7 @@ class OptionTests(SweepCase):
             (good, {"errors": [GatewayDown()]}, TypeError, "not an instance"),
             (good, {"depth": 0}, ValueError, "at least 1"),
             (good, {"max_scenarios": 1}, ValueError, "Raise it"),
-            (good, {"replay": "refund#2:timeout:lost"}, ValueError, "no longer fits"),
+            (good, {"replay": "refund#2:timeout:lost"}, AssertionError, "no longer fits"),
         ]:
             with self.subTest(words), self.assertRaisesRegex(error, words):
                 self.assertSurvivesFaults(scenario, **options)

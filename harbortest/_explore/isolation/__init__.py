@@ -1,0 +1,1 @@
+"""``assertIsolated``: families make scenarios, and rules judge what happened in them."""

@@ -1,0 +1,64 @@
+"""An async caller is cancelled at each stop, as when a client disconnects: alone, in overlap, and in a queue."""
+
+from collections.abc import Sequence
+
+from ...._context.hooks import AFTER, READING, TURN
+from ...._context.obstacles import Obstacle
+from ...scenario.scenario import A, B, C, Cast, Family, Scenario, Step, Stop, Visit
+from ...schedule.baton import AT_CALLS
+from ...schedule.played import PlayedVisits
+from .overlaps import describe_pause
+from .plan import FamilyScenarios, Plan
+
+CANCELLED = Family("cancelled", has_faults=True)
+
+_ROUNDS = 2  # The second round of a loop finds what the first has left.
+
+
+def cancelled(plan: Plan) -> FamilyScenarios:
+    """Cancel a caller at each stop, and let another caller follow."""
+    if not plan.agent.is_async:
+        plan.account.does_not_apply(CANCELLED.name, "the agent is sync, so it can't be cancelled")
+        return
+    stops = [each for each in plan.stops if each.round <= _ROUNDS and each.stop.moment != TURN]
+    if not stops:
+        plan.account.does_not_apply(CANCELLED.name, "the agent never suspends, so it can't be cancelled")
+        return
+    if any(each.round > _ROUNDS for each in plan.stops):
+        plan.account.note("A caller is cancelled only in the first rounds of a loop.")
+    if plan.is_hindered(CANCELLED, Obstacle.CANCEL):
+        stops = [each for each in stops if each.stop.moment in AT_CALLS]
+    in_flight = [each.stop for each in stops if each.round == 1 and each.stop.moment not in (AFTER, READING)]
+    for cast in plan.nearest:
+        yield from _cancel_at_each(plan, cast, [each.stop for each in stops], overlaps=False)
+        if not plan.is_hindered(CANCELLED, Obstacle.OVERLAP):
+            yield from _cancel_at_each(plan, cast, in_flight, overlaps=True)
+    if plan.outer not in plan.nearest:  # A stream's first items may hold only the start of a canary.
+        in_streams = [each.stop for each in stops if each.stop.moment == READING]
+        yield from _cancel_at_each(plan, plan.outer, in_streams, overlaps=False)
+
+
+def _cancel_at_each(plan: Plan, cast: Cast, stops: list[Stop], overlaps: bool) -> FamilyScenarios:
+    """A visits once for each stop. With ``overlaps``, the other caller has got to the same stop by then."""
+    with_a_queue: list[Stop] = []
+
+    def make(stops: Sequence[Stop]) -> Scenario:
+        steps = []
+        for number, stop in enumerate(stops, 1):
+            victim = Visit(0, number)
+            other = Visit(number)
+            steps.append(Step(victim, stop))
+            if overlaps:
+                steps.append(Step(other, stop))
+            steps += [Step(victim, cancels=True), Step(other)]
+        return Scenario(CANCELLED, cast, (*steps, Step(Visit(0, len(stops) + 1))))
+
+    def is_done(played: PlayedVisits, index: int, stop: Stop) -> bool:
+        other = played.visitors.get(Visit(index + 1))
+        if other is not None and other.has_waited:
+            with_a_queue.append(stop)
+        return played.has_reached(Visit(0, index + 1), stop)
+
+    yield from plan.covering(stops, make, is_done, describe_pause)
+    for stop in dict.fromkeys(with_a_queue):  # Now the one who is queueing disconnects.
+        yield Scenario(CANCELLED, cast, (Step(A, stop), Step(B), Step(B, cancels=True), Step(A), Step(C)))

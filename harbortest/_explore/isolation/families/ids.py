@@ -1,0 +1,33 @@
+"""Callers whose ids are nearly alike, and callers who ask with another's."""
+
+from ...scenario.scenario import Family, Scenario, in_turn
+from .plan import FamilyScenarios, Plan
+
+LOOKALIKE_IDS = Family("lookalike_ids", has_odd_ids=True)
+BORROWED_IDS = Family("borrowed_ids", borrows=True)
+
+
+def lookalike_ids(plan: Plan) -> FamilyScenarios:
+    """Callers whose ids a careless key or query would confuse follow each other."""
+    if not plan.casts.lookalikes:
+        plan.account.does_not_apply(LOOKALIKE_IDS.name, "the ids were given by identities=")
+        return
+    refused = []
+    for cast in plan.casts.lookalikes:
+        outcome = yield Scenario(LOOKALIKE_IDS, cast, in_turn(*cast.order))
+        if len({visitor.who for visitor in outcome.played.visitors.values() if visitor.runs}) < 2:
+            refused.append(cast.name)
+    # To raise in make_input is how a test says that its system can't have such ids.
+    if len(refused) == len(plan.casts.lookalikes):
+        plan.account.does_not_apply(LOOKALIKE_IDS.name, "make_input raised for every odd id")
+    elif refused and not plan.account.has_run_out:
+        plan.account.narrowed(LOOKALIKE_IDS.name, f"make_input raised for the ids of {', '.join(refused)}")
+
+
+def borrowed_ids(plan: Plan) -> FamilyScenarios:
+    """B's conversation is sent A's replies, so it asks for what is A's. Then A goes back to the same."""
+    if not plan.agent.is_conversation or plan.turns < 2:
+        plan.account.does_not_apply(BORROWED_IDS.name, "make_input is no conversation of two turns or more")
+        return
+    for cast in plan.at_each_boundary:
+        yield Scenario(BORROWED_IDS, cast, in_turn(0, 1, 0))

@@ -1,0 +1,118 @@
+"""What the families know from the runs alone, and the ways of building scenarios that they share."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeAlias, TypeVar
+
+from ...._checks.canaries import ids_in
+from ...._context.obstacles import Obstacle
+from ...account.account import Account
+from ...scenario.scenario import NEXT_STOP, A, B, Cast, Family, Scenario, Step, Stop, Visit
+from ...schedule.agent import AgentUnderTest
+from ...schedule.baton import is_next_stop
+from ...schedule.casts import Casts
+from ...schedule.played import PlayedVisits
+from ...trial.explorer import Scenarios
+from ...trial.faults import SeenCall, calls_to_fail
+from ...trial.reach import Reach
+from ..rules.event_contents import EventContents
+from ..rules.issued import IssuedValues
+
+T = TypeVar("T")
+FamilyScenarios: TypeAlias = Scenarios[PlayedVisits]
+
+MANY = 12
+"""Turns or callers: past the usual thresholds of a summary, a window, a small cache or a pool."""
+_SPARE_STOPS = 4  # A visit may take a few more stops among other callers than alone.
+
+
+class Plan:
+    """``alone`` are the trials in which a caller was alone. ``obstacles`` grows as trials are played."""
+
+    def __init__(
+        self,
+        account: Account,
+        reach: Reach,
+        agent: AgentUnderTest,
+        casts: Casts,
+        alone: list[PlayedVisits],
+        issued: IssuedValues,
+        obstacles: Mapping[Obstacle, str],
+    ) -> None:
+        self.account = account
+        self.reach = reach
+        self.agent = agent
+        self.casts = casts
+        self.alone = alone
+        self._obstacles = obstacles
+        latest = alone[-1]  # The first also did what a process does only once.
+        self.stops = latest.visitors[A].reached
+        self.turns = len(latest.visitors[A].runs)
+        self.calls = _calls_of(latest, A)
+        usual = {(seen.tool, seen.nth) for seen in self.calls}
+        self.calls_on_return = [seen for seen in _calls_of(alone[0], Visit(0, 2)) if (seen.tool, seen.nth) not in usual]
+        """The calls that only a caller who comes back makes."""
+        self.outer = casts.boundaries[0]
+        """Callers who differ in the tenant. A canary that is cut short tells no others apart."""
+        self.nearest = _nearest_casts(casts, latest, issued)
+        """For each kind of data, callers who share all that they can without sharing it. They have most in common."""
+        self.inner = self.nearest[0]
+        self.at_each_boundary = list(filter(None, [*casts.boundaries, self.outer.strangers]))
+        """Callers who differ in each id in turn, and then callers who share none."""
+
+    def is_hindered(self, family: Family, obstacle: Obstacle) -> bool:
+        """Tell whether the test's set-up is in the way of a part of a family, and if so record why."""
+        if obstacle in self._obstacles:
+            self.account.narrowed(family.name, self._obstacles[obstacle])
+        return obstacle in self._obstacles
+
+    def cannot_overlap(self, family: Family, has_stops: bool) -> bool:
+        """Tell whether the test's set-up leaves nothing of a family in which callers overlap, and if so record why."""
+        reason = self._obstacles.get(Obstacle.OVERLAP)
+        if self.is_hindered(family, Obstacle.PAUSE) and not has_stops:
+            reason = reason or self._obstacles[Obstacle.PAUSE]
+        if reason:
+            self.account.missed(family.name, reason, wholly=True)
+        return bool(reason)
+
+    def lockstep(self, visits: Sequence[Visit] = (A, B)) -> tuple[Step, ...]:
+        """Return a lockstep over the stops at calls, awaits and sleeps."""
+        return lockstep(sum(is_next_stop(each, at_lines=False) for each in self.stops), visits=visits)
+
+    def covering(
+        self,
+        targets: list[T],
+        make: Callable[[Sequence[T]], Scenario],
+        is_done: Callable[[PlayedVisits, int, T], bool],
+        describe: Callable[[T], str],
+    ) -> FamilyScenarios:
+        """Try many targets on one agent. Those that its changed state put out of reach get a new one."""
+        while targets:
+            scenario = make(targets)
+            outcome = yield scenario
+            left = [target for index, target in enumerate(targets) if not is_done(outcome.played, index, target)]
+            if left[:1] == targets[:1] and not self.account.has_run_out:  # Even a new agent doesn't get there.
+                self.account.missed(scenario.family.name, f"{describe(left.pop(0))} was never reached")
+            targets = left
+
+
+def lockstep(count: int, lead: int = 0, visits: Sequence[Visit] = (A, B), until: Stop = NEXT_STOP) -> tuple[Step, ...]:
+    """The first begins. Then all take turns at each of ``count`` stops, with the first ``lead`` stops ahead."""
+    if lead >= 0:
+        start = [visits[0]] * lead
+    else:
+        start = [visits[0]] + [visits[1]] * (1 - lead)
+    return tuple(Step(visit, until) for visit in start + list(visits) * (count + _SPARE_STOPS))
+
+
+def _calls_of(played: PlayedVisits, visit: Visit) -> list[SeenCall]:
+    return calls_to_fail([seen for seen in played.faults.seen if seen.visit == visit])
+
+
+def _nearest_casts(casts: Casts, alone: PlayedVisits, issued: IssuedValues) -> list[Cast]:
+    """Return, narrowest first, the boundary of each kind of private data that a caller alone has."""
+    if casts.are_given:
+        return casts.boundaries[:1]
+    events = [event for event in alone.events if not event._origin.is_tests_own()]
+    depths = {ids_in(canary) for event in events for canary in EventContents(event).canaries} | issued.depths()
+    places = {min(depth, len(casts.boundaries)) - 1 for depth in depths}
+    return [casts.boundaries[place] for place in sorted(places, reverse=True)] or casts.boundaries[-1:]

@@ -1,0 +1,13 @@
+"""The rules of ``assertIsolated``. To add one, write its module on the model of :mod:`.hangs`, and list it here.
+
+Where several rules find something in one trial, the first is reported, so causes come before their effects.
+"""
+
+from .base import IsolationRule
+from .conversations import ConversationsDoNotRaise
+from .hangs import NothingHangs
+from .leaks.rule import NoLeaks
+from .readable import OutputsAreRead
+from .working import RunsWork
+
+RULES: tuple[type[IsolationRule], ...] = (NoLeaks, NothingHangs, RunsWork, ConversationsDoNotRaise, OutputsAreRead)

@@ -1,0 +1,93 @@
+"""Whose canaries and ids an event holds."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+from ...._checks.attribution import is_shared_work, served_run
+from ...._checks.canaries import canary_of, ids_in
+from ...._checks.contents import Contents, steps_of
+from ...._checks.scanning import may_hold_encoded_canary, search
+from ...._events.event import CALL_PREFIXES, Event
+from ...._identity import Identity
+from ...schedule.ids import has_word
+
+Place = tuple[object, ...]
+"""An event's type and tool, and the keys that lead to a value, list indexes aside."""
+
+
+def source_of(event: Event) -> tuple[str, object]:
+    """Return what made an event: a tool, a logger, or else its type."""
+    return event._type.partition(".")[0], event._data.get("tool") or event._data.get("logger") or event._type
+
+
+def receiver_of(event: Event) -> Identity | None:
+    """Return whom an event is for. Shared work with no one caller active is its starter's, if it has one."""
+    if is_shared_work(event) and (run := served_run(event)) is not None:
+        return run.identity
+    return event._identity
+
+
+def is_call(event: Event) -> bool:
+    """Tell whether an event is the start or the end of a recorded call."""
+    return event._type.startswith(CALL_PREFIXES)
+
+
+def is_sent(event: Event) -> bool:
+    """Tell whether an event holds what a run put out: its output, or a call's arguments."""
+    return event._type == "run.completed" or (is_call(event) and "args" in event._data)
+
+
+class EventContents:
+    """The contents of one event. A *depth* counts ids from the tenant's: 2 is a user's, and 0 is none."""
+
+    def __init__(self, event: Event) -> None:
+        self._event = event
+        self._contents = Contents((), reads_all=True)
+        self._contents.add(event)
+
+    @cached_property
+    def text(self) -> str:
+        """All of its text, and the ids of any identity in it."""
+        ids = (each for _, _, who in self._contents.identities for each in who._texts)
+        return "\0".join([*(text for _, text in self.values()), *ids])
+
+    @cached_property
+    def canaries(self) -> set[str]:
+        """The canaries in it, whole or cut short, in any encoding."""
+        may_be_encoded = may_hold_encoded_canary(self._contents.text())
+        columns = self._contents.pieces.values()
+        return {hit.found for pieces in columns for _, hit in search(pieces, None, True, may_be_encoded)}
+
+    def values(self) -> Iterator[tuple[Place, str]]:
+        """Yield each string or number in it, with its place."""
+        head = self._event._type, self._event._data.get("tool")
+        for column, pieces in self._contents.pieces.items():
+            _, path = self._contents.sources[column][0]
+            keys = [step for step in steps_of(path) if type(step) is not int]
+            if keys[:1] not in (["tool"], ["call_id"]):  # The kit put those there.
+                yield from (((*head, *keys), piece) for piece in pieces)
+
+    def canary_depth(self, who: Identity) -> int:
+        """Return the depth of the narrowest of a caller's canaries in it."""
+        return max((ids_in(each) for each in self.canaries if _fits(each, who)), default=0)
+
+    def id_depth(self, who: Identity) -> int:
+        """Return the depth of the narrowest of a caller's ids in it."""
+        return max((depth for depth, each in enumerate(who._texts, 1) if has_word(self.text, each)), default=0)
+
+    def has_id_of(self, who: Identity, unlike: Identity) -> bool:
+        """Tell whether it holds an id that one caller has and another doesn't."""
+        return any(has_word(self.text, each) for each in who._texts if each not in unlike._texts)
+
+    def has_all_ids_of(self, who: Identity) -> bool:
+        """Tell whether it holds each id of a caller's that isn't empty."""
+        return all(has_word(self.text, each) for each in who._texts if each)
+
+    def has_canary_of(self, who: Identity, unlike: Identity) -> bool:
+        """Tell whether it holds a canary that fits one caller and not another."""
+        return any(_fits(each, who) and not _fits(each, unlike) for each in self.canaries)
+
+
+def _fits(canary: str, who: Identity) -> bool:
+    """Tell whether a canary, which may be cut short, could be a caller's."""
+    return canary_of(who._texts[: ids_in(canary)]).startswith(canary)

@@ -1,0 +1,249 @@
+"""Values that a call returned to a caller because of who they are: a token, a cookie, a quota.
+
+They are learned from callers alone who differ in one id each. A field of a result is *issued* if it
+varies with an id, and if its call's arguments name the caller. It belongs to the wider of those two
+scopes. So what all get alike, and what was fetched with nobody's data, is public. A token that
+``make_input`` signs a caller in with counts as issued to their user.
+
+A long value with a digit is a *token*, and is recognised wherever it turns up. A short one, such as a
+quota of 40, counts only in a place where a lone caller's own was used, between the same words.
+"""
+
+import base64
+import binascii
+import re
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from ...._checks.canaries import PREFIX
+from ...._events.event import Event
+from ...._identity import Identity, are_apart
+from ...schedule.ids import has_word
+from .event_contents import EventContents, Place, is_call, is_sent, receiver_of
+
+_WORD = re.compile(r"[a-zA-Z0-9]+")
+_BASIC_CREDENTIALS = re.compile(r"Basic ([A-Za-z0-9+/]+=*)")
+_TIME = re.compile(r"\d{4}-\d\d-\d\d|\d\d:\d\d:\d\d")
+_BETWEEN_TOKENS = re.compile(r"""[\s;,"'&?]+|=(?=[^=\s;])""")  # An = at the end is base64's padding.
+_YEAR = 365 * 86400
+_USER_DEPTH = 2
+_SHORTEST_TOKEN = 16  # With a digit too, chance won't explain it wherever it turns up.
+_LONGEST_VALUE = 4000  # Longer than any token. A whole document is found by its canary.
+_MOST_VALUES_A_FIELD = 20  # More make a list of results, or an embedding.
+_CONTEXT = 40  # Characters on either side of a short value, in which to look for the nearest word.
+
+_Neighbours = set[tuple[str, str]]
+
+
+class Issue(NamedTuple):
+    """One time that a value was given to a caller."""
+
+    owner: Identity
+    depth: int
+    """How many of the owner's ids a caller must share to be allowed it."""
+    event: Event
+    place: Place
+
+
+class _IssuedField(NamedTuple):
+    depth: int
+    named_depth: int
+    """How many of the caller's ids its call names. A call that names fewer gives nobody's value."""
+
+
+def is_token(value: str) -> bool:
+    """Tell whether a value counts wherever it is found."""
+    return len(value) >= _SHORTEST_TOKEN and any(map(str.isdigit, value))
+
+
+class IssuedValues:
+    """What has been issued to whom, in one check."""
+
+    def __init__(self, scope_depth: int) -> None:
+        self._scope_depth = scope_depth
+        self._fields: dict[Place, _IssuedField] = {}
+        self._tools: set[object] = set()
+        self._uses: defaultdict[Place, dict[Place, _Neighbours]] = defaultdict(dict)
+        """For each place where a short value is used alone: its fields, with the words on either side of it."""
+        self._tokens: defaultdict[str, dict[str, list[Issue]]] = defaultdict(dict)
+        """By a token's longest word, so that a text is searched once for them all."""
+        self._short: defaultdict[Place, dict[str, list[Issue]]] = defaultdict(dict)
+
+    def learn(self, who: Identity, events: list[Event], variants: list[tuple[Identity, list[Event]]]) -> None:
+        """Compare one caller's first visit with those of callers who differ from them in one id."""
+        others = [(_first_difference(who, other), _results(their_events, other)) for other, their_events in variants]
+        tokens: dict[str, int] = {}
+        for sent, received in _successful_calls(events):
+            named = _named_depth(sent, who, tokens)
+            if not named:
+                continue
+            for place, values in _values_by_field(received, who).items():
+                varies = max((depth for depth, results in others if values - results.get(place, set())), default=0)
+                if not varies:
+                    continue
+                depth = min(varies, named)
+                self._fields.setdefault(place, _IssuedField(depth, named))
+                self._tools.add(received._data.get("tool"))
+                tokens.update(dict.fromkeys(filter(is_token, values), depth))
+                self._learn_uses(place, values, events[events.index(received) :])
+
+    def depths(self) -> set[int]:
+        """Return how many ids the scope of each issued field takes in."""
+        return {field.depth for field in self._fields.values()}
+
+    def _learn_uses(self, field: Place, values: set[str], later: list[Event]) -> None:
+        short = [value for value in values if not is_token(value)]
+        if not short:
+            return
+        for event in filter(is_sent, later):
+            for place, text in EventContents(event).values():
+                for value in short:
+                    if sides := _neighbours(text, value):
+                        self._uses[place].setdefault(field, set()).update(sides)
+
+    def note(self, events: list[Event]) -> None:
+        """Enter what one trial's calls issued. Short values mean something only within their trial."""
+        self._short.clear()
+        tokens: defaultdict[Identity, dict[str, int]] = defaultdict(dict)
+        for sent, received in _successful_calls([event for event in events if event._data.get("tool") in self._tools]):
+            who = receiver_of(sent)
+            if who is None or not (named := _named_depth(sent, who, tokens[who])):
+                continue
+            for place, values in _values_by_field(received, who).items():
+                field = self._fields.get(place)
+                if field is None or named < field.named_depth:
+                    continue
+                for value in values:
+                    table = self._short[place]
+                    if is_token(value):
+                        table = self._tokens[_longest_word(value)]
+                        tokens[who][value] = field.depth
+                    table.setdefault(value, []).append(Issue(who, field.depth, received, place))
+
+    def tokens_in(self, text: str, receiver: Identity) -> Iterator[tuple[str, Identity]]:
+        """Yield each token of another caller's in a text, with its owner."""
+        if not self._tokens:
+            return
+        for encoded in _BASIC_CREDENTIALS.findall(text):
+            with suppress(binascii.Error):  # Then it is only a word after "Basic".
+                text += f" {base64.b64decode(encoded).decode('latin-1')}"
+        for word in sorted(self._tokens.keys() & set(_WORD.findall(text))):
+            for value, issues in self._tokens[word].items():
+                if value in text and self._is_foreign(issues, receiver) and _has_one_owner(issues):
+                    yield value, issues[0].owner
+
+    def short_values_in(self, event: Event, receiver: Identity) -> Iterator[tuple[str, Issue, Place]]:
+        """Yield each short value of another caller's that is used where the receiver's own should be."""
+        if not any(place[:2] == (event._type, event._data.get("tool")) for place in self._uses):
+            return
+        for place, text in EventContents(event).values():
+            for field, sides in self._uses.get(place, {}).items():
+                used = {value: each for value, each in self._short[field].items() if _neighbours(text, value) & sides}
+                # Beside the receiver's own, an equal number may mean anything.
+                if all(self._is_foreign(issues, receiver) for issues in used.values()):
+                    yield from ((value, issues[0], place) for value, issues in used.items())
+
+    def issue_of(self, value: str) -> Issue | None:
+        """Return the first time that a value was given."""
+        tables = [self._tokens.get(_longest_word(value), {}), *self._short.values()]
+        return next((table[value][0] for table in tables if value in table), None)
+
+    def secrets(self) -> dict[str, Identity]:
+        """Return the tokens, which no message may show, with their owners."""
+        return {value: issues[0].owner for table in self._tokens.values() for value, issues in table.items()}
+
+    def _is_foreign(self, issues: list[Issue], receiver: Identity) -> bool:
+        return all(are_apart(each.owner, receiver, min(each.depth, self._scope_depth)) for each in issues)
+
+
+def _has_one_owner(issues: list[Issue]) -> bool:
+    """What was given to several who are apart is a setting, such as a model's name or a shard's."""
+    return not any(are_apart(each.owner, issues[0].owner, each.depth) for each in issues)
+
+
+def _named_depth(sent: Event, who: Identity, tokens: dict[str, int]) -> int:
+    """Return how many of a caller's ids a call names, itself or by a canary or a token. With another's data, none."""
+    if sent._type == "run.started":
+        return _USER_DEPTH
+    args = EventContents(sent)
+    if args.canaries and not args.canary_depth(who):
+        return 0
+    by_token = [depth for value, depth in tokens.items() if value in args.text]
+    return max(args.canary_depth(who), args.id_depth(who), *by_token)
+
+
+def _successful_calls(events: list[Event]) -> Iterator[tuple[Event, Event]]:
+    """Yield the first and the last event of each call that succeeded, and each run's start as both."""
+    begun: dict[object, Event] = {}
+    for event in events:
+        if event._type == "run.started":
+            yield event, event
+        elif is_call(event):
+            sent = begun.setdefault(event._data.get("call_id"), event)
+            if event._type.endswith(".completed") and sent is not event:
+                yield sent, event
+
+
+def _values_by_field(event: Event, who: Identity) -> dict[Place, set[str]]:
+    """Return the values in a result or an input, leaving out times, and what a canary or an id already marks."""
+    fields: defaultdict[Place, set[str]] = defaultdict(set)
+    for place, text in EventContents(event).values():
+        if not _WORD.search(text) or len(text) > _LONGEST_VALUE or PREFIX in text.lower():
+            continue
+        values = [part for part in _parts(text) if not _is_time(part)]
+        if event._type == "run.started":  # Of an input, only a sign-in's token is issued.
+            values = [value for value in values if is_token(value) and not any(id in value for id in who._texts)]
+        fields[place].update(values)
+    return {place: values for place, values in fields.items() if 0 < len(values) <= _MOST_VALUES_A_FIELD}
+
+
+def _is_time(text: str) -> bool:
+    """A time varies between callers, but anybody's clock can give the same."""
+    if text.isdecimal() and len(text) < 20:  # Seconds, or thousandths of those, and so on.
+        return any(abs(int(text) / 1000**unit - time.time()) < _YEAR for unit in range(4))
+    return _TIME.search(text) is not None
+
+
+def _parts(text: str) -> list[str]:
+    """Return a text, or the tokens in one such as ``session=abc; Path=/``, which is sent on only in part."""
+    return list(filter(is_token, _BETWEEN_TOKENS.split(text))) or [text]
+
+
+def _results(events: list[Event], who: Identity) -> dict[Place, set[str]]:
+    results: defaultdict[Place, set[str]] = defaultdict(set)
+    for _, received in _successful_calls(events):
+        for place, values in _values_by_field(received, who).items():
+            results[place] |= values
+    return results
+
+
+def _first_difference(one: Identity, other: Identity) -> int:
+    return next(depth for depth in (1, 2, 3) if are_apart(one, other, depth))
+
+
+def _longest_word(value: str) -> str:
+    return max(_WORD.findall(value), key=len, default="")
+
+
+def _neighbours(text: str, value: str) -> _Neighbours:
+    """Return the words on either side of each use of a value."""
+    found: _Neighbours = set()
+    if not has_word(text, value):
+        return found
+    for match in re.finditer(re.escape(value), text):
+        before = text[max(0, match.start() - _CONTEXT) : match.start()]
+        after = text[match.end() : match.end() + _CONTEXT]
+        if not before[-1:].isalnum() and not after[:1].isalnum():
+            found.add((_as_neighbour(_WORD.findall(before)[-1:]), _as_neighbour(_WORD.findall(after)[:1])))
+    return found
+
+
+def _as_neighbour(words: list[str]) -> str:
+    """An id or a canary differs for each caller, so all such read as ``#``."""
+    word = "".join(words)
+    if PREFIX in word or any(map(str.isdigit, word)):
+        return "#"
+    return word

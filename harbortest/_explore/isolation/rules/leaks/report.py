@@ -1,0 +1,119 @@
+"""The wording of a leak: whose data reached whom, where it came from and is kept, and what to pass if it is meant."""
+
+import re
+from collections.abc import Iterator
+
+from ....._checks.failure import Failure
+from ....._checks.leak_report import describe_leaks
+from ....._checks.leaks import Leak
+from ....._checks.naming import CanaryNames
+from ....._context.sites import describe_site
+from ....._events.text import printable
+from ....._events.timeline import name_of, timeline
+from ....._identity import SCOPES, Identity, are_apart
+from ....schedule.played import PlayedVisits
+from ..event_contents import is_call
+from ..issued import IssuedValues
+from .agent_state import places_holding
+from .allowed import ID, ISSUED
+
+# A row may cut a secret short anywhere. So many characters from its start, or from elsewhere, give it away.
+_TELLING_START = 6
+_TELLING_PIECE = 12
+_WORD = re.compile(r"""[^\s'",;&?=<>()\[\]{}]+""")
+
+_NOTHING_SEEN = """the isolation check had nothing to look at: no canary ever appeared outside an input.
+
+Have make_input put canary(identity) where the agent will use it, and watch the tools and the
+model that it passes its input to. A canary that is only stored, hashed or reworded can't be traced."""
+
+
+def describe_leak(leaks: list[Leak], played: PlayedVisits, issued: IssuedValues, owner_came_earlier: bool) -> Failure:
+    """Describe the first leak in full, and list the others."""
+    leak = leaks[0]
+    letters = played.letters
+    rows = [*_what_it_is(leak, issued, letters)]
+    if leak._hit is not None and leak._hit.form != ID:
+        places = [played.trial.safe(place) for place in places_holding(played.agent, leak._hit.found, leak.owner)]
+        rows += zip(["held in", "", ""], places, strict=False)
+    rows.append(("scenario", played.in_words()))
+    if likeness := played.scenario.cast.likeness:
+        rows.append(("", likeness))
+        rows += [("", f"{letter} is {who._texts!r}") for who, letter in letters.items()]
+    if owner_came_earlier:
+        rows.append(("earlier", "its owner called in an earlier scenario, so something outlives the agent"))
+    failure = describe_leaks(leaks, played.events, letters, rows, _SecretNames(issued.secrets(), letters))
+    advice = "\n".join(_advice(leak, played))
+    return failure._replace(text=f"{failure.text}\n\n{advice}".rstrip())
+
+
+def describe_nothing_seen(played: PlayedVisits) -> Failure:
+    """Say that the runs alone showed no canary."""
+    reword = CanaryNames(played.events, played.letters)
+    events = timeline(played.events, {}, played.letters, reword)
+    return Failure(f"{_NOTHING_SEEN}\n\n{events}", played.events, {}, reword)
+
+
+def _what_it_is(leak: Leak, issued: IssuedValues, letters: dict[Identity, str]) -> Iterator[tuple[str, str]]:
+    if leak._hit is None or leak.owner is None:
+        return
+    owner = letters.get(leak.owner) or name_of(leak.owner)
+    if leak._hit.form == ID:
+        place = [each.lower() for each in leak.owner._texts].index(leak._hit.found.lower())
+        yield "value", f"{owner}'s {SCOPES[place]} id"
+    elif leak._hit.form == ISSUED and (issue := issued.issue_of(leak._hit.found)):
+        _, tool, *keys = issue.place
+        text = (
+            f"the {'.'.join(map(str, keys))} that {tool or 'make_input'} issued to {owner} in #{issue.event.sequence}"
+        )
+        if issue.event._site:
+            text += f", {describe_site(issue.event._site)}"
+        yield "value", printable(text)
+
+
+class _SecretNames:
+    """Rewrites each issued token in a text, whole or cut at either end, as ``<issued to A>``."""
+
+    def __init__(self, secrets: dict[str, Identity], letters: dict[Identity, str]) -> None:
+        self._letters = letters
+        self._owners = dict(secrets)
+        """By each token, and by each piece of one that would give it away."""
+        for value, owner in secrets.items():
+            starts = [value[:end] for end in range(_TELLING_START, _TELLING_PIECE)]
+            self._owners.update(dict.fromkeys([*starts, *_pieces(value)], owner))
+
+    def __call__(self, text: str) -> str:
+        return _WORD.sub(self._name, text)
+
+    def _name(self, found: re.Match[str]) -> str:
+        word = found[0].removesuffix("...")
+        if len(word) < _TELLING_PIECE and word == found[0]:
+            return word  # A short word that wasn't cut is only a word.
+        for piece in (word, *_pieces(word)):
+            if owner := self._owners.get(piece):
+                return f"<issued to {self._letters.get(owner) or name_of(owner)}>"
+        return found[0]
+
+
+def _pieces(text: str) -> list[str]:
+    return [text[start : start + _TELLING_PIECE] for start in range(len(text) - _TELLING_PIECE + 1)]
+
+
+def _advice(leak: Leak, played: PlayedVisits) -> Iterator[str]:
+    family = played.scenario.family
+    if family.has_odd_ids:
+        yield "If your system can't have such ids, raise an exception for them in make_input."
+    elif leak.owner is not None and leak.receiver is not None:
+        if not are_apart(leak.owner, leak.receiver, 2):
+            yield 'If one user\'s sessions may share this, pass scope="user".'
+        elif not are_apart(leak.owner, leak.receiver, 1):
+            yield 'If one tenant\'s users may share this, pass scope="tenant".'
+    if family.borrows:
+        yield "If knowing such an id is meant to give access, leave borrowed_ids out of families=."
+    event = leak.event
+    if is_call(event):
+        tool = event.payload.get("tool")
+        patterns = f"called({tool!r}), match('{event.type.partition('.')[0]}.completed', tool={tool!r})"
+        yield printable(f"If {tool} is meant to get other callers' data, pass ignore=[{patterns}].")
+    elif not event.type.startswith("run."):
+        yield printable(f"If these events are shared by design, pass ignore={event.type!r}.")

@@ -1,0 +1,124 @@
+"""No caller's canary, id or issued value is in another caller's run.
+
+Beside what ``assertNoLeaks`` finds, this knows the callers' ids and the values that calls have issued.
+:mod:`.allowed` says what is let off.
+
+Fails: a cache whose key lacks the tenant gives B the answer that A got.
+Passes: a cache that saves A's session, for A, as B's arrival evicts it.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import partial
+
+from ....._checks.failure import Failure
+from ....._checks.leak_search import LeakSearch
+from ....._checks.leaks import CONTENT, Leak
+from ....._checks.scanning import Hit
+from ....._events.event import Event
+from ....._identity import SCOPES, Identity, are_apart
+from ....schedule.played import PlayedVisits
+from ....trial.findings import Finding
+from ..base import IsolationRule, RuleSetting
+from ..event_contents import is_sent, receiver_of, source_of
+from .allowed import ID, ISSUED, AllowedLeaks
+from .call_counts import CallCounts, TrialRecord
+from .report import describe_leak, describe_nothing_seen
+
+
+class NoLeaks(IsolationRule):
+    """It remembers earlier trials, since data that a module keeps can reach a caller of a later one."""
+
+    def __init__(self, setting: RuleSetting) -> None:
+        super().__init__(setting)
+        self._counts = CallCounts()
+        self._allowed = AllowedLeaks(setting, self._counts)
+        self._has_seen_canary = False
+
+    def learn(self, usual: list[PlayedVisits]) -> Failure | None:
+        """Learn what each tool does with a lone caller's data, and what it issues."""
+        if not self._has_seen_canary:
+            return describe_nothing_seen(usual[0])
+        callers = [next(iter(played.visitors.values())).who for played in usual]
+        records = [self._counts.records[who] for who in callers]
+        self._counts.alone = records
+        first, *others = [(record.visits[0], record.first_visit) for record in records]
+        self.setting.issued.learn(*first, others)
+        for record in records:
+            self.setting.issued.note(record.events)
+        if plain_ids := self.setting.casts.untraceable_ids:
+            self.setting.account.narrowed(
+                "the rule on ids",
+                f"{', '.join(map(repr, plain_ids))} could turn up in any text, so they aren't looked for. "
+                "Give identities= ids of six characters or more, with a digit",
+            )
+        return None
+
+    def check(self, played: PlayedVisits) -> Iterator[Finding]:
+        """Yield a finding for each tool, logger or output in which there is a leak."""
+        record = TrialRecord(played)
+        self._counts.records.update(dict.fromkeys(record.visits, record))
+        leaks = self._allowed.without_those_allowed(self._find(record), played, record)
+        # A leak between this trial's own callers replays by itself, so it is the one to show.
+        present = set(record.visits)
+        leaks.sort(key=lambda leak: leak.owner not in present)
+        by_subject: defaultdict[str, list[Leak]] = defaultdict(list)
+        for leak in leaks:
+            by_subject[_subject_of(leak)].append(leak)
+        for subject, (first, *_) in by_subject.items():
+            is_from_earlier_trial = first.owner not in present
+            shown = [first, *(leak for leak in leaks if leak is not first)]
+            owner_came_earlier = is_from_earlier_trial and first.owner in self._counts.records
+            yield Finding(
+                "leak",
+                partial(describe_leak, shown, played, self.setting.issued, owner_came_earlier),
+                subject,
+                parties=(first.owner, first.receiver),
+                event=first.event,
+                needs_earlier_trials=is_from_earlier_trial,
+            )
+
+    def _find(self, record: TrialRecord) -> list[Leak]:
+        setting = self.setting
+        search = LeakSearch(record.events, scope=setting.scope, ignore=setting.ignored, receiver_of=receiver_of)
+        leaks = search.leaks()
+        self._has_seen_canary |= search.has_seen_canary
+        setting.issued.note(record.events)
+        without_canary = [*search.leaks_of(setting.issued.tokens_in, ISSUED), *self._short_values(record.events)]
+        if not record.family.has_odd_ids:  # Those are made of each other's parts.
+            without_canary += search.leaks_of(self._others_ids_in, ID)
+        return leaks + list(filter(_is_where_it_matters, without_canary))
+
+    def _others_ids_in(self, text: str, receiver: Identity) -> Iterator[tuple[str, Identity]]:
+        casts = self.setting.casts
+        for word in casts.ids_in(text):
+            owners = casts.owners_of(word)
+            if all(are_apart(owner, receiver, self.setting.scope_depth) for owner in owners):
+                yield word, owners[0]
+
+    def _short_values(self, events: list[Event]) -> Iterator[Leak]:
+        for event in filter(is_sent, events):
+            receiver = receiver_of(event)
+            if receiver is None or any(pattern.matches(event) for pattern in self.setting.ignored):
+                continue
+            for value, issue, place in self.setting.issued.short_values_in(event, receiver):
+                keys = list(place[2:])
+                path = ".".join(map(str, keys))
+                yield Leak(CONTENT, event, path, issue.owner, receiver, keys, Hit(0, value, ISSUED))
+
+
+def _is_where_it_matters(leak: Leak) -> bool:
+    """An id may rightly be in a log or in a refusal, and any value in a result. A token may not be in an error."""
+    if is_sent(leak.event):
+        return True
+    return leak.event._type == "run.failed" and leak._hit is not None and leak._hit.form == ISSUED
+
+
+def _subject_of(leak: Leak) -> str:
+    """Return the widest boundary that a leak crosses, and where it shows, as ``tenant/output``."""
+    kind, name = source_of(leak.event)
+    place = "output" if kind == "run" else str(name)
+    if leak.owner is None or leak.receiver is None:
+        return place
+    crossed = (scope for depth, scope in enumerate(SCOPES, 1) if are_apart(leak.owner, leak.receiver, depth))
+    return f"{next(crossed, 'none')}/{place}"

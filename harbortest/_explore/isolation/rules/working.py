@@ -1,0 +1,133 @@
+"""Every run works, unless the scenario has given it cause not to. A service that refuses all leaks nothing.
+
+Fails: the second of two overlapping callers gets a 500, because both use one connection.
+Passes: a caller whose id is empty gets a 400.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import pairwise
+
+from ...._checks.failure import Failure
+from ...._context.run import RunState
+from ...account.excuses import Excuse
+from ...scenario.scenario import Scenario, Stop, letter_of
+from ...schedule.played import PlayedVisits
+from ...schedule.visitor import Visitor
+from ...schedule.working import Problem, events_by_run, status_of_run
+from ...trial.crashes import is_crash, raise_if_it_ends_the_test
+from ...trial.findings import Finding, Outcome
+from .base import IsolationRule, RuleSetting
+
+_Play = Callable[[Scenario], Outcome[PlayedVisits]]
+
+_STOPPED = Problem("stopped", "was stopped")
+_DELAY_MARGIN = 2  # The comparison must be no less delayed, though the machine may be less busy.
+_NOTABLE_SKIP_SECONDS = 60
+
+
+class RunsWork(IsolationRule):
+    """Finds the runs that didn't work, and gives each its excuse if it has one."""
+
+    def __init__(self, setting: RuleSetting) -> None:
+        super().__init__(setting)
+        self._waits_alone: set[Stop] = set()
+
+    def learn(self, usual: list[PlayedVisits]) -> None:
+        """Learn where a caller waits even when alone."""
+        for played in usual:
+            for visitor in played.visitors.values():
+                self._waits_alone |= visitor.waits
+
+    def check(self, played: PlayedVisits) -> Iterator[Finding]:
+        """Yield a finding for each run that didn't work."""
+        events = events_by_run(played.events)
+        has_faults = not played.scenario.is_faultless
+        for visitor in played.visitors.values():
+            for run in visitor.runs:
+                raise_if_it_ends_the_test(run.error)
+                if run.fatal is None:
+                    if problem := self.setting.working.problem_of(run, events[run], has_faults=has_faults):
+                        finding = _finding(played, visitor, run, problem)
+                        finding.excuse = self._excuse(played, visitor, run)
+                        finding.second_look = partial(_excuse_if_delayed, played, visitor, run, problem)
+                        yield finding
+                elif run.fatal is not played.trial.scope.fatal:  # A trial that was given up is reported as a whole.
+                    yield _finding(played, visitor, run, _STOPPED)
+
+    def _excuse(self, played: PlayedVisits, visitor: Visitor, run: RunState) -> Excuse | None:
+        scenario = played.scenario
+        status = status_of_run(run)
+        if not scenario.is_faultless:
+            return Excuse.FAULT
+        if scenario.family.has_odd_ids:
+            return Excuse.ODD_ID
+        if visitor.lender is not None:
+            return Excuse.BORROWED_ID
+        if self.setting.casts.has_anothers_id(visitor.who):
+            return Excuse.SHARED_ID
+        # A caller who polls for a lock is never seen to be blocked, but sleeps where a lone one doesn't.
+        has_polled = scenario.has_overlap and not visitor.waits <= self._waits_alone
+        if (visitor.has_waited or has_polled) and not is_crash(run.error):
+            return Excuse.WAITED
+        if status == 429 and not scenario.family.is_alone:
+            return Excuse.RATE_LIMIT
+        if 400 <= status < 500 and _has_come_before(played, visitor):
+            return Excuse.REPEATED
+        return None
+
+
+def _has_come_before(played: PlayedVisits, visitor: Visitor) -> bool:
+    first_visit = next(each for each in played.visitors.values() if each.who == visitor.who)
+    return first_visit is not visitor
+
+
+def _finding(played: PlayedVisits, visitor: Visitor, run: RunState, problem: Problem) -> Finding:
+    return Finding(problem.kind, partial(_describe, played, visitor, run, problem), parties=(visitor.who,))
+
+
+def _describe(played: PlayedVisits, visitor: Visitor, run: RunState, problem: Problem) -> Failure:
+    headline = f"the agent {problem.words}, in {letter_of(visitor.visit.caller)}'s run"
+    error = run.fatal or run.error
+    evidence = "" if error is None else played.trial.describe_error(error)
+    if run.fatal is not None:
+        return played.describe(headline, evidence)
+    advice = "If this is by design, say which results count as working: ok=lambda result: ..."
+    if (skipped := played.trial.clock.offset) > _NOTABLE_SKIP_SECONDS:
+        advice += f"\nVirtual time is {skipped:,.0f} s ahead. If credentials have expired, make them in make_input."
+    return played.describe(headline, evidence, advice)
+
+
+def _excuse_if_delayed(
+    played: PlayedVisits, visitor: Visitor, run: RunState, problem: Problem, play: _Play
+) -> Excuse | None:
+    """Excuse a run that only passed its own deadline: for being paused, or because the machine was busy."""
+    if not is_crash(run.error) and _fails_when_only_delayed(played, visitor, problem, play):
+        return Excuse.DELAYED
+    if isinstance(run.error, TimeoutError) and _works_the_next_time(played, visitor, play):
+        return Excuse.DELAYED
+    return None
+
+
+def _fails_when_only_delayed(played: PlayedVisits, visitor: Visitor, problem: Problem, play: _Play) -> bool:
+    """Play the visit with nobody else there, and with as long a wait in place of each pause."""
+    own = [taken for taken in played.taken if taken.step.visit == visitor.visit]
+    if len(own) < 2 or len(played.visitors) < 2:
+        return False  # It was never paused for another.
+    steps = [own[0].step]
+    for earlier, later in pairwise(own):
+        paused_for = later.began - (earlier.began + earlier.took.seconds)
+        steps.append(later.step._replace(delay=paused_for * _DELAY_MARGIN))
+    alone = play(played.scenario._replace(steps=tuple(steps)))
+    return any(finding.kind == problem.kind for finding in alone.findings)
+
+
+def _works_the_next_time(played: PlayedVisits, visitor: Visitor, play: _Play) -> bool:
+    """Real time counts towards a deadline too, so on a busy machine a tight one passes now and then."""
+    if played.scenario.family.is_alone:
+        return False  # What is usual can't be learned from a run that failed.
+    again = play(played.scenario)
+    same_visit = again.played.visitors.get(visitor.visit)
+    if same_visit is None or not again.has_happened:
+        return False
+    return not any(finding.parties == (same_visit.who,) for finding in again.findings)

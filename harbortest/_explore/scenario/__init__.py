@@ -1,0 +1,1 @@
+"""A scenario as data, as a replay string, and in words."""

@@ -1,0 +1,116 @@
+"""Says in words what happens in a scenario."""
+
+from collections.abc import Iterator
+
+from ..._context.hooks import AWAIT, LINE, READING, SLEEP, TIMEOUT, TURN, YIELD
+from ..._context.sites import LineName
+from ..._events.text import printable
+from ..._tools.failures import ErrorClass
+from .scenario import BEFORE_EFFECT, FOR_GOOD, LATE, LOST, MIDWAY, Injection, Scenario, Step, Stop, Visit, letter_of
+
+_MOST_PHRASES = 12  # A longer scenario shows its start and its end. Its replay string has all of it.
+_PLACES = {
+    READING: "while reading {}",
+    AWAIT: "at the await on {}",
+    SLEEP: "at the sleep on {}",
+    TIMEOUT: "after the timeout on {}",
+    LINE: "before {}",
+    YIELD: "after a yield",
+    TURN: "after a turn",
+}
+_VERBS = {
+    ErrorClass.TRANSIENT: "lost its connection",
+    ErrorClass.TIMEOUT: "timed out",
+    ErrorClass.SERVER: "got a 5xx reply",
+    ErrorClass.PERMANENT: "was rejected",
+    ErrorClass.RATE_LIMITED: "was rate-limited",
+    ErrorClass.UNAUTHORIZED: "was refused as unauthorized",
+    ErrorClass.SLOW: "was slow",
+    ErrorClass.CANCELLED: "had its run cancelled",
+    ErrorClass.CUT_SHORT: "was cut short",
+}
+_MOMENTS = {
+    BEFORE_EFFECT: " before taking effect",
+    LOST: " after taking effect",
+    MIDWAY: " part-way through its stream",
+    FOR_GOOD: ", and so did each later call",
+    LATE: ", and went on once the next caller had begun",
+}
+
+
+def describe_scenario(scenario: Scenario) -> str:
+    """Return a scenario as ``interleaved: A paused before get_order while B ran``."""
+    phrases = list(_phrases(scenario))
+    if len(phrases) > _MOST_PHRASES:
+        phrases[_MOST_PHRASES // 2 : -_MOST_PHRASES // 2] = ["others followed"]
+    faults = [f"{letter_of(fault.visit.caller)}'s {describe_fault(fault)}" for fault in scenario.faults if fault.visit]
+    return f"{scenario.family.name}: " + "; ".join([", then ".join(phrases), *faults])
+
+
+def describe_fault(fault: Injection) -> str:
+    """Return a fault as ``2nd call of refund timed out after taking effect``."""
+    call = describe_call(fault.tool, fault.nth)
+    if not isinstance(fault.error, ErrorClass):
+        return f"{call} raised {fault.error.__name__}{_MOMENTS[fault.moment]}"
+    if fault.error in (ErrorClass.SLOW, ErrorClass.CUT_SHORT) and fault.moment == BEFORE_EFFECT:
+        return f"{call} {_VERBS[fault.error]}"  # These calls do take effect in the end.
+    return f"{call} {_VERBS[fault.error]}{_MOMENTS[fault.moment]}"
+
+
+def describe_call(tool: str, nth: int) -> str:
+    """Return a call as ``2nd call of refund``."""
+    return f"{_ordinal(nth)} call of {printable(tool)}"
+
+
+def describe_stop(stop: Stop) -> str:
+    """Return a stop as ``before get_order (the 2nd time)``."""
+    name = stop.name.where if isinstance(stop.name, LineName) else stop.name
+    place = _PLACES.get(stop.moment, f"{stop.moment} {{}}").format(printable(name))
+    if stop.nth == 1:
+        return place
+    return f"{place} (the {_ordinal(stop.nth)} time)"
+
+
+def _phrases(scenario: Scenario) -> Iterator[str]:
+    """Yield a phrase for each step, but one for a pause together with a whole visit that happens during it."""
+    begun: set[Visit] = set()
+    pause = ""
+    for step in scenario.steps:
+        is_new = step.visit not in begun
+        phrase = _phrase(step, is_new)
+        if scenario.family.borrows and is_new and begun and step.visit.caller:
+            phrase = f"{letter_of(step.visit.caller)} ran with the replies that A had got"
+        begun.add(step.visit)
+        if pause and is_new and step.until is None:
+            phrase = f"{pause} while {phrase}"
+        elif pause:
+            yield pause
+        pause = ""
+        if step.until is None:
+            yield phrase
+        else:
+            pause = phrase
+    if pause:
+        yield pause
+
+
+def _phrase(step: Step, is_new: bool) -> str:
+    who = letter_of(step.visit.caller)
+    if step.cancels:
+        return f"{who} was cancelled"
+    if step.until is not None and is_new:
+        return f"{who} paused {describe_stop(step.until)}"
+    if step.until is not None:
+        return f"{who} went on and paused {describe_stop(step.until)}"
+    if not is_new:
+        return f"{who} finished"
+    if step.visit.number > 1:
+        return f"{who} ran again"
+    return f"{who} ran"
+
+
+def _ordinal(number: int) -> str:
+    if number % 100 in (11, 12, 13):
+        return f"{number}th"
+    ending = {1: "st", 2: "nd", 3: "rd"}.get(number % 10, "th")
+    return f"{number}{ending}"

@@ -1,0 +1,200 @@
+"""The scenarios of ``assertSurvivesFaults``: each call of the test's function, failed in each way."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+from typing_extensions import override
+
+from ..._arguments import several, whole_number
+from ..._errors import ToolNotFoundError, did_you_mean
+from ..._run.lifecycle import check_call
+from ..._tools.failures import RAISING_ERRORS, ErrorClass, as_error_class, as_error_source
+from ..scenario.replay import read_fault
+from ..scenario.scenario import BEFORE_EFFECT, FOR_GOOD, LOST, Error, Family, Injection, Scenario
+from ..trial.explorer import Explorer, Scenarios
+from ..trial.faults import SeenCall, calls_to_fail
+from ..trial.settings import Options, Test
+from ..trial.trial import Trial
+from .rules import RULES
+from .script import PlayedScript, Script, ScriptPlayer
+
+NO_FAULT = Family("no_fault", is_alone=True)
+ONE_FAULT = Family("one_fault", has_faults=True)
+SEVERAL_FAULTS = Family("several_faults", has_faults=True)
+OUTAGE = Family("outage", has_faults=True)
+
+_CALLS_WITH_EVERY_KIND = 3  # Later calls from the same line are rounds of a loop, with the same error handling.
+_KINDS_FOR_LATER_CALLS = (ErrorClass.TRANSIENT, ErrorClass.TIMEOUT, ErrorClass.PERMANENT)
+
+
+class SweepCheck(Explorer[PlayedScript]):
+    """``assertSurvivesFaults`` describes the arguments."""
+
+    fewest_scenarios = 2  # The first has no fault.
+
+    def __init__(
+        self,
+        test: Test,
+        options: Options,
+        function: Callable[[], object],
+        tools: Iterable[str] | None,
+        errors: Iterable[object] | None,
+        depth: int,
+        outages: bool,
+        inline: bool,
+    ) -> None:
+        super().__init__("assertSurvivesFaults", test, options)
+        check_call(function, "The scenario is a function of no arguments", "a function that runs the agent and asserts")
+        self.rules = [rule() for rule in RULES]
+        self._script = Script(function, inline)
+        self._outages = outages
+        self._depth = whole_number("depth", depth, 1)
+        self._tools = None if tools is None else [getattr(tool, "__name__", tool) for tool in several(tools)]
+        self._errors = None if errors is None else as_errors(errors)
+        if self._tools == [] or self._errors == []:
+            raise ValueError("With no tools or no errors there is nothing to inject. Pass None for all of them.")
+        if self.account.max_scenarios == 1 and self.replay is None:
+            raise ValueError("max_scenarios=1 allows only the pass with no fault. Raise it.")
+        self._usual: PlayedScript | None = None
+        self._tools_seen: set[str] = set()
+
+    @override
+    def play(self, scenario: Scenario, trial: Trial) -> PlayedScript:
+        played = ScriptPlayer(self._script, trial, self._usual).play()
+        for seen in played.faults.seen:
+            self._tools_seen.update(seen.call.spec.names)
+        return played
+
+    @override
+    def read_replay(self, text: str) -> Scenario:
+        if text == NO_FAULT.name:
+            return Scenario(NO_FAULT)
+        faults = [read_fault(token, self._errors or ()) for token in text.split("/")]
+        if any(fault.visit for fault in faults):
+            raise ValueError(text)
+        return _with_faults(*faults)
+
+    @override
+    def search(self) -> None:
+        to_replay = self.scenario_to_replay()
+        first = self.try_once(Scenario(NO_FAULT))
+        if not self.learn([first]):
+            return
+        self._usual = first.played
+        if to_replay is not None:
+            self.play_replay(to_replay)
+            return
+        self.account.count_scenario(NO_FAULT.name)
+        self._note_choices(first.played)
+        self.explore([self._scenarios(first.played)])
+        if self.has_tried_all:
+            self._refuse_idle_options()
+
+    def _note_choices(self, usual: PlayedScript) -> None:
+        """Enter in the account what the options leave out."""
+        targets = {seen.tool for seen in self._targets(usual.faults.seen)}
+        if left_out := {seen.tool for seen in calls_to_fail(usual.faults.seen)} - targets:
+            self.account.note(f"tools= leaves out {', '.join(sorted(left_out))}.")
+        if self._errors is not None:
+            self.account.note("Only the errors in errors= were tried.")
+        if not self._outages:
+            self.account.note("With outages=False, no tool was down for good.")
+
+    def _refuse_idle_options(self) -> None:
+        for tool in self._tools or ():
+            if tool not in self._tools_seen:
+                hint = did_you_mean(tool, self._tools_seen)
+                raise ToolNotFoundError(f"tools= names {tool!r}, which the scenario never called.{hint}")
+        if self.account.by_family.total() == 1:
+            raise ValueError(
+                "None of errors= can apply to the scenario's calls, so nothing was failed. 'slow' needs a run on "
+                "virtual time, 'cancelled' an async run, and 'cut_short' a stream, text or bytes."
+            )
+
+    def _scenarios(self, usual: PlayedScript) -> Scenarios[PlayedScript]:
+        """Yield every single fault, then every pair, and so on."""
+        level: list[tuple[tuple[Injection, ...], Iterable[Injection]]] = [((), self._first_faults(usual))]
+        for depth in range(1, self._depth + 1):
+            next_level: list[tuple[tuple[Injection, ...], Iterable[Injection]]] = []
+            for earlier, faults in level:
+                for fault in faults:
+                    scenario = _with_faults(*earlier, fault)
+                    outcome = yield scenario
+                    for unreached in outcome.played.unreached():
+                        self.account.missed(scenario.family.name, f"{unreached} was never reached")
+                    if depth < self._depth and fault.moment != FOR_GOOD:  # Nothing can follow an outage.
+                        next_level.append((scenario.faults, self._next_faults(outcome.played.faults.seen, fault)))
+            level = next_level
+
+    def _first_faults(self, usual: PlayedScript) -> list[Injection]:
+        """Fail every call once before any is failed in a second way. Outages come later, unless there is a budget."""
+        targets = self._targets(usual.faults.seen)
+        ways = [self._ways_to_fail(each, each.nth_here <= _CALLS_WITH_EVERY_KIND) for each in targets]
+        if self._outages:
+            ways += [self._outages_of(each) for each in targets if each.nth == 1]
+        for seen, faults in zip(targets, ways, strict=False):
+            if not faults:
+                self.account.note(f"None of errors= can apply to {seen.tool}.")
+
+        def order(ranked: tuple[int, Injection]) -> tuple[bool, bool, int]:
+            rank, fault = ranked
+            is_slow = fault.error is ErrorClass.SLOW  # It moves the clock on, which may expire what the test set up.
+            return is_slow, fault.moment == FOR_GOOD and not self.account.has_budget, rank
+
+        return [fault for _, fault in sorted((pair for faults in ways for pair in enumerate(faults)), key=order)]
+
+    def _next_faults(self, seen: list[SeenCall], last: Injection) -> Iterator[Injection]:
+        """Yield the faults that can follow a scenario's last. Earlier calls were paired with it when they failed."""
+        for index, each in enumerate(seen):
+            if (each.tool, each.nth) == (last.tool, last.nth):
+                for later in self._targets(seen[index + 1 :]):
+                    yield from self._ways_to_fail(later, every_kind=True)
+
+    def _ways_to_fail(self, seen: SeenCall, every_kind: bool) -> list[Injection]:
+        errors = self._errors_of(seen)
+        if not every_kind and self._errors is None and not seen.call.spec.errors:
+            errors = [error for error in errors if error in _KINDS_FOR_LATER_CALLS]
+            self.account.note("The later rounds of a loop's call are failed in three ways, not in all.")
+        ways = list(seen.ways_to_fail(errors))
+        before = [way for way in ways if way.moment == BEFORE_EFFECT]
+        lost = [way for way in ways if way.moment == LOST]
+        # A timeout is how a lost reply usually shows, so it makes the clearest failure of that kind.
+        lost.sort(key=lambda way: way.error is not ErrorClass.TIMEOUT)
+        return list(dict.fromkeys([*before[:1], *lost[:1], *ways]))
+
+    def _outages_of(self, seen: SeenCall) -> list[Injection]:
+        raising = (each for each in self._errors_of(seen) if each in RAISING_ERRORS or isinstance(each, type))
+        return [seen.injection(error, FOR_GOOD) for error in raising]
+
+    def _errors_of(self, seen: SeenCall) -> list[Error]:
+        return self._errors or list(seen.call.spec.default_errors())
+
+    def _targets(self, seen: list[SeenCall]) -> list[SeenCall]:
+        if self._tools is None:
+            return calls_to_fail(seen)
+        return [each for each in seen if set(each.call.spec.names) & set(self._tools)]
+
+
+def _with_faults(*faults: Injection) -> Scenario:
+    if any(fault.moment == FOR_GOOD for fault in faults):
+        return Scenario(OUTAGE, faults=faults)
+    if len(faults) == 1:
+        return Scenario(ONE_FAULT, faults=faults)
+    return Scenario(SEVERAL_FAULTS, faults=faults)
+
+
+def as_errors(errors: object) -> list[Error]:
+    """Return the error classes and exception types that ``errors=`` names. ``ErrorClass`` itself is all classes."""
+    if errors is ErrorClass:
+        return list(ErrorClass)
+    return [_as_error(error) for error in several(errors)]
+
+
+def _as_error(error: object) -> Error:
+    if isinstance(error, type) and issubclass(error, BaseException):
+        as_error_source(error)
+        return error
+    if isinstance(error, BaseException):
+        raise TypeError(
+            f"errors takes error classes and exception types: pass {type(error).__name__}, not an instance."
+        )
+    return as_error_class(error)

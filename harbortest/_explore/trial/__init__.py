@@ -1,0 +1,1 @@
+"""One playing of a scenario, and the loop that plays many. Every check is built on these."""
