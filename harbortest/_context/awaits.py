@@ -18,8 +18,10 @@ class Pausable(Coroutine[Any, Any, Any]):
     """Stands between a task and its coroutine. It adds no turn of the loop unless it has to pause."""
 
     def __init__(self, coroutine: Any, hooks: Hooks) -> None:
-        self._coroutine, self._hooks = coroutine, hooks
-        self._is_gated = self._has_started = False
+        self._coroutine = coroutine
+        self._hooks = hooks
+        self._is_gated = False
+        self._has_started = False
         self._error: BaseException | None = None
 
     @property
@@ -47,9 +49,14 @@ class Pausable(Coroutine[Any, Any, Any]):
         return self._step(None)
 
     def _step(self, value: Any) -> Any:
-        error, self._error = self._error, None
-        self._is_gated, self._has_started = False, True
-        awaited = self._coroutine.send(value) if error is None else self._coroutine.throw(error)
+        self._is_gated = False
+        self._has_started = True
+        error = self._error
+        if error is None:
+            awaited = self._coroutine.send(value)
+        else:
+            self._error = None
+            awaited = self._coroutine.throw(error)
         self._hooks.suspends(self._coroutine, awaited)
         return awaited
 
@@ -58,8 +65,11 @@ class Pausable(Coroutine[Any, Any, Any]):
         self._coroutine.close()
 
     def __await__(self) -> Generator[Any, None, Any]:
-        steps: Generator[Any, None, Any] = self._coroutine.__await__()
-        return steps
+        # A task factory, such as Sentry's, awaits this inside a coroutine of its own. It must still pause.
+        return self  # type: ignore[return-value]
+
+    def __next__(self) -> Any:
+        return self.send(None)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._coroutine, name)
@@ -78,8 +88,12 @@ class SharedTask(Hooks):
 
     def gate(self) -> asyncio.Future[None] | None:
         """Take one stop for each suspension."""
-        coroutine, self._suspended, hooks = self._suspended, None, self._test.current.hooks
-        return None if coroutine is None or hooks is None else hooks.wakes(coroutine)
+        coroutine = self._suspended
+        self._suspended = None
+        hooks = self._test.current.hooks
+        if coroutine is None or hooks is None:
+            return None
+        return hooks.wakes(coroutine)
 
 
 def resolve_soon(future: asyncio.Future[None]) -> None:

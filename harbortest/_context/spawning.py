@@ -12,15 +12,18 @@ import traceback
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from concurrent.futures import thread as pools
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
 
 from .. import _patches
 from .._errors import Stopped
 from .awaits import Pausable, SharedTask
 from .current import NOBODY, THE_TEST, current_origin, hooks_of, in_context, scope_of, this_thread, working_for
+from .green_threads import refuse_green_threads
 from .run import Origin, RunState
 from .setups import Job, for_every_thread, prepare_all
+
+_START_THREAD = "_start_joinable_thread" if sys.version_info >= (3, 13) else "_start_new_thread"
 
 
 class KitThread(threading.Thread):
@@ -37,24 +40,43 @@ def leave_jobs_behind(run: RunState) -> None:
 
 def _starter() -> Origin:
     origin = current_origin()
-    return Origin(None, scope_of(origin)) if origin is NOBODY else origin
+    if origin is NOBODY:
+        return Origin(None, scope_of(origin))
+    return origin
 
 
-def _carry(holder: Any, work_inside: Callable[[Callable[[], None]], None], setup: AbstractContextManager[None]) -> None:
-    """Put the next call of ``holder.run`` inside its surroundings, even if the patches are gone by then."""
-    work = holder.run
+def _surround_next_call(owner: Any, name: str, surroundings: AbstractContextManager[object]) -> Callable[[], None]:
+    """Put the next call of one object's method inside ``surroundings``. Return a function that undoes this.
 
-    def run(*args: Any) -> None:
-        del holder.run
-        with suppress(Stopped), setup:
-            work_inside(lambda: work(*args))
+    It is done on the object, so it holds even if the kit's patches are gone by the time of the call.
+    """
+    method = getattr(owner, name)
+    is_own = name in vars(owner)  # Sentry, for one, puts its own run() on each thread.
 
-    holder.run = run
+    def undo() -> None:
+        if is_own:
+            setattr(owner, name, method)
+        else:
+            delattr(owner, name)
+
+    def surrounded(*args: Any) -> None:
+        undo()
+        with suppress(Stopped), surroundings:
+            method(*args)
+
+    setattr(owner, name, surrounded)
+    return undo
 
 
-def _start_thread(start: Callable[[], None], thread: Any, args: Any, kwargs: Any) -> None:
-    if isinstance(thread, KitThread) or thread.ident is not None:  # The second can't start again.
-        return start()
+def _start_thread(start: Callable[..., Any], _: None, args: Any, kwargs: Any) -> Any:
+    """Wrap the function with which ``Thread.start`` asks the system for a thread.
+
+    ``Thread.start`` itself is patched by Sentry, OpenTelemetry and others. Down here, they have all had
+    their say, whether they came before the kit or after it, and none of them can go round the kit.
+    """
+    thread = getattr(args[0], "__self__", None)
+    if not isinstance(thread, threading.Thread) or isinstance(thread, KitThread):
+        return start(*args, **kwargs)
     parent = _starter()
     is_in_executor = getattr(thread, "_target", None) is pools._worker
     if is_in_executor or type(thread).__module__.startswith("anyio."):
@@ -62,21 +84,25 @@ def _start_thread(start: Callable[[], None], thread: Any, args: Any, kwargs: Any
     else:
         origin = parent.branch()
         origin.enlist(thread)
+    setups = prepare_all(() if is_in_executor else (*for_every_thread, *origin.setups))
+    undo = _surround_next_call(thread, "run", _as_thread_of(origin, setups))
+    try:
+        started = start(*args, **kwargs)
+    except RuntimeError:  # The system has no thread to give.
+        undo()
+        with setups:  # They must not go on expecting it.
+            raise
+    # The starter now waits for the thread, perhaps under locks that all pools share: no place to pause it.
+    _surround_next_call(thread._started, "wait", working_for(THE_TEST))  # type: ignore[attr-defined]
+    return started
 
-    def work_inside(work: Callable[[], None]) -> None:
+
+@contextmanager
+def _as_thread_of(origin: Origin, setups: AbstractContextManager[None]) -> Iterator[None]:
+    with setups:
         this_thread.starter = origin
         in_context.set(origin)
-        work()
-
-    setup = prepare_all(() if is_in_executor else (*for_every_thread, *origin.setups))
-    _carry(thread, work_inside, setup)
-    try:
-        with working_for(THE_TEST):  # It waits for the thread under locks that all pools share: no place to pause.
-            return start()
-    except RuntimeError:
-        del thread.run
-        with setup:  # Its set-ups must not go on expecting it.
-            raise
+        yield
 
 
 def _queue_job(init: Callable[..., None], item: Any, args: Any, kwargs: Any) -> None:
@@ -86,42 +112,48 @@ def _queue_job(init: Callable[..., None], item: Any, args: Any, kwargs: Any) -> 
     if origin.is_test_code:
         origin = origin.branch()
     origin.enlist(item.future)
+    setups = prepare_all((*for_every_thread, *origin.setups), Job(_submitting_pool(), item.future))
+    _surround_next_call(item, "run", _as_job_of(origin, setups))
 
-    def work_inside(work: Callable[[], None]) -> None:
-        busy = set() if origin.run is None else origin.run.pool_threads
-        busy.add(threading.current_thread())
-        if origin.run is not None and origin.run.fatal is not None:
-            leave_jobs_behind(origin.run)
+
+@contextmanager
+def _as_job_of(origin: Origin, setups: AbstractContextManager[None]) -> Iterator[None]:
+    run = origin.run
+    thread = threading.current_thread()
+    with setups:
+        if run is not None:
+            run.pool_threads.add(thread)
+            if run.fatal is not None:
+                leave_jobs_behind(run)
         try:
             with working_for(origin):
-                work()
+                yield
         finally:
-            busy.discard(threading.current_thread())
-
-    _carry(item, work_inside, prepare_all((*for_every_thread, *origin.setups), Job(_submitting_pool(), item.future)))
+            if run is not None:
+                run.pool_threads.discard(thread)
 
 
 def _submitting_pool() -> ThreadPoolExecutor | None:
-    submits = (frame for frame, _ in traceback.walk_stack(sys._getframe()) if frame.f_code.co_name == "submit")
-    owners = (frame.f_locals.get("self") for frame in submits)
-    return next((owner for owner in owners if isinstance(owner, ThreadPoolExecutor)), None)
+    """A work item isn't told of its pool, which only the frame of ``submit`` shows."""
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        if frame.f_code.co_name == "submit" and isinstance(pool := frame.f_locals.get("self"), ThreadPoolExecutor):
+            return pool
+    return None
 
 
 def _create_task(create: Callable[..., Any], loop: Any, args: Any, kwargs: Any) -> Any:
     context = kwargs.get("context")
-    parent = NOBODY if context is None else context.get(in_context, NOBODY)
-    if parent is NOBODY:
-        parent = current_origin()
-    if parent.run is None and args and asyncio.iscoroutine(args[0]) and (scope := scope_of(parent)):
-        args = Pausable(args[0], SharedTask(scope.test)), *args[1:]
+    parent = current_origin()
+    if context is not None and context.get(in_context, NOBODY) is not NOBODY:
+        parent = context[in_context]
+    if args:
+        args = _made_pausable(args[0], parent), *args[1:]
     if parent.run is None and not parent.is_test_code:
         return create(*args, **kwargs)
-    origin, hooks = parent.branch(), hooks_of(parent)
-    if origin.run and hooks and hooks.stops_at_awaits and args and inspect.iscoroutine(args[0]):
-        hooks.spawns()
-        args = Pausable(args[0], hooks), *args[1:]
+
+    origin = parent.branch()
     if context is None:
-        token = in_context.set(origin)
+        token = in_context.set(origin)  # The task copies the context as it is made.
         try:
             task = create(*args, **kwargs)
         finally:
@@ -131,9 +163,22 @@ def _create_task(create: Callable[..., Any], loop: Any, args: Any, kwargs: Any) 
             context.run(in_context.set, origin)
         task = create(*args, **kwargs)
     origin.enlist(task)
-    if origin.run and hooks:
+    if origin.run is not None and (hooks := hooks_of(parent)):
         hooks.has_started(task)
     return task
+
+
+def _made_pausable(coroutine: Any, parent: Origin) -> Any:
+    """Return a new task's coroutine, wrapped if a trial may want to pause it."""
+    if parent.run is None:
+        if asyncio.iscoroutine(coroutine) and (scope := scope_of(parent)):
+            return Pausable(coroutine, SharedTask(scope.test))
+        return coroutine
+    hooks = hooks_of(parent)
+    if hooks is not None and hooks.stops_at_awaits and inspect.iscoroutine(coroutine):
+        hooks.spawns()
+        return Pausable(coroutine, hooks)
+    return coroutine
 
 
 def _report_loop_error(report: Callable[..., None], loop: Any, args: Any, kwargs: Any) -> None:
@@ -146,7 +191,8 @@ def _report_loop_error(report: Callable[..., None], loop: Any, args: Any, kwargs
 
 def install() -> Iterator[_patches.Patch]:
     """Patch the ways to start work."""
-    yield _patches.wrap(threading.Thread, "start", _start_thread)
+    refuse_green_threads()
+    yield _patches.wrap(threading, _START_THREAD, _start_thread)
     yield _patches.wrap(pools._WorkItem, "__init__", _queue_job)
     yield _patches.wrap(asyncio.BaseEventLoop, "call_exception_handler", _report_loop_error)
     yield _patches.wrap(asyncio.BaseEventLoop, "create_task", _create_task)

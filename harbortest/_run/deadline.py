@@ -10,34 +10,47 @@ from types import FrameType
 from typing import Any
 
 from .._context.awaits import await_chain
-from .._context.real import real
 from .._context.run import RunState
 from .._context.sites import KIT, is_user_file
-from .._waiting.frames import all_threads, safe_to_walk
+from .._patches.real import real
+from .._waiting.lock import locked
 
 SLICE_SECONDS = 0.05  # How often a deadline is looked at.
 _FEW_WAITERS = 8
 _LONGEST_DELAY = 1.0  # Past this the waiter itself was held up, by a debugger or a suspended machine.
 _LOOK_EVERY = 0.2  # Reading every stack is too slow to do at each slice.
 _DEBUGGER_PROMPTS = {("pdb", "interaction"), ("pydevd", "do_wait_suspend")}
+_REST_SECONDS = 0.005  # Long enough for a running thread to leave the instruction that it was at.
+_LONGEST_IMPORTING = 600.0  # Code that makes modules in an endless loop must still time out.
 _MOST_FRAMES = 12
 _MOST_HELPERS = 5
 
 
+@locked
 def _has_prompt() -> bool:
-    with all_threads() as frames:
-        return any(
-            (frame.f_globals.get("__name__"), frame.f_code.co_name) in _DEBUGGER_PROMPTS
-            for innermost in safe_to_walk(frames)
-            for frame, _ in traceback.walk_stack(innermost)
-        )
+    return any(
+        (frame.f_globals.get("__name__"), frame.f_code.co_name) in _DEBUGGER_PROMPTS
+        for innermost in _frames_that_are_safe_to_walk()
+        for frame, _ in traceback.walk_stack(innermost)
+    )
+
+
+def _frames_that_are_safe_to_walk() -> list[FrameType]:
+    """With no GIL, reading the callers of a running thread can crash the process, so only threads at rest count."""
+    frames = sys._current_frames()
+    if getattr(sys, "_is_gil_enabled", lambda: True)():
+        return list(frames.values())
+    before = {thread: (frame, frame.f_lasti) for thread, frame in frames.items()}
+    real.sleep(_REST_SECONDS)
+    return [frame for thread, frame in sys._current_frames().items() if before.get(thread) == (frame, frame.f_lasti)]
 
 
 class _Debugger:
     """Looks for a prompt in every thread's stack. One waiter does so now and then, and none waits for it."""
 
     def __init__(self) -> None:
-        self._next_look, self._is_prompting = 0.0, False
+        self._next_look = 0.0
+        self._is_prompting = False
 
     def is_prompting(self) -> bool:
         if real.monotonic() >= self._next_look:
@@ -54,11 +67,16 @@ _deadlines: "weakref.WeakSet[Deadline]" = weakref.WeakSet()
 
 
 class Deadline:
-    """Counts real seconds down, except while a debugger waits at its prompt."""
+    """Counts real seconds down, except while a debugger waits at its prompt.
+
+    The count starts afresh whenever a module has been imported, since a cold first run is slow but not hung.
+    """
 
     def __init__(self, seconds: float) -> None:
-        self._left, self._slice = seconds, 0.0
-        self._last = real.monotonic()
+        self._seconds = self._left = seconds
+        self._slice = 0.0
+        self._made = self._last = real.monotonic()
+        self._most_modules = len(sys.modules)
         _deadlines.add(self)
 
     def next_slice(self, usual: float = SLICE_SECONDS) -> float:
@@ -71,8 +89,13 @@ class Deadline:
 
     def has_passed(self, began: float = 0.0) -> bool:
         """Count the time since the last call, but none before the work ``began``, and tell whether it is up."""
-        before, self._last = max(self._last, began), real.monotonic()
+        before = max(self._last, began)
+        self._last = real.monotonic()
         if before > self._last or _debugger.is_prompting():
+            return False
+        if len(sys.modules) > self._most_modules and self._last - self._made < _LONGEST_IMPORTING:
+            self._most_modules = len(sys.modules)
+            self._left = self._seconds
             return False
         self._left -= min(self._last - before, self._slice + _LONGEST_DELAY)
         return self._left <= 0
@@ -107,7 +130,10 @@ def format_frames(frames: list[tuple[FrameType, int]]) -> str:
     return "".join(traceback.StackSummary.extract(frames[index] for index in shown).format()).rstrip()
 
 
+@locked
 def _thread_frames(ident: int | None) -> list[FrameType]:
-    with all_threads() as frames:
-        innermost = frames.get(ident or 0)
-        return [frame for frame, _ in traceback.walk_stack(innermost)][::-1] if innermost else []
+    """Return a thread's frames, the outermost first."""
+    innermost = sys._current_frames().get(ident or 0)
+    if innermost is None:
+        return []
+    return [frame for frame, _ in traceback.walk_stack(innermost)][::-1]

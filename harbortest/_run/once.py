@@ -10,6 +10,7 @@ from unittest import SkipTest
 
 from .._arguments import seconds
 from .._context.current import hooks_of, in_context
+from .._context.green_threads import refuse_green_threads
 from .._context.hooks import Hooks
 from .._context.run import Limits, Origin, RunState
 from .._context.sites import calling_site
@@ -159,6 +160,7 @@ def run_on_worker(
     virtual_time: bool,
 ) -> RunResult:
     """Do the work of ``run_once``, on a test's runtime or on one of its own."""
+    refuse_green_threads()  # The test may have patched them since it began.
     function, limit = as_agent(agent), seconds("timeout", timeout)
     with stack as run, following_frameworks(), ExitStack() as surroundings:
         if runtime is None:

@@ -6,12 +6,13 @@ and the opening of the clock; the clock's own lock may be taken under it.
 """
 
 import asyncio
-import math
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 
 from .. import _integrations
+from .._context.green_threads import refuse_green_threads
+from .._context.holding import Hold
 from .._context.run import RunState, TestScope
 from .._context.setups import ThreadSetup
 from .._waiting import loops, time_functions
@@ -34,11 +35,20 @@ def following_frameworks() -> Iterator[None]:
         yield
 
 
+def _free_worker(workers: list[Worker]) -> Worker:
+    for worker in workers:
+        if worker.is_free():
+            return worker
+    workers.append(Worker())
+    return workers[-1]
+
+
 class Runtime:
     """Belongs to one test, or to one standalone run."""
 
     def __init__(self, test: TestScope | None, active_runs: Callable[[], Iterable[RunState]]) -> None:
-        self._test, self._active_runs = test, active_runs
+        self._test = test
+        self._active_runs = active_runs
         self._lock = threading.Lock()
         self._clock: Clock | None = None
         self._for_runs: list[Worker] = []
@@ -59,15 +69,13 @@ class Runtime:
         spare: bool = False,
     ) -> Assignment:
         """Hand work to ``worker``, or to the first that is free. ``spare`` keeps it off the runs' workers."""
+        refuse_green_threads()  # The test may have patched them since it began.
         with self._lock:
             if worker is None:
-                workers = self._spares if spare else self._for_runs
-                worker = next(filter(Worker.is_free, workers), None)
-                if worker is None:
-                    workers.append(worker := Worker())
+                worker = _free_worker(self._spares if spare else self._for_runs)
             assignment.worker = worker
             if clock is not None:
-                clock.admit(worker.thread.ident or 0)
+                clock.add_member(worker.thread.ident or 0)
             worker.assign(assignment)
         return assignment
 
@@ -81,7 +89,7 @@ class Runtime:
         """Span a run or a trial on the clock, which starts where the test's last one ended."""
         clock = self.open_clock()
         try:
-            with clock.period(skips):
+            with clock.in_use(skips):
                 yield clock
         finally:
             if self._test is not None:
@@ -91,10 +99,11 @@ class Runtime:
         """Return the clock. Its patches stay until :meth:`close`."""
         with self._lock:
             if self._clock is None:
-                self._clock = Clock(self._held_since)
-                self._closing.callback(loops.return_timers, self._clock)
+                clock = Clock(self._slow_calls)
+                self._closing.callback(loops.return_timers, clock)
                 self._closing.enter_context(observing)
-                self._closing.callback(self._clock.close)
+                self._closing.callback(clock.close)
+                self._clock = clock  # Not sooner: if the patches are refused, the next run must ask again.
         if self._test is not None:
             self._clock.skip(self._test.skipped_seconds - self._clock.offset)
         return self._clock
@@ -102,7 +111,8 @@ class Runtime:
     @contextmanager
     def showing_time(self) -> Iterator[None]:
         """Let a run on the calling thread see the time that earlier runs have skipped."""
-        me, loop = threading.get_ident(), asyncio._get_running_loop()
+        me = threading.get_ident()
+        loop = asyncio._get_running_loop()
         if not self.is_ahead or me in clocks or (loop is not None and not loops.can_observe(loop)):
             yield
             return
@@ -118,18 +128,20 @@ class Runtime:
     def close(self) -> None:
         """End the workers, which cancel what is left on their loops, and return every thread to real time."""
         workers = [*self._for_runs, *self._spares]
-        self._for_runs, self._spares = [], []
+        self._for_runs = []
+        self._spares = []
         with self._closing, ExitStack() as period:
             clock = self._clock and period.enter_context(self.period(skips=True))
+            for loop_worker in reversed(self._loop_workers):
+                loop_worker.close()
             for worker in workers:
                 if clock is not None and worker.is_free():
-                    clock.admit(worker.thread.ident or 0)
+                    clock.add_member(worker.thread.ident or 0)
                 worker.assign(None)
             for worker in filter(Worker.is_free, workers):
                 worker.thread.join(UNWINDING_SECONDS)
         for clean_up in _integrations.provided("after_test"):
             clean_up()
 
-    def _held_since(self) -> float:
-        holds = (hold for run in self._active_runs() for hold in run.holds)
-        return min((hold.began for hold in holds if hold.is_waiting), default=math.inf)
+    def _slow_calls(self) -> list[Hold]:
+        return [hold for run in self._active_runs() for hold in run.holds if hold.is_waiting]

@@ -9,6 +9,7 @@ else belongs to the worker's thread, so there is no lock.
 
 import asyncio
 import math
+import sys
 import threading
 import types
 from collections.abc import Coroutine, Generator, Sequence
@@ -19,12 +20,14 @@ from typing import Any, TypeAlias
 
 from .._context.awaits import Pausable
 from .._context.hooks import Hooks
-from .._context.real import real
 from .._context.setups import ThreadSetup, prepare_all
 from .._context.spawning import KitThread
 from .._errors import InvalidAgentError
+from .._patches.real import real
 from .._waiting.clock import Signal, observing_clock
 from .._waiting.loops import can_observe
+from .interrupter import Interrupter
+from .windows_loop import LoopWithSubprocesses
 
 Work: TypeAlias = Coroutine[Any, Any, None]
 
@@ -77,16 +80,27 @@ class Assignment:
     def run_inline(self) -> None:
         """Run it to its end on the calling thread, with a loop of its own if it needs one."""
         with self.surroundings:
-            if not self.start_here():
-                pass
-            elif asyncio._get_running_loop() is None:
-                with asyncio.Runner(loop_factory=_new_loop) as runner:
-                    runner.get_loop().run_until_complete(self.go_on_as_task(runner.get_loop()))
-            else:
-                problem = "inline=True can't run an async agent inside an event loop. Use `await run_once_async(...)`."
-                with suppress(StopIteration):
-                    self.context.run(self._steps.throw, InvalidAgentError(problem))
+            if self.start_here():
+                self._finish_on_a_new_loop()
         self.raise_crash()
+
+    def _finish_on_a_new_loop(self) -> None:
+        if asyncio._get_running_loop() is None:
+            with asyncio.Runner(loop_factory=_new_loop) as runner:
+                runner.get_loop().run_until_complete(self.go_on_as_task(runner.get_loop()))
+        else:
+            problem = "inline=True can't run an async agent inside an event loop. Use `await run_once_async(...)`."
+            with suppress(StopIteration):
+                self.context.run(self._steps.throw, InvalidAgentError(problem))
+
+    def cancel(self) -> None:
+        """Cancel its task, if it has one. Any thread may call it, once the work has been given up."""
+        if self.task is None or self.done.is_set():
+            return
+        with suppress(RuntimeError):  # Its loop has just closed.
+            self.task.get_loop().call_soon_threadsafe(self.task.cancel)
+        if isinstance(self.worker, LoopWorker):
+            self.worker.interrupt()
 
     def raise_crash(self) -> None:
         """Raise whatever the work raised."""
@@ -106,6 +120,8 @@ def _new_loop() -> asyncio.AbstractEventLoop:
     if observing_clock() is None or can_observe(loop):
         return loop
     loop.close()
+    if sys.platform == "win32":
+        return LoopWithSubprocesses()
     return asyncio.SelectorEventLoop()
 
 
@@ -115,9 +131,13 @@ class Worker:
     def __init__(self) -> None:
         self._queue: SimpleQueue[Assignment | None] = SimpleQueue()
         self._assignments: set[Assignment] = set()
-        self._begun = 0
+        """Those that are queued or under way."""
+        self._under_way: set[Assignment] = set()
         self._surroundings = ExitStack()
+        self._runner = asyncio.Runner(loop_factory=_new_loop)
         self._loop: asyncio.AbstractEventLoop | None = None
+        self._is_assigned: asyncio.Future[None] | None = None
+        """What the loop runs until. ``loop.stop()`` would also end a run of the loop that the agent has nested."""
         self._left_behind: set[asyncio.Task[Any]] = set()  # Or they would be collected, with a warning.
         self.thread = KitThread(target=self._serve, name="harbortest", daemon=True)
         self.thread.start()
@@ -133,40 +153,57 @@ class Worker:
         self._queue.put(assignment)
         if (loop := self._loop) is not None:
             with suppress(RuntimeError):  # It has just closed.
-                loop.call_soon_threadsafe(self._stop_if_assigned, loop, context=Context())
+                loop.call_soon_threadsafe(self._notice_assignment, context=Context())
 
-    def _stop_if_assigned(self, loop: asyncio.AbstractEventLoop) -> None:
-        if not self._queue.empty():
-            loop.stop()
+    def _notice_assignment(self) -> None:
+        if self._queue.empty():
+            return
+        # Under nest_asyncio a task may be running the loop itself, and won't return here until it is done.
+        # Another caller's task would start inside that run in production too.
+        may_be_nested = hasattr(self._loop, "_nest_patched") and any(not each.is_resting for each in self._under_way)
+        if may_be_nested:
+            assignment = self._queue.get()
+            if assignment is not None:
+                self._begin(assignment)
+                return
+            self._queue.put(None)
+        if self._is_assigned is not None and not self._is_assigned.done():
+            self._is_assigned.set_result(None)
 
     def _serve(self) -> None:
-        runner = asyncio.Runner(loop_factory=_new_loop)
         try:
-            while self._take_next(runner):
+            while self._begin_next():
                 pass
         finally:
-            runner.close()
+            self._runner.close()
 
-    def _take_next(self, runner: asyncio.Runner) -> bool:
+    def _begin_next(self) -> bool:
         while self._loop is not None and self._queue.empty():
-            with suppress(SystemExit, KeyboardInterrupt):  # From a task that was left behind.
-                self._loop.run_forever()
+            self._is_assigned = self._loop.create_future()
+            try:
+                self._loop.run_until_complete(self._is_assigned)
+            except (SystemExit, KeyboardInterrupt, RuntimeError):  # A task may exit, or stop the loop.
+                if self._loop.is_closed():
+                    raise
         assignment = self._queue.get()
         if assignment is None:
             return False
-        if not self._begun:  # Overlapping tasks share a thread, and so the first one's surroundings.
+        self._begin(assignment)
+        return True
+
+    def _begin(self, assignment: Assignment) -> None:
+        if not self._under_way:  # Overlapping tasks share a thread, and so the first one's surroundings.
             self._surroundings.enter_context(assignment.surroundings)
-        self._begun += 1
+        self._under_way.add(assignment)
         if assignment.start_here():
-            self._loop = runner.get_loop()
+            self._loop = self._runner.get_loop()
             assignment.go_on_as_task(self._loop).add_done_callback(lambda _: self._end(assignment), context=Context())
         else:
             self._end(assignment)
-        return True
 
     def _end(self, assignment: Assignment) -> None:
-        self._begun -= 1
-        if not self._begun:
+        self._under_way.remove(assignment)
+        if not self._under_way:
             self._surroundings.close()
         if self._loop is not None:
             self._left_behind = asyncio.all_tasks(self._loop)
@@ -181,6 +218,15 @@ class LoopWorker:
         self.loop = asyncio.get_running_loop()
         self.thread = threading.current_thread()
         self._left_behind: set[asyncio.Task[Any]] = set()
+        self._interrupter = Interrupter()
+
+    def interrupt(self) -> None:
+        """Stop work that the kit has given up on, if it blocks the loop. The test could not go on otherwise."""
+        self._interrupter.interrupt()
+
+    def close(self) -> None:
+        """Undo what :meth:`interrupt` needs."""
+        self._interrupter.release()
 
     def assign(self, assignment: Assignment) -> None:
         """Make work a task of the loop."""

@@ -10,8 +10,8 @@ import asyncio
 import weakref
 from typing import Any
 
-from .._context.real import real
 from .._context.run import RunState
+from .._patches.real import real
 
 _GRACE_SECONDS = 0.02  # For I/O that is not recorded, and that was under way when the call failed.
 
@@ -35,15 +35,15 @@ def is_backing_off(loop: Any) -> bool:
     """Tell whether such a task is in ``asyncio.sleep`` on this loop, while its run has no other call open."""
     # The timer of an asyncio.sleep has the future that its task awaits as its first argument.
     sleeps = {id(timer._args[0]) for timer in loop._scheduled.copy() if timer._args}
-    return any(
-        id(task._fut_waiter) in sleeps and real.monotonic() - since > _GRACE_SECONDS and _has_no_open_call(run())
-        for task, (run, since) in _failed.copy().items()
-    )
-
-
-def _has_no_open_call(run: RunState | None) -> bool:
-    return run is not None and not run.in_flight
+    for task, (run_reference, failed_at) in _failed.copy().items():
+        run = run_reference()
+        is_asleep = id(task._fut_waiter) in sleeps
+        if is_asleep and run is not None and not run.in_flight and real.monotonic() - failed_at > _GRACE_SECONDS:
+            return True
+    return False
 
 
 def _current_task() -> asyncio.Task[Any] | None:
-    return asyncio.current_task() if asyncio._get_running_loop() is not None else None
+    if asyncio._get_running_loop() is None:
+        return None
+    return asyncio.current_task()

@@ -1,10 +1,10 @@
-"""The patches that show the model each way in which a thread waits for another, or sleeps.
+"""The patches that show the clock each way in which a thread waits for another, or sleeps.
 
 ``Event``, ``Condition``, ``Semaphore``, ``Queue`` and ``Future`` all wait on a plain lock in the end,
 so the lock stands for them. A method that was bound before the patch is not seen, and counts as busy.
 
 A member waits on its clock. Any other thread really waits, and is listed in ``outsiders`` meanwhile.
-So does a member that is dismissed during its wait, for the time that is left.
+So does a thread that ceases to be a member during its wait, for the time that is left.
 
 Invariant: a lock or an item is taken only after the wait on the clock has ended. If another thread
 has taken it first, the wait begins again.
@@ -13,6 +13,7 @@ Lock order: the clock's lock is taken under any of the user's. ``is_ready`` is c
 clock's, so it only looks, and never blocks.
 """
 
+import _thread
 import math
 import queue
 import sys
@@ -24,15 +25,16 @@ from typing import Any
 from .. import _patches
 from .._context.current import current_origin, hooks_of
 from .._context.hooks import SLEEP, TIMEOUT
-from .._context.real import real
 from .._context.sites import calling_site, name_site
+from .._patches.places import BuiltinMethod
+from .._patches.real import real
 from . import outsiders
 from .clock import clocks, observing_clock
-from .sealed import SealedPatch
-from .threads import Wait
+from .lock import locked
+from .threads import Wait, as_lock_timeout
 
-_Lock: Any = type(threading.Lock())
-_RLock: Any = type(threading.RLock())
+_Lock: Any = _thread.LockType
+_RLock: Any = _thread.RLock  # type: ignore[attr-defined]
 _real_get = queue.SimpleQueue.get
 
 _waiting_threads: dict[object, int] = {}
@@ -42,11 +44,15 @@ _waiting_threads: dict[object, int] = {}
 def wait_until(
     is_ready: Callable[[], bool], attempt: Callable[[float], bool], seconds: float, moment: str = TIMEOUT
 ) -> bool:
-    """Wait where the model can see it. ``attempt(seconds)`` is the real wait, and tells whether it succeeded."""
+    """Wait where the clock can see it. ``attempt(seconds)`` is the real wait, and tells whether it succeeded."""
     while clock := observing_clock():
-        wait, hooks = Wait(is_ready), hooks_of(current_origin())
-        site = wait.site = calling_site(1) if seconds < math.inf else None
+        wait = Wait(is_ready)
         wait.is_sleep = moment == SLEEP
+        wait.origin = current_origin()
+        hooks = hooks_of(wait.origin)
+        site = None
+        if seconds < math.inf:
+            site = wait.site = calling_site(1)
         if hooks is not None and site is not None and wait.is_sleep:
             hooks.stop(SLEEP, name_site(site))
         seconds = clock.wait(wait, seconds)
@@ -64,7 +70,7 @@ def wait_until(
 
 def sleep(seconds: Any, /) -> None:
     """Do as ``time.sleep`` does, on the calling thread's clock."""
-    # Popen.wait polls with sleeps. Its child keeps real time, even one from before the run, which the model misses.
+    # Popen.wait polls with sleeps. Its child keeps real time, even one from before the run, which the clock misses.
     is_polling_a_child = sys._getframe(2).f_globals.get("__name__") == "subprocess"
     if is_polling_a_child or not isinstance(seconds, int | float) or not 0 < seconds < math.inf:
         real.sleep(seconds)
@@ -87,7 +93,7 @@ def _observed_acquire(acquire: Callable[..., bool], is_free: Callable[[Any], boo
         try:
             return wait_until(
                 lambda: is_free(lock),
-                lambda left: acquire(lock, True, -1 if left == math.inf else left),
+                lambda left: acquire(lock, True, as_lock_timeout(left)),
                 math.inf if timeout == -1 else timeout,
             )
         finally:
@@ -112,38 +118,44 @@ def _observed_get(jobs: Any, block: bool = True, timeout: float | None = None) -
 
 
 def _join(join: Callable[..., None], thread: Any, args: Any, kwargs: Any) -> None:
-    clock, timeout = observing_clock(), _timeout(*args, **kwargs)
+    clock = observing_clock()
+    timeout = _timeout(*args, **kwargs)
     if clock is None or thread.ident in (None, threading.get_ident()):
         return join(timeout)
 
     def is_ending_or_outside() -> bool:
         return thread.ident not in clock.threads.states or thread not in threading._active.values()  # type: ignore[attr-defined]
 
-    left = clock.wait(Wait(is_ending_or_outside), math.inf if timeout is None else timeout)
-    if hooks := hooks_of(current_origin()):
+    wait = Wait(is_ending_or_outside)
+    wait.origin = current_origin()
+    left = clock.wait(wait, math.inf if timeout is None else timeout)
+    if hooks := hooks_of(wait.origin):
         hooks.wait_for_turn()
-    with clock.unobserved():
+    with clock.unobserved():  # What is left of the wait is brief, or is for an outsider.
         return join(None if left == math.inf else left)
 
 
 def _timeout(timeout: float | None = None) -> float | None:
+    """Take the arguments of ``Thread.join``."""
     return timeout
 
 
 def _put(put: Callable[..., None], jobs: Any, args: Any, kwargs: Any) -> None:
-    """Admit the worker from before the run, such as anyio's, that this item is about to wake."""
+    """Make a member of the worker from before the run, such as anyio's, that this item is about to wake."""
     if (clock := observing_clock()) and (waiters := jobs.not_empty._waiters.copy()):
         thread = _waiting_threads.get(waiters[0]) or outsiders.thread_waiting_on(waiters[0])
         if thread and thread != threading.main_thread().ident:
-            clock.admit(thread)
+            clock.add_member(thread)
     put(*args, **kwargs)
 
 
+@locked
 def is_waiting(thread: int) -> bool:
     """Tell whether a thread is known to be in a wait that has not ended."""
     clock = clocks.get(thread)
-    state = clock.threads.states.get(thread) if clock else None
-    return not state.is_ready() if isinstance(state, Wait) else outsiders.is_idle(thread)
+    if clock is not None and isinstance(state := clock.threads.states.get(thread), Wait):
+        return not state.is_ready()
+    return outsiders.is_idle(thread)
 
 
 _acquire_lock = _observed_acquire(_Lock.acquire, lambda lock: not lock.locked())
@@ -154,8 +166,8 @@ _acquire_rlock = _observed_acquire(_RLock.acquire, lambda lock: repr(lock).start
 def install() -> Iterator[_patches.Releasable]:
     """Patch the ways to wait."""
     for name in ("acquire", "__enter__"):
-        yield SealedPatch(_Lock, name, _acquire_lock)
-        yield SealedPatch(_RLock, name, _acquire_rlock)
-    yield SealedPatch(queue.SimpleQueue, "get", _observed_get)
+        yield _patches.put(BuiltinMethod(_Lock, name), _acquire_lock)
+        yield _patches.put(BuiltinMethod(_RLock, name), _acquire_rlock)
+    yield _patches.put(BuiltinMethod(queue.SimpleQueue, "get"), _observed_get)
     yield _patches.wrap(threading.Thread, "join", _join)
     yield _patches.wrap(queue.Queue, "put", _put)

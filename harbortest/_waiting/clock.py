@@ -1,64 +1,77 @@
-"""Virtual time: a short policy over the model of who is blocked.
+"""Virtual time: a short policy over the states of :mod:`.threads`.
 
-The clock runs at the real rate, and jumps to the next deadline only when every member waits, no
-socket or child process could answer, and outside threads have had their chance to.
+The clock runs at the real rate. It jumps to the next deadline only when its members have stalled, no
+socket or child process could answer, and outsiders have had their chance to.
 
-There is no thread of its own. Each member reviews the state as it begins to wait, and now and then
-while it waits. A :class:`Watcher` is a member that limits the jumps, and is told when all have stalled.
+It has no thread of its own. Each member reviews the states as it begins to wait, and one that has a
+deadline does so again now and then. A :class:`Watcher` limits the jumps, and is told of a stall.
 
-A *period* is one run or trial. A clock with none has no members. With some, it *skips* if one has
-asked for virtual time and none for real time.
+A clock has members only while it is in use by a run or a trial. It *skips* if one of those has asked
+for virtual time, and none for real time.
 
-Invariant: ``offset`` never falls, and it changes only under ``threads.lock``.
-
-Lock order: ``threads.lock`` is the only lock, and :mod:`.threads` says what may be taken under it.
-A watcher's ``allows`` is called under it.
+Invariant: ``offset`` never falls, and it changes only under the lock of :mod:`.lock`. A watcher's
+``allows`` and every wait's ``is_ready`` are called under that lock.
 """
 
 import math
 import os
+import weakref
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from threading import get_ident
 
-from .._context.real import real
+from .._context.holding import Hold
 from .._context.setups import Job
+from .._patches.real import real
 from . import outsiders
-from .threads import RUNNING, UNOBSERVED, Threads, Wait
+from .lock import is_locked_by_me, locked
+from .slow_calls import SlowCallTimers
+from .threads import RUNNING, UNOBSERVED, State, Threads, Wait
 
-# A waiter looks again after a tenth of the time that it has waited, within these bounds. Only what
-# the model can't see, such as an outside thread's answer, is noticed this way.
-_SHORTEST_LOOK, _LONGEST_LOOK = 0.0005, 0.02
-_PATIENCE_SECONDS = 1.0  # Real time for outside threads to answer, once for each place in a test.
-_SLEEPS_BEFORE_POLLING = 10  # More than a retry policy takes, so the sleeper may be polling an outside thread.
-_QUIET_SOCKET_SECONDS = 0.05  # While a call is held, sockets get this long to answer, and then count as idle.
-_EXACT_JUMPS = 20  # In a hurry, later jumps take strides, or a 10 ms ticker would make an hour last seconds.
-_STRIDE = 0.3  # Of the time that the hurry has skipped so far.
+# A waiter polls after a tenth of the time that it has waited, within these bounds. Only what no
+# member announces, such as an outsider's answer, is noticed this way.
+_SHORTEST_POLL = 0.001
+_LONGEST_POLL = 0.02
+_OUTSIDER_SECONDS = 1.0  # Real time for outsiders to answer, once for each place in a test.
+_SLEEPS_BEFORE_POLLING = 10  # More than a retry policy takes, so the sleeper may be polling an outsider.
+_QUIET_SOCKET_SECONDS = 0.05  # During a slow call, sockets get this long to answer, and then count as idle.
+
+# When time is only to be got through, a 10 ms ticker would make an hour last seconds. So after the
+# first jumps, each covers at least a share of the time so far. Timers fire late, as on a stalled machine.
+_EXACT_JUMPS = 20
+_SHARE_OF_A_LONG_JUMP = 0.3
 
 clocks: dict[int, "Clock"] = {}
 """By thread, the clock whose time it reads. A thread keeps that after it has ceased to be a member."""
 
+all_clocks: "weakref.WeakSet[Clock]" = weakref.WeakSet()
+
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=clocks.clear)  # A clock's lock may be held by a thread that is gone.
+    os.register_at_fork(after_in_child=clocks.clear)  # The other members don't exist in the child.
 
 
-def skipped_seconds() -> float:
-    """Return how far the calling thread's time is ahead of real time."""
+def date_shift() -> float:
+    """Return how far the calling thread's date has been moved on."""
     clock = clocks.get(get_ident())
-    return 0.0 if clock is None else clock.offset
+    if clock is None:
+        return 0.0
+    return clock.offset - clock.offsets_when_date_was_set[-1]
 
 
 def observing_clock() -> "Clock | None":
     """Return the clock of which the calling thread is a running member."""
-    clock = clocks.get(get_ident())
-    if clock is None or clock.threads.states.get(get_ident()) is not RUNNING or clock.threads.lock.is_mine():
+    me = get_ident()
+    clock = clocks.get(me)
+    if clock is None or clock.threads.states.get(me) is not RUNNING or is_locked_by_me():
         return None
     return clock
 
 
 class Signal(Wait):
     """A one-time wake-up between the kit's own threads."""
+
+    needs_polling = False
 
     def __init__(self) -> None:
         super().__init__(self.is_set)
@@ -86,7 +99,7 @@ class Signal(Wait):
 
 
 class Watcher(Wait):
-    """The wait of a thread that directs the others. It ends when they have all stalled.
+    """The wait of a thread that directs the others. It ends when they have stalled.
 
     ``allows(wait, seconds, can_skip)`` tells whether to go on to the next deadline, which is ``seconds`` away.
     """
@@ -103,48 +116,41 @@ class Watcher(Wait):
         self, allows: Callable[[Wait, float, bool], bool] = lambda *_: True, slice_seconds: float = 0.05
     ) -> None:
         super().__init__(lambda: self.is_stalled)
-        self.allows, self.slice_seconds = allows, slice_seconds
+        self.allows = allows
+        self.slice_seconds = slice_seconds
 
 
 class Clock:
     """The time of one test, or of one standalone run."""
 
-    def __init__(self, held_since: Callable[[], float]) -> None:
-        """``held_since()`` gives the real time since which a slow call has been held, or infinity."""
+    def __init__(self, slow_calls: Callable[[], list[Hold]]) -> None:
+        """``slow_calls()`` gives the calls that a fault is holding back now."""
         self.offset = 0.0
+        """How far it is ahead of real time."""
+        self.offsets_when_date_was_set = [0.0]
+        """A date that the test sets, as with freezegun, is moved only by what is skipped afterwards."""
         self.jumps = 0
+        self.skips = False
         self.threads = Threads()
-        self._held_since = held_since
-        self._periods: list[bool | None] = []
+        self._slow_calls = slow_calls
+        self._timers_to_outlast: dict[Hold, SlowCallTimers] = {}
+        self._uses: list[bool | None] = []
+        """What each run or trial under way has asked for: virtual time, real time, or neither."""
         self._last_review = 0.0
-        self._patience_used: defaultdict[object, float] = defaultdict(float)
+        self._waited_for_outsiders: defaultdict[object, float] = defaultdict(float)
         self._sleeps: Counter[object] = Counter()
-        self._hurry: tuple[int, float] | None = None
-        """The count of jumps and the offset at which the present hurry began."""
+        self._hurried_since: tuple[int, float] | None = None
+        """The count of jumps and the offset since which time has only been got through."""
+        all_clocks.add(self)
 
     def now(self) -> float:
         """Return this clock's monotonic time."""
         return real.monotonic() + self.offset
 
-    @property
-    def skips(self) -> bool:
-        """Whether a run or trial under way has asked for virtual time, and no run for real time."""
-        return True in self._periods and False not in self._periods
-
-    @contextmanager
-    def period(self, skips: bool | None) -> Iterator[None]:
-        """Span a run or a trial. When the last ends, the threads that it left behind cease to be members."""
-        with self.threads.lock:
-            self._periods.append(skips)
-        try:
-            yield
-        finally:
-            with self.threads.lock:
-                self._periods.remove(skips)
-                if not self._periods:
-                    self.threads.dismiss_all()
-                    self._sleeps.clear()
-                    self._hurry = None
+    @locked
+    def skip(self, seconds: float) -> None:
+        """Move the clock on."""
+        self.offset += max(seconds, 0)
 
     def close(self) -> None:
         """Return every thread to real time."""
@@ -152,145 +158,257 @@ class Clock:
             if clock is self:
                 clocks.pop(thread, None)
 
-    def admit(self, thread: int) -> None:
-        """Make a member of a thread that is about to be handed work. It is busy until it next waits."""
-        with self.threads.lock:
-            other = clocks.get(thread, self)
-            if self._periods and (other is self or thread not in other.threads.states):
-                clocks[thread] = self
-                self.threads.states.setdefault(thread, RUNNING)
-
-    def prepare(self, job: Job | None) -> AbstractContextManager[None]:
-        """Count a new thread or pool job as busy from now. It is a member inside the result."""
-        with self.threads.lock:
-            return self._membership(self.threads.expect(job), job and job.pool)
+    # Who is a member.
 
     @contextmanager
-    def _membership(self, ticket: object, pool: object) -> Iterator[None]:
-        me = get_ident()
-        with self.threads.lock:
-            was_member = me in self.threads.states
-            if self.threads.begin(ticket, pool):
-                self.admit(me)
+    def in_use(self, skips: bool | None) -> Iterator[None]:
+        """Span a run or a trial. When the last ends, the threads that it left behind cease to be members."""
+        self._change_uses(self._uses.append, skips)
         try:
             yield
         finally:
-            with self.threads.lock:
-                self.threads.end(pool)
-                if not was_member and clocks.get(me) is self:
-                    del clocks[me]
-                    self.threads.states.pop(me, None)
-                self._review()
+            self._change_uses(self._uses.remove, skips)
+
+    @locked
+    def _change_uses(self, change: Callable[[bool | None], None], skips: bool | None) -> None:
+        change(skips)
+        self.skips = True in self._uses and False not in self._uses
+        if not self._uses:
+            self.threads.remove_all()
+            self._sleeps.clear()
+            self._timers_to_outlast.clear()
+            self._hurried_since = None
+
+    @locked
+    def add_member(self, thread: int) -> None:
+        """Make a member of a thread that is about to be handed work. It is busy until it next waits."""
+        other = clocks.get(thread, self)
+        if self._uses and (other is self or thread not in other.threads.states):
+            clocks[thread] = self
+            self.threads.states.setdefault(thread, RUNNING)
+
+    @locked
+    def add_child(self, is_running: Callable[[], bool]) -> None:
+        """Keep time real for as long as a child process runs."""
+        self.threads.children.append(is_running)
+
+    @locked
+    def prepare(self, job: Job | None) -> AbstractContextManager[None]:
+        """Count a new thread or pool job as busy from now. It is a member inside the result."""
+        return self._as_member(self.threads.expect(job), job and job.pool)
+
+    @contextmanager
+    def _as_member(self, key: object, pool: object) -> Iterator[None]:
+        was_member = self._begin_work(key, pool)
+        try:
+            yield
+        finally:
+            self._end_work(pool, was_member)
+
+    @locked
+    def _begin_work(self, key: object, pool: object) -> bool:
+        was_member = get_ident() in self.threads.states
+        if self.threads.begin(key, pool):
+            self.add_member(get_ident())
+        return was_member
+
+    @locked
+    def _end_work(self, pool: object, was_member: bool) -> None:
+        self.threads.end(pool)
+        if not was_member and clocks.get(get_ident()) is self:
+            del clocks[get_ident()]
+            self.threads.states.pop(get_ident(), None)
+        self._review(real.monotonic())
 
     @contextmanager
     def unobserved(self) -> Iterator[None]:
         """Count the calling thread as busy for a block, whatever it waits for. It need not be a member."""
-        with self.threads.lock:
-            before = self.threads.states.get(get_ident())
-            self.threads.states[get_ident()] = UNOBSERVED
+        before = self._set_state(UNOBSERVED)
         try:
             yield
         finally:
-            with self.threads.lock:
-                if self.threads.states.pop(get_ident(), None) and before:
-                    self.threads.states[get_ident()] = before
+            self._restore_state(before)
 
     @contextmanager
     def observed(self) -> Iterator[None]:
         """Make the calling thread, which directs the others, an ordinary member for a block."""
-        me = get_ident()
-        with self.threads.lock:
-            clocks[me], self.threads.states[me] = self, RUNNING
         try:
+            clocks[get_ident()] = self
+            self._set_state(RUNNING)
             yield
         finally:
-            with self.threads.lock:
-                del clocks[me]
-                self.threads.states[me] = UNOBSERVED
+            self._set_state(UNOBSERVED)
+            clocks.pop(get_ident(), None)
+
+    @locked
+    def _set_state(self, state: State) -> State | None:
+        before = self.threads.states.get(get_ident())
+        self.threads.states[get_ident()] = state
+        return before
+
+    @locked
+    def _restore_state(self, before: State | None) -> None:
+        is_still_member = self.threads.states.pop(get_ident(), None) is not None
+        if is_still_member and before is not None:
+            self.threads.states[get_ident()] = before
+
+    # Waiting.
 
     def wait(self, wait: Wait, seconds: float = math.inf, real_seconds: float = math.inf) -> float:
-        """Wait until ``wait`` is ready, either time is up, or this thread is dismissed. Return the seconds left."""
-        me, states = get_ident(), self.threads.states
-        with self.threads.lock:
-            before = states.get(me)
-            if before is None:
-                return seconds
-            wait.began = real.monotonic()
-            wait.deadline = wait.began + self.offset + seconds
-            states[me] = wait
-            if wait.is_sleep:
-                self._sleeps[wait.site] += 1
-            self._review(wait.began)  # One reading for both makes a lone wait's jump exact.
+        """Wait until ``wait`` is ready, either time is up, or this thread is no member. Return the seconds left."""
+        before = self._begin_wait(wait, seconds)
+        if before is None:
+            return wait.deadline - self.now()
         try:
-            while True:
-                waited, left = wait.real_seconds_waited(), wait.deadline - self.now()
-                if left <= 0:
-                    self._patience_used[wait.site] += waited
-                if left <= 0 or waited >= real_seconds or states.get(me) is not wait or wait.is_ready():
-                    return left
-                wait.block(min(left, real_seconds - waited, max(_SHORTEST_LOOK, min(waited / 10, _LONGEST_LOOK))))
-                if not wait.is_ready() and real.monotonic() - self._last_review > _SHORTEST_LOOK:
-                    with self.threads.lock:
-                        self.threads.forget_ended()
-                        self._review()
+            return self._block(wait, real_seconds)
         finally:
-            with self.threads.lock:
-                if states.get(me) is wait:
-                    states[me] = before
+            self._end_wait(wait, before)
 
-    def skip(self, seconds: float) -> None:
-        """Move the clock on."""
-        with self.threads.lock:
-            self.offset += max(seconds, 0)
+    @locked
+    def _begin_wait(self, wait: Wait, seconds: float) -> State | None:
+        """Return the state to go back to afterwards, or ``None`` if there is no need to block."""
+        me = get_ident()
+        states = self.threads.states
+        wait.began = real.monotonic()
+        wait.deadline = wait.began + self.offset + seconds
+        before = states.get(me)
+        if before is None:
+            return None
+        states[me] = wait
+        if wait.is_sleep:
+            self._sleeps[wait.site] += 1
+        # With the same reading of real time, the jump is exactly as long as the wait.
+        if self._review(wait.began) is wait:
+            states[me] = before
+            return None
+        return before
 
+    def _block(self, wait: Wait, real_seconds: float) -> float:
+        # A jump is of use only to a wait with a deadline, and a stall only to a watcher. Others needn't look for them.
+        is_reviewer = wait.deadline < math.inf or isinstance(wait, Watcher)
+        while True:
+            waited = wait.real_seconds_waited()
+            left = wait.deadline - self.now()
+            if left <= 0:
+                self._waited_for_outsiders[wait.site] += waited
+                return left
+            if waited >= real_seconds or self.threads.states.get(get_ident()) is not wait or wait.is_ready():
+                return left
+            longest = min(left, real_seconds - waited)
+            if is_reviewer or wait.needs_polling:
+                longest = min(longest, _LONGEST_POLL, max(_SHORTEST_POLL, waited / 10))
+            wait.block(longest)
+            if is_reviewer and not wait.is_ready() and real.monotonic() - self._last_review > _SHORTEST_POLL:
+                self._review_again()
+
+    @locked
+    def _end_wait(self, wait: Wait, before: State) -> None:
+        if self.threads.states.get(get_ident()) is wait:
+            self.threads.states[get_ident()] = before
+
+    @locked
     def may_outsider_answer(self) -> bool:
-        """Tell whether a thread that is no member could still wake one, or has done so since they all stalled."""
-        with self.threads.lock:  # No member can stop waiting, and hand an outsider new work, between the two looks.
-            states = self.threads.states
-            return outsiders.may_any_answer({get_ident(), *states}) or any(
-                state.is_ready() if isinstance(state, Wait) else state is RUNNING and thread != get_ident()
-                for thread, state in states.items()
-                if not isinstance(state, Watcher)
-            )
+        """Tell whether an outsider could still wake a member, or has done so since they stalled."""
+        me = get_ident()
+        if outsiders.may_any_answer({me, *self.threads.states}):
+            return True
+        for thread, state in self.threads.states.items():
+            if state is RUNNING and thread != me:
+                return True
+            if isinstance(state, Wait) and not isinstance(state, Watcher) and state.is_ready():
+                return True
+        return False
 
-    def _review(self, real_now: float | None = None) -> None:
-        """Wake who can go on. If nobody can, jump to the next deadline or tell the watcher."""
-        self._last_review = real_now = real_now or real.monotonic()
-        waits = self.threads.waits_if_still(real_now + self.offset)
+    # Jumping.
+
+    @locked
+    def _review_again(self) -> None:
+        self.threads.forget_ended()
+        self._review(real.monotonic())
+
+    def _review(self, real_now: float) -> Wait | None:
+        """Wake who can go on. If nobody can, tell the watcher, or jump and return the wait that this ends."""
+        self._last_review = real_now
+        now = real_now + self.offset
+        waits = self.threads.waits_if_stalled(now)
         if not waits:
-            return
-        watcher = max(
-            (each for each in waits if isinstance(each, Watcher)), key=lambda each: each.priority, default=None
-        )
-        first = min(waits, key=lambda wait: wait.deadline)
-        if watcher is None and first.deadline == math.inf:
-            return
-        seconds, held_since = first.deadline - self.offset - real_now, self._held_since()
-        is_held = held_since < math.inf
-        has_io = real_now - held_since < _QUIET_SOCKET_SECONDS and self.threads.has_io(waits)
+            return None
+        first, watcher = _first_due_and_watcher(waits)
+        seconds = first.deadline - now
+        if watcher is None and seconds == math.inf:
+            return None
+
+        slow_calls = self._slow_calls()
+        has_io = not _have_sockets_had_their_time(slow_calls, real_now) and self.threads.has_io(waits)
         can_skip = self.skips and not has_io
         if watcher is not None and (seconds == math.inf or not watcher.allows(first, seconds, can_skip)):
             if watcher.ignores_io or not has_io:
                 watcher.is_stalled = True
                 watcher.wake()
-        elif can_skip and (is_held or not self._is_owed_patience(first, real_now)):
-            self.offset += max(seconds, self._stride(is_held or (watcher is not None and watcher.is_hurried)))
-            self.jumps += 1
-            first.wake()
+            return None
+        if not can_skip:
+            return None
+        if slow_calls:
+            if self._end_a_slow_call(slow_calls, waits, watcher, now):
+                return None
+        elif self._must_wait_for_outsiders(first, real_now):
+            return None
 
-    def _is_owed_patience(self, wait: Wait, real_now: float) -> bool:
-        """Tell whether to put off a jump, because an outside thread may be about to end this wait."""
+        is_hurried = bool(slow_calls) or (watcher is not None and watcher.is_hurried)
+        self.offset += max(seconds, self._shortest_jump(is_hurried))
+        self.jumps += 1
+        if first is not self.threads.states.get(get_ident()):
+            first.wake()
+        return first
+
+    def _end_a_slow_call(self, calls: list[Hold], waits: list[Wait], watcher: Watcher | None, now: float) -> bool:
+        """Release a slow call that has outlasted the timers, in place of a jump. Tell whether there was one."""
+        for call in calls:
+            if call.has_timeout:  # Its client gives up first, which is a timer like any other.
+                continue
+            if call not in self._timers_to_outlast:
+                self._timers_to_outlast[call] = SlowCallTimers(call, self.offset, waits)
+            timers = self._timers_to_outlast[call]
+            # To a watcher the call takes its full time, so that it lets other callers run meanwhile.
+            whole_call = Wait(lambda: False)
+            whole_call.deadline = timers.latest_end
+            is_allowed = watcher is None or watcher.allows(whole_call, timers.latest_end - now, True)
+            if is_allowed and timers.are_over(waits):
+                call.release()
+                self.threads.waits_if_stalled(now)  # Wakes its thread.
+                return True
+        return False
+
+    def _must_wait_for_outsiders(self, wait: Wait, real_now: float) -> bool:
+        """Tell whether to put off a jump, because an outsider may be about to end this wait."""
         if wait.is_sleep and self._sleeps[wait.site] <= _SLEEPS_BEFORE_POLLING:
             return False
-        waited = self._patience_used[wait.site] + real_now - wait.began
-        return waited < _PATIENCE_SECONDS and self.may_outsider_answer()
+        waited = self._waited_for_outsiders[wait.site] + real_now - wait.began
+        return waited < _OUTSIDER_SECONDS and self.may_outsider_answer()
 
-    def _stride(self, is_hurried: bool) -> float:
-        """Return the least to jump. Timers then fire late, as they would on a stalled machine."""
+    def _shortest_jump(self, is_hurried: bool) -> float:
         if not is_hurried:
-            self._hurry = None
+            self._hurried_since = None
             return 0
-        if self._hurry is None:
-            self._hurry = self.jumps, self.offset
-        jumps, offset = self._hurry
-        return _STRIDE * (self.offset - offset) if self.jumps - jumps > _EXACT_JUMPS else 0
+        if self._hurried_since is None:
+            self._hurried_since = self.jumps, self.offset
+        jumps, offset = self._hurried_since
+        if self.jumps - jumps <= _EXACT_JUMPS:
+            return 0
+        return _SHARE_OF_A_LONG_JUMP * (self.offset - offset)
+
+
+def _first_due_and_watcher(waits: list[Wait]) -> tuple[Wait, Watcher | None]:
+    """Return the wait with the earliest deadline, and the watcher that has the say."""
+    first = waits[0]
+    watcher = None
+    for wait in waits:
+        if wait.deadline < first.deadline:
+            first = wait
+        if isinstance(wait, Watcher) and (watcher is None or wait.priority > watcher.priority):
+            watcher = wait
+    return first, watcher
+
+
+def _have_sockets_had_their_time(slow_calls: list[Hold], real_now: float) -> bool:
+    return bool(slow_calls) and any(real_now - call.began >= _QUIET_SOCKET_SECONDS for call in slow_calls)

@@ -1,43 +1,65 @@
-"""The patches that make ``datetime``, which reads the system's clock directly, follow a thread's own clock."""
+"""Makes ``datetime.now``, which reads the system's clock directly, follow a thread's own clock."""
 
 import datetime
 from collections.abc import Iterator
-from ctypes import POINTER, PYFUNCTYPE, c_ssize_t, c_void_p, py_object
+from types import BuiltinMethodType
 from typing import Any
 
 from .. import _patches
-from .._context.real import real
-from .clock import skipped_seconds
-from .sealed import Redirect, SealedPatch
-
-_DATETIME: Any = next(kind for kind in datetime.datetime.__mro__ if kind.__module__ == "datetime")  # Under freezegun's.
-_BOUND_NOW, _BOUND_UTCNOW = _DATETIME.now, _DATETIME.utcnow
-_FROM_TIMESTAMP = vars(_DATETIME)["fromtimestamp"]  # As in now() itself, a subclass's own is not used.
-_CLASS, _NO_ARGUMENTS, _KEYWORDS, _FAST_CALL = 0x10, 0x04, 0x02, 0x80  # CPython's METH_ flags.
+from .._patches.places import BoundClass, BuiltinMethod
+from .._patches.real import real
+from .clock import date_shift
 
 
-def _now(kind: Any, tz: datetime.tzinfo | None = None) -> Any:
-    return _FROM_TIMESTAMP(kind, real.time() + skipped_seconds(), tz)
+class Real:
+    """Held in a class, since freezegun rewrites each module's attributes that hold the real ``datetime``."""
+
+    datetime: Any = next(kind for kind in datetime.datetime.__mro__ if kind.__module__ == "datetime")
 
 
-def _utcnow(kind: Any) -> Any:
+_NOW = vars(Real.datetime)["now"]
+_FROM_TIMESTAMP = vars(Real.datetime)["fromtimestamp"]  # As in now() itself, a subclass's own is not used.
+
+
+def _now(kind: type, /, *args: Any, **kwargs: Any) -> Any:
+    unshifted = _NOW(kind, *args, **kwargs)  # It also refuses wrong arguments, in its own words.
+    if shift := date_shift():
+        return _FROM_TIMESTAMP(kind, real.time() + shift, unshifted.tzinfo)
+    return unshifted
+
+
+def _utcnow(kind: type) -> Any:
     return _now(kind, datetime.UTC).replace(tzinfo=None)
 
 
-def _now_from_c(kind: Any, arguments: Any, count: int, keywords: int | None) -> Any:
-    return _now(kind, arguments[0] if count or keywords else None)
+def patch_class() -> Iterator[_patches.Patch]:
+    """Patch ``datetime.now`` and ``datetime.utcnow``."""
+    yield _patches.put(BuiltinMethod(Real.datetime, "now"), classmethod(_now))
+    yield _patches.put(BuiltinMethod(Real.datetime, "utcnow"), classmethod(_utcnow))
 
 
-_NOW_CALLBACK = PYFUNCTYPE(py_object, py_object, POINTER(py_object), c_ssize_t, c_void_p)(_now_from_c)
-_UTCNOW_CALLBACK = PYFUNCTYPE(py_object, py_object, c_void_p)(lambda kind, _: _utcnow(kind))
+class _Shifting(Real.datetime):  # type: ignore[misc]
+    """Makes a plain ``datetime`` that is later by what the calling thread has skipped."""
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        unshifted = Real.datetime(*args, **kwargs)
+        if shift := date_shift():
+            return unshifted + datetime.timedelta(seconds=shift)
+        return unshifted
 
 
-def install() -> Iterator[_patches.Releasable]:
-    """Patch the class, and the methods that were taken from it before, as in ``default_factory=datetime.now``.
+def is_stored_now(candidate: object) -> bool:
+    """Tell a method that was taken from the class earlier, as in ``default_factory=datetime.now``."""
+    return (
+        type(candidate) is BuiltinMethodType
+        and candidate.__self__ is Real.datetime
+        and candidate.__name__ in ("now", "utcnow")
+    )
 
-    A C callback can't raise, so it serves only those.
+
+def patch_stored_now(method: BuiltinMethodType) -> _patches.Patch:
+    """Make such a method follow too, wherever it is kept. Pydantic keeps it where no attribute leads.
+
+    The method builds its result by calling the class that it is bound to, so it is bound to another.
     """
-    yield SealedPatch(_DATETIME, "now", classmethod(_now))
-    yield SealedPatch(_DATETIME, "utcnow", classmethod(_utcnow))
-    yield Redirect(_BOUND_NOW, _CLASS | _FAST_CALL | _KEYWORDS, _NOW_CALLBACK)
-    yield Redirect(_BOUND_UTCNOW, _CLASS | _NO_ARGUMENTS, _UTCNOW_CALLBACK)
+    return _patches.put(BoundClass(method), _Shifting)

@@ -1,49 +1,42 @@
-"""The patches that show the model when an event loop is idle.
+"""The patches that show the clock when an event loop is idle.
 
 Only asyncio's selector loop can be seen into. Any other, such as uvloop's, always counts as busy.
 
-A member's loop is *busy* outside ``select``, and inside it while it has a callback or an event to
-handle. Otherwise it is *in I/O* if it watches a socket or pipe that something outside the model could
-write to, and else *idle* until its next timer.
+A member's loop is busy outside ``select``, and inside it while it has a callback or an event to
+handle. Otherwise it is in I/O if :mod:`.sockets` says so, and else idle until its next timer.
 
-Invariant: a loop's thread is admitted before a member hands it a callback.
+Invariant: a loop's thread is made a member before another member hands it a callback.
 
-There is no lock but the clock's, under which other threads look at a waiting loop. They change
-nothing, and copy what they iterate over.
+Other threads look at a waiting loop under the package's lock. They change nothing, and copy what they
+iterate over.
 """
 
-import _socket
 import asyncio
 import math
 import selectors
-import socket
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
 from .. import _patches
+from .._context.current import in_context
 from .backoff import is_backing_off
 from .clock import Clock, observing_clock
-from .threads import Wait
-from .time_functions import put_back_after_freezegun
+from .sockets import has_sockets, may_hear_from_outside
+from .threads import Timer, Wait
 
 _END_OF_SLEEP = asyncio.futures._set_result_unless_cancelled  # type: ignore[attr-defined]
 _PAST_THE_TIMER = 1e-6  # A loop runs a timer only once it is past, and a frozen clock adds nothing of its own.
+_SELECTORS = tuple({selectors.DefaultSelector, selectors.SelectSelector})
 
 _loops: weakref.WeakKeyDictionary[Any, Clock] = weakref.WeakKeyDictionary()
 """The loops that have timers on a clock's time."""
 
-local_servers: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
-"""By port, the loops of this process that serve it and that the model can see into."""
-
-idle_tests: list[Callable[[object], bool]] = []
-"""Each tells whether a protocol is one that it knows, and expects nothing from its socket."""
-
 
 def can_observe(loop: object) -> bool:
-    """Tell whether the model can see when this loop is idle."""
-    return isinstance(loop, asyncio.SelectorEventLoop)
+    """Tell whether the clock can see when this loop is idle."""
+    return isinstance(getattr(loop, "_selector", None), _SELECTORS)
 
 
 def note_loop(loop: object, clock: Clock) -> None:
@@ -52,11 +45,11 @@ def note_loop(loop: object, clock: Clock) -> None:
         _loops[loop] = clock
 
 
-def admit_loop(loop: Any, clock: Clock) -> None:
+def add_loop_as_member(loop: Any, clock: Clock) -> None:
     """Make a member of the thread that runs a loop, which is about to be handed work."""
     if can_observe(loop) and (thread := loop._thread_id) is not None:
-        note_loop(loop, clock)
-        clock.admit(thread)
+        _loops[loop] = clock
+        clock.add_member(thread)
 
 
 def return_timers(clock: Clock) -> None:
@@ -66,7 +59,9 @@ def return_timers(clock: Clock) -> None:
         for timer in loop._scheduled:
             timer._when -= clock.offset
 
-    for loop in [loop for loop, used in _loops.copy().items() if used is clock]:
+    for loop, used in _loops.copy().items():
+        if used is not clock:
+            continue
         del _loops[loop]
         if loop.is_running() and asyncio._get_running_loop() is not loop:
             with suppress(RuntimeError):  # It has just closed.
@@ -78,80 +73,71 @@ def return_timers(clock: Clock) -> None:
 class _Select(Wait):
     """An event loop's wait for its next timer, for a socket, or for a call from another thread."""
 
-    def __init__(self, select: Callable[[float], list[Any]], loop: Any, seconds: float) -> None:
-        self._select, self._loop = select, loop
+    needs_polling = False
+
+    def __init__(self, select: Callable[[Any, float | None], list[Any]], loop: Any, seconds: float) -> None:
+        self._select = select
+        self._loop = loop
         self.events: list[Any] = []
-        self.is_ready = self._has_work
         if loop._scheduled:
-            timer = loop._scheduled[0]
-            self.is_sleep = timer._callback is _END_OF_SLEEP
-            # A timer doesn't say who set it, so its callback and its length, to a power of two, stand for that.
-            self.site = getattr(timer._callback, "__code__", None), math.frexp(seconds)[1]
+            callback = loop._scheduled[0]._callback
+            self.is_sleep = callback is _END_OF_SLEEP
+            # A timer doesn't say where it was set, so its callback and its length, to a power of two, stand for that.
+            self.site = getattr(callback, "__qualname__", None), math.frexp(seconds)[1]
 
-    def _has_work(self) -> bool:
+    def is_ready(self) -> bool:  # type: ignore[override]
+        loop = self._loop
+        if self.events or loop._ready:
+            return True
         # Only the loop's own thread reads from its sockets, so another thread's look takes nothing away.
-        return bool(self.events or self._loop._ready or (self._sockets() and self._select(0)))
-
-    def _sockets(self) -> list[int]:
-        registered = self._loop._selector._fd_to_key.copy()
-        return [descriptor for descriptor in registered if descriptor != self._loop._ssock.fileno()]
+        return has_sockets(loop) and bool(self._select(loop._selector, 0))
 
     def block(self, seconds: float) -> None:
-        self.events = self._select(seconds)
+        self.events = self._select(self._loop._selector, None if seconds == math.inf else seconds)
 
     def wake(self) -> None:
         self._loop._write_to_self()
 
     def has_io(self) -> bool:
-        is_open = not all(self._is_idle(descriptor) or _is_quiet(descriptor) for descriptor in self._sockets())
-        return is_open and not is_backing_off(self._loop)
+        loop = self._loop
+        return has_sockets(loop) and may_hear_from_outside(loop) and not is_backing_off(loop)
 
-    def _is_idle(self, descriptor: int) -> bool:
-        transport = self._loop._transports.get(descriptor)
-        return transport is not None and any(is_idle(transport.get_protocol()) for is_idle in idle_tests.copy())
-
-
-def loopback_ports(connection: _socket.socket) -> tuple[int, int] | None:
-    """Return the near and the far port of a connection over loopback."""
-    with suppress(OSError):
-        if connection.family in (socket.AF_INET, socket.AF_INET6):
-            host, port = connection.getpeername()[:2]
-            return (connection.getsockname()[1], port) if host in ("127.0.0.1", "::1") else None
-    return None
+    def timers(self) -> Iterator[Timer]:
+        scheduled = self._loop._scheduled.copy()
+        for timer in scheduled:
+            if not timer.cancelled():
+                # The loop's own time may be a frozen one. This wait's deadline is that of its first timer.
+                deadline = self.deadline + timer.when() - scheduled[0].when()
+                yield Timer(deadline, timer._context.get(in_context))
 
 
-def _is_quiet(descriptor: int) -> bool:
-    """Tell a socket that only listens, or that leads to or from a local server. Threads are at its other end."""
-    try:
-        view = _socket.socket(fileno=descriptor)
-    except OSError:  # A pipe.
-        return False
-    try:
-        if view.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN):
-            return True
-        return any(port in local_servers for port in loopback_ports(view) or ())
-    except OSError:
-        return False
-    finally:
-        view.detach()
+def _observed_select(patch: _patches.Patch) -> Callable[..., list[Any]]:
+    """Return a plain function, since ``wrapt`` would double what the patch adds to each turn of a loop."""
+    original: Callable[[Any, float | None], list[Any]] = patch.original
 
+    def select(selector: Any, timeout: float | None = None) -> list[Any]:
+        if timeout == 0:
+            return original(selector, timeout)
+        clock = observing_clock()
+        loop = asyncio._get_running_loop()
+        if clock is None or not patch or getattr(loop, "_selector", None) is not selector:
+            return original(selector, timeout)
+        if _loops.get(loop) is not clock:
+            _loops[loop] = clock
+        seconds = math.inf if timeout is None else timeout + _PAST_THE_TIMER
+        wait = _Select(original, loop, seconds)
+        clock.wait(wait, seconds)
+        if wait.events or not has_sockets(loop):  # Callbacks from other threads are on its queue already.
+            return wait.events
+        return original(selector, 0)
 
-def _select(select: Callable[..., list[Any]], selector: Any, args: Any, kwargs: Any) -> list[Any]:
-    clock, loop = observing_clock(), asyncio._get_running_loop()
-    if clock is None or kwargs or args == (0,) or getattr(loop, "_selector", None) is not selector:
-        return select(*args, **kwargs)
-    note_loop(loop, clock)
-    put_back_after_freezegun()
-    seconds = math.inf if args[0] is None else args[0] + _PAST_THE_TIMER
-    wait = _Select(select, loop, seconds)
-    clock.wait(wait, seconds)
-    return wait.events or select(0)
+    return select
 
 
 def _call_on_loop(call: Callable[..., Any], loop: Any, args: Any, kwargs: Any) -> Any:
-    """Admit the thread of a loop from before the run, such as a test client's, that is being handed work."""
+    """A loop from before the run, such as a test client's, is being handed work."""
     if clock := observing_clock():
-        admit_loop(loop, clock)
+        add_loop_as_member(loop, clock)
     return call(*args, **kwargs)
 
 
@@ -160,21 +146,22 @@ class _LoopBindings:
 
     def __init__(self) -> None:
         self._bound: weakref.WeakSet[Any] = weakref.WeakSet()
-        self._patch = _patches.wrap(asyncio.mixins._LoopBoundMixin, "_get_loop", self._note)
 
-    def _note(self, get_loop: Callable[[], Any], primitive: Any, args: Any, kwargs: Any) -> Any:
+    def note(self, get_loop: Callable[[], Any], primitive: Any, args: Any, kwargs: Any) -> Any:
         if primitive._loop is None:
             self._bound.add(primitive)
         return get_loop()
 
     def release(self) -> None:
-        self._patch.release()
         for primitive in self._bound:
             primitive._loop = None
 
 
 def install() -> Iterator[_patches.Releasable]:
     """Patch the loop's wait, and the way in from other threads."""
-    yield _LoopBindings()
-    yield _patches.wrap(selectors.DefaultSelector, "select", _select)
+    bindings = _LoopBindings()
+    yield bindings
+    yield _patches.wrap(asyncio.mixins._LoopBoundMixin, "_get_loop", bindings.note)
+    for kind in _SELECTORS:
+        yield _patches.replace(kind, "select", _observed_select)
     yield _patches.wrap(asyncio.BaseEventLoop, "call_soon_threadsafe", _call_on_loop)

@@ -14,7 +14,8 @@ from contextlib import AbstractContextManager, contextmanager
 
 from .._context.setups import Job
 from .clock import observing_clock
-from .threads import Threads, Wait
+from .lock import locked
+from .threads import State, Threads, Wait
 
 _LONGEST_WAIT_SECONDS = 0.2  # The starter may never wait in a way that shows: it may poll, or read from a pipe.
 
@@ -24,18 +25,17 @@ class _Queued(Wait):
 
     def __init__(self, threads: Threads, number: int) -> None:
         super().__init__(self._is_next)
-        self._threads, self.number = threads, number
+        self._threads = threads
+        self.number = number
 
+    @locked
     def _is_next(self) -> bool:
-        with self._threads.lock:
-            return not self._threads.has_expected_work() and all(
-                state.number >= self.number if isinstance(state, _Queued) else _is_at_rest(state)
-                for state in self._threads.states.values()
-            )
+        return not self._threads.has_expected_work() and all(map(self._gives_way, self._threads.states.values()))
 
-
-def _is_at_rest(state: object) -> bool:
-    return isinstance(state, Wait) and not state.is_ready()
+    def _gives_way(self, state: State) -> bool:
+        if isinstance(state, _Queued):
+            return state.number >= self.number
+        return isinstance(state, Wait) and not state.is_ready()
 
 
 class OrderlyStarts:

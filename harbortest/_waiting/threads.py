@@ -1,7 +1,7 @@
-"""The one model of who is blocked: the state of each thread that works for a test.
+"""Who is blocked: the state of each thread that works for a test.
 
-A thread is a *member* from when a member starts it or hands it work, until it ends or its run or
-trial does. A member is in one of these states:
+A thread is a *member* of a clock from when a member starts it or hands it work, until it ends or its
+run or trial does. Any other thread is an *outsider*. A member is in one of these states:
 
 ``RUNNING``
     It computes, does I/O, or waits in a way that the kit can't see. All three mean busy.
@@ -10,29 +10,37 @@ trial does. A member is in one of these states:
 a :class:`Wait`
     It sleeps until a time, waits for another thread with or without a timeout, or is paused by the kit.
 
+The members have *stalled* when every one is in a wait that is not ready.
+
 Invariants:
 
 - A thread leaves its ``Wait`` *before* it takes the lock or the item that it waited for. So from the
   moment that it can go on, it shows as ready or as running, however long it then waits for a core.
-- Work is counted before its thread begins: a new thread or pool job has a ticket until it joins.
+- Work is counted before its thread begins: a new thread or pool job is expected until it is a member.
 
-Lock order: ``lock`` guards all of this and the clock's offset. Under it, only the lock of
-``all_threads`` is taken, and none of the user's code runs but a finalizer.
+All of this is read and changed under the lock of :mod:`.lock`.
 """
 
 import math
-import os
 import sys
-import threading
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
-from .._context.real import RealLock, acquire_for_real, real
+from .._context.run import Origin
 from .._context.setups import Job
+from .._patches.real import acquire_for_real, new_lock, real
 
-RUNNING, UNOBSERVED = "running", "unobserved"
+RUNNING = "running"
+UNOBSERVED = "unobserved"
+
+
+class Timer(NamedTuple):
+    """The end of a sleep or of a timeout, on the clock's time, and the work that set it."""
+
+    deadline: float
+    origin: Origin | None
 
 
 class Wait:
@@ -46,15 +54,18 @@ class Wait:
     """Whether the deadline ends a sleep. Otherwise it is a timeout on something that may yet come."""
     site: object = None
     """Equal for the waits that the same code makes."""
+    origin: Origin | None = None
+    needs_polling = True
+    """Whether it can become ready without :meth:`block` returning, as when another thread releases a lock."""
 
     def __init__(self, is_ready: Callable[[], bool]) -> None:
         self.is_ready = is_ready
-        self._bell = threading.Lock()
-        self._bell.acquire()
+        self._asleep = new_lock()
+        acquire_for_real(self._asleep)
 
     def block(self, seconds: float) -> None:
         """Wait in real time, or until :meth:`wake`."""
-        acquire_for_real(self._bell, True, -1 if seconds == math.inf else seconds)
+        acquire_for_real(self._asleep, True, as_lock_timeout(seconds))
 
     def real_seconds_waited(self) -> float:
         """Return the real time since it began."""
@@ -62,12 +73,24 @@ class Wait:
 
     def wake(self) -> None:
         """Make :meth:`block` return."""
-        with suppress(RuntimeError):  # It is ringing already.
-            self._bell.release()
+        with suppress(RuntimeError):  # It has been woken already.
+            self._asleep.release()
 
     def has_io(self) -> bool:
-        """Tell whether something outside the model, such as a socket, could end this wait."""
+        """Tell whether something other than a thread, such as a socket, could end this wait."""
         return False
+
+    def timers(self) -> Iterator[Timer]:
+        """Yield the timers that are pending on this thread."""
+        if self.deadline < math.inf:
+            yield Timer(self.deadline, self.origin)
+
+
+def as_lock_timeout(seconds: float) -> float:
+    """Return a time as a lock's ``acquire`` takes it."""
+    if seconds == math.inf:
+        return -1
+    return seconds
 
 
 State: TypeAlias = Wait | str
@@ -77,23 +100,24 @@ class Threads:
     """The members of one clock, and the work that they have handed out."""
 
     def __init__(self) -> None:
-        self.lock = RealLock()
         self.states: dict[int, State] = {}
-        self.children: set[int] = set()
-        """The ids of the processes that members have started."""
-        self._tickets: dict[object, Job | None] = {}
+        self.children: list[Callable[[], bool]] = []
+        """For each process that a member has started, a function that tells whether it still runs."""
+        self._expected: dict[object, Job | None] = {}
         self._running_jobs: Counter[object] = Counter()
 
     def expect(self, job: Job | None) -> object:
-        """Count a new thread or pool job as busy, and return the ticket with which it joins."""
-        ticket = object()
-        self._tickets[ticket] = job
-        return ticket
+        """Count a new thread or pool job as busy, and return a key for :meth:`begin`."""
+        key = object()
+        self._expected[key] = job
+        return key
 
-    def begin(self, ticket: object, pool: object) -> bool:
+    def begin(self, key: object, pool: object) -> bool:
         """Note that expected work has begun. Return false if its run or trial has ended meanwhile."""
         self._running_jobs[pool] += 1
-        return self._tickets.pop(ticket, ticket) is not ticket
+        is_expected = key in self._expected
+        self._expected.pop(key, None)
+        return is_expected
 
     def end(self, pool: object) -> None:
         """Note that the work has ended."""
@@ -101,36 +125,47 @@ class Threads:
         if not self._running_jobs[pool]:
             del self._running_jobs[pool]
 
-    def dismiss_all(self) -> None:
+    def remove_all(self) -> None:
         """Forget every member. A waiting one goes on with what is left of its wait, in real time."""
-        for state in self.states.values():
+        states = list(self.states.values())
+        self.states.clear()  # First, since a thread that is woken looks here with no lock, and may not look again.
+        self._expected.clear()
+        for state in states:
             if isinstance(state, Wait):
                 state.wake()
-        self.states.clear()
-        self._tickets.clear()
 
     def forget_ended(self) -> None:
         """Drop the members that have ended without leaving, as one that was only handed work does."""
-        for thread in self.states.keys() - sys._current_exceptions().keys():
+        for thread in self.states.keys() - live_threads():
             del self.states[thread]
 
-    def waits_if_still(self, now: float) -> list[Wait] | None:
-        """Wake the members that can go on. If none can and none is busy, return what they all wait for."""
-        waits = [state for state in self.states.values() if isinstance(state, Wait)]
-        ready = [wait for wait in waits if wait.deadline <= now or wait.is_ready()]
-        for wait in ready:
-            wait.wake()
-        is_busy = len(waits) < len(self.states) or self.has_expected_work()
-        return None if ready or is_busy else waits
+    def waits_if_stalled(self, now: float) -> list[Wait]:
+        """Wake the members that can go on. If they have stalled, return what they all wait for."""
+        waits = []
+        for state in self.states.values():
+            if isinstance(state, Wait):
+                if state.deadline <= now or state.is_ready():
+                    state.wake()
+                else:
+                    waits.append(state)
+        if len(waits) < len(self.states) or self.has_expected_work():
+            return []
+        return waits
 
     def has_expected_work(self) -> bool:
         """Tell whether a thread or a pool job is about to begin."""
-        return any(map(self._can_start, self._tickets.values()))
+        return bool(self._expected) and any(map(self._can_start, self._expected.values()))
 
     def has_io(self, waits: list[Wait]) -> bool:
         """Tell whether a socket or a child process could still bring news."""
-        self.children = set(filter(_is_running, self.children))
-        return bool(self.children) or any(wait.has_io() for wait in waits)
+        if self.children:
+            self.children = [is_running for is_running in self.children if is_running()]
+            if self.children:
+                return True
+        for wait in waits:  # noqa: SIM110  # This runs for each token of a stream, and any() is slower.
+            if wait.has_io():
+                return True
+        return False
 
     def _can_start(self, job: Job | None) -> bool:
         if job is None:
@@ -139,13 +174,6 @@ class Threads:
         return not job.future.cancelled() and not is_pool_full
 
 
-def _is_running(process: int) -> bool:
-    """Look at a process without reaping it. Where the system can't do that, it counts until it is reaped."""
-    if sys.platform == "win32":  # There, signal 0 would be sent.
-        return True
-    with suppress(AttributeError, ChildProcessError):  # macOS has waitid from 3.13. A forkserver's is not our child.
-        return os.waitid(os.P_PID, process, os.WEXITED | os.WNOHANG | os.WNOWAIT) is None
-    with suppress(OSError):
-        os.kill(process, 0)
-        return True
-    return False
+def live_threads() -> set[int]:
+    """Return every thread that the interpreter knows, whoever started it. Call it only under the lock."""
+    return set(sys._current_exceptions())

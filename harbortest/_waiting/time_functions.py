@@ -1,109 +1,188 @@
 """The patches that make a thread read, and sleep on, its own clock.
 
-The places that hold a function of ``time`` are *covered* with stand-ins from the first :func:`cover`
-until :func:`uncover`.
+``from time import sleep`` copies a function, so each module attribute that holds one gets a stand-in.
 
 Invariant: a thread with no clock gets the real reading from a stand-in.
 
-Lock order: covering takes ``_patches.lock``. A reading takes no lock, so it is safe under any.
+Lock order: patching takes ``_patches.lock``. A reading takes no lock, so it is safe under any.
 """
 
 import functools
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from threading import get_ident
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from .. import _patches
-from .._context.real import real
+from .._patches.places import Attribute
+from .._patches.real import builtin_of_time
 from .._tools.interceptor import all_interceptors
-from . import blocking
-from .clock import skipped_seconds
-from .stored_readings import replace_stored
-
-_READINGS = ("time", "monotonic", "perf_counter", "time_ns", "monotonic_ns", "perf_counter_ns")
-_ORIGINALS = {name: real.functions[name] for name in (*_READINGS, "sleep", "gmtime", "localtime")}
-_LEFT_ALONE = ("harbortest.", "freezegun", "time_machine")
+from . import blocking, dates
+from .clock import clocks, date_shift
+from .stored_functions import patch_stored
 
 
 class _StandIn:
-    """Stands in for a function of ``time``. Like a built-in, it doesn't bind as a method."""
+    """Stands in for a function of ``time``. It is no function, since a built-in doesn't bind as a method."""
 
     def __init__(self, name: str, original: Callable[..., Any]) -> None:
-        functools.update_wrapper(self, _ORIGINALS[name], updated=())
+        functools.update_wrapper(self, _BUILTINS[name], updated=())
         del vars(self)["__wrapped__"]
-        self.name, self.original = name, original
-
-    def __call__(self, *args: Any) -> Any:
-        if self.name == "sleep":
-            put_back_after_freezegun()
-            return blocking.sleep(*args)
-        skipped = skipped_seconds()
-        if not skipped or args not in ((), (None,)):
-            return self.original(*args)
-        if self.name in _READINGS:
-            return self.original(*args) + (round(skipped * 1e9) if self.name.endswith("_ns") else skipped)
-        return self.original(time.time())
+        self.name = name
+        self.original = original
+        self._is_in_nanoseconds = name.endswith("_ns")
 
     def __reduce__(self) -> str:
         return self.name
 
+    def _read(self, shift: float) -> Any:
+        if not shift:
+            return self.original()
+        if self._is_in_nanoseconds:
+            return self.original() + round(shift * 1e9)
+        return self.original() + shift
 
-_FOR_ORIGINALS = {id(function): _StandIn(name, function) for name, function in _ORIGINALS.items()}
-_stand_ins: dict[int, _StandIn] = {}
-"""By the ``id`` of the function that each stands in for."""
-_covered: list[_patches.Releasable] = []
-_holders: dict[str, tuple[int, int, list[str]]] = {}
-"""By module: its id and size when it was searched, and the attributes that may hold a function of ``time``."""
+
+class _Monotonic(_StandIn):
+    def __call__(self) -> Any:
+        clock = clocks.get(get_ident())
+        if clock is None:
+            return self.original()
+        return self._read(clock.offset)
 
 
-def _slots_holding(functions: dict[int, Any]) -> Iterator[tuple[ModuleType, str, Any]]:
-    """Find the module attributes, ``from time import sleep`` among them, that hold one of ``functions``."""
-    relevant = {*functions, *map(id, _ORIGINALS.values())}
+class _Timestamp(_StandIn):
+    def __call__(self) -> Any:
+        return self._read(date_shift())
+
+
+class _Calendar(_StandIn):
+    def __call__(self, seconds: float | None = None, /) -> Any:
+        if seconds is None and (shift := date_shift()):
+            seconds = _BUILTINS["time"]() + shift
+        return self.original(seconds)
+
+
+class _Sleep(_StandIn):
+    def __call__(self, seconds: float, /) -> None:
+        blocking.sleep(seconds)
+
+
+_READINGS: dict[str, type[_StandIn]] = {
+    "time": _Timestamp,
+    "time_ns": _Timestamp,
+    "monotonic": _Monotonic,
+    "monotonic_ns": _Monotonic,
+    "perf_counter": _Monotonic,
+    "perf_counter_ns": _Monotonic,
+}
+_KINDS = {**_READINGS, "gmtime": _Calendar, "localtime": _Calendar, "sleep": _Sleep}
+_BUILTINS = {name: builtin_of_time(name) for name in _KINDS}
+_FOR_BUILTINS = {id(function): _KINDS[name](name, function) for name, function in _BUILTINS.items()}
+
+
+class _Searched(NamedTuple):
+    """What a search of one module found. It holds until the module is replaced, or gains or loses an attribute."""
+
+    module_id: int
+    size: int
+    attributes: list[str]
+
+
+_searched: dict[str, _Searched] = {}
+
+
+def _module_attributes_holding(functions: Mapping[int, object]) -> Iterator[tuple[ModuleType, str, int]]:
+    """Yield each module and attribute that holds one of ``functions``, whose ids are the keys, with that id."""
+    relevant = {*functions, *_FOR_BUILTINS, *map(id, _FOR_BUILTINS.values())}
     for name, module in sys.modules.copy().items():
-        if issubclass(type(module), ModuleType):
-            namespace = object.__getattribute__(module, "__dict__")  # Doesn't wake a lazy module.
-            known = _holders.get(name)
-            if known is None or known[0] != id(module) or known[1] != len(namespace):
-                found = {} if name.startswith(_LEFT_ALONE) else namespace.copy()
-                attributes = [key for key, value in found.items() if id(value) in relevant or key in _ORIGINALS]
-                known = _holders[name] = id(module), len(namespace), attributes
-            for attribute in known[2]:
-                if id(namespace.get(attribute)) in functions:
-                    yield module, attribute, functions[id(namespace[attribute])]
+        if not issubclass(type(module), ModuleType):
+            continue
+        namespace = object.__getattribute__(module, "__dict__")  # Doesn't wake a lazy module.
+        known = _searched.get(name)
+        if known is None or known.module_id != id(module) or known.size != len(namespace):
+            found = [key for key, value in namespace.copy().items() if id(value) in relevant or key in _KINDS]
+            known = _searched[name] = _Searched(id(module), len(namespace), found)
+        for attribute in known.attributes:
+            held = id(namespace.get(attribute))
+            if held in functions:
+                yield module, attribute, held
+
+
+class _ModulePatches:
+    """The stand-ins that are in modules. More are put in before each run, since a test may import or mock more."""
+
+    def __init__(self) -> None:
+        self.is_active = False
+        self._stand_ins = dict(_FOR_BUILTINS)
+        """By the ``id`` of the function that each stands in for."""
+        self._for_readings: list[_patches.Patch] = []
+        self._for_sleep: list[_patches.Patch] = []
+
+    def extend(self) -> None:
+        if not self._for_readings:
+            self._for_readings.extend(dates.patch_class())
+        self._note_mocked_readings()
+        places = list(_module_attributes_holding(self._stand_ins))
+        # A function that the test watches is called through its interceptor.
+        watched = [(each, "original", id(each.original)) for each in all_interceptors()]
+        for owner, attribute, held in [*places, *watched]:
+            if stand_in := self._stand_ins.get(held):
+                patches = self._for_sleep if stand_in.name == "sleep" else self._for_readings
+                patches.append(_patches.put(Attribute(owner, attribute), stand_in))
+
+    def _note_mocked_readings(self) -> None:
+        """A mocked reading is shifted too, or no timer would ever be due. A mocked sleep is left to its owner."""
+        for name, kind in _READINGS.items():
+            function = getattr(time, name)
+            is_frozen = getattr(function, "__module__", None) == "freezegun.api"  # time_travel shifts those.
+            if not isinstance(function, _StandIn) and not is_frozen and id(function) not in self._stand_ins:
+                self._stand_ins[id(function)] = kind(name, function)
+
+    def remove(self, *, keep_sleep: bool) -> None:
+        patches = self._for_readings
+        self._for_readings = []
+        if not keep_sleep:
+            patches += self._for_sleep
+            self._for_sleep = []
+        _patches.release_all(patches)
+        # A module that was imported meanwhile has copied stand-ins, which no patch knows of.
+        copied = {id(each): each for each in self._stand_ins.values() if not (keep_sleep and each.name == "sleep")}
+        for module, attribute, held in _module_attributes_holding(copied):
+            setattr(module, attribute, copied[held].original)
+        self._stand_ins = dict(_FOR_BUILTINS)
+
+    def release(self) -> None:
+        self.is_active = False
+        self.remove(keep_sleep=False)
+
+
+_in_modules = _ModulePatches()
+
+
+def install() -> Iterator[_patches.Releasable]:
+    """Patch the time functions that are stored in objects. :func:`cover` then patches those in modules."""
+    yield from patch_stored(list(_BUILTINS.values()), _FOR_BUILTINS)
+    yield _in_modules
+    _in_modules.is_active = True
 
 
 def cover() -> None:
-    """Patch each place that now holds a function of ``time``. A test may have frozen time since its last run."""
+    """Patch each module attribute that now holds a time function."""
     with _patches.lock:
-        if not _stand_ins:
-            _stand_ins.update(_FOR_ORIGINALS)
-            _covered.extend(replace_stored(_FOR_ORIGINALS))
-        for name in _READINGS:  # A frozen reading is shifted too, but a mocked sleep is left to its owner.
-            function = getattr(time, name)
-            if not isinstance(function, _StandIn) and id(function) not in _stand_ins:
-                _stand_ins[id(function)] = _StandIn(name, function)
-        watched = [
-            (each, "original", _stand_ins[id(each.original)])
-            for each in all_interceptors()
-            if id(each.original) in _stand_ins
-        ]
-        for owner, attribute, stand_in in [*_slots_holding(_stand_ins), *watched]:
-            _covered.append(_patches.replace(owner, attribute, lambda _, stand_in=stand_in: stand_in))  # type: ignore[misc]
+        if _in_modules.is_active:
+            _in_modules.extend()
 
 
-def uncover() -> None:
-    """Restore every place, also in the modules that were imported meanwhile."""
-    while _covered:
-        _covered.pop().release()
-    for module, attribute, original in _slots_holding({id(each): each.original for each in _stand_ins.values()}):
-        setattr(module, attribute, original)
-    _stand_ins.clear()
-
-
-def put_back_after_freezegun() -> None:
-    """When freezegun stops, it restores the real functions rather than those that it replaced."""
-    for stand_in in _stand_ins.copy().values():
-        if getattr(time, stand_in.name) is stand_in.original:
-            setattr(time, stand_in.name, stand_in)
+@contextmanager
+def real_readings_in_place() -> Iterator[None]:
+    """Let another library find Python's own ways to read the time in every module, for a block."""
+    with _patches.lock:
+        _in_modules.remove(keep_sleep=_in_modules.is_active)
+    try:
+        yield
+    finally:
+        cover()

@@ -6,7 +6,7 @@ import zlib
 from concurrent.futures import thread
 from unittest import mock
 
-from harbortest import HarborTestCase
+from harbortest import HarborTestCase, _patches
 
 from ..support import run_case
 from ..tools import shop
@@ -14,7 +14,7 @@ from ..tools import shop
 
 def process_state(before=None):
     """Return all that the kit might leave changed. A thread of an earlier test may have ended since ``before``."""
-    owners = threading.Thread, thread._WorkItem, asyncio.BaseEventLoop, logging.Logger, shop
+    owners = threading, threading.Thread, thread._WorkItem, asyncio.BaseEventLoop, logging.Logger, shop
     values = [(name, value) for owner in owners for name, value in vars(owner).items()]
     slots = [(name, id(value), getattr(value, "__code__", None)) for name, value in values]
     return slots, {*threading.enumerate(), *(before[1] if before else ())}, list(logging.root.handlers)
@@ -73,3 +73,26 @@ class PatchTests(unittest.TestCase):
         before, case = process_state(), HarborTestCase()
         self.assertTrue(all([case.bus, case.runOnce]))
         self.assertEqual(process_state(before), before)
+
+    def test_a_group_that_fails_part_way_leaves_nothing_and_can_be_tried_again(self):
+        def patches(is_broken):
+            yield _patches.wrap(shop, "get_order", print)
+            yield _patches.wrap(shop, "no_such_function" if is_broken else "crc32", print)
+
+        before = process_state()
+        for collect in iter, list:
+            outcomes = [False, True]
+            group = _patches.PatchGroup(lambda: collect(patches(outcomes.pop())))  # noqa: B023
+            self.assertRaises(AttributeError, group.__enter__)
+            self.assertEqual(process_state(before), before)
+            with group:
+                self.assertNotEqual(process_state(before), before)
+            self.assertEqual(process_state(before), before)
+
+    def test_a_patch_that_another_library_unwraps_is_back_for_the_next_run(self):
+        group = _patches.PatchGroup(lambda: [_patches.wrap(shop, "crc32", lambda *_: "patched")])
+        with group:
+            shop.crc32 = shop.crc32.__wrapped__
+            with group:
+                self.assertEqual(shop.crc32(b""), "patched")
+        self.assertIs(shop.crc32, zlib.crc32)

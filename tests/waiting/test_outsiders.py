@@ -1,6 +1,5 @@
 """Threads from before a run, such as a database driver's, which may answer it at any moment."""
 
-import math
 import threading
 import unittest
 from unittest import mock
@@ -12,7 +11,7 @@ from harbortest._waiting.threads import Wait
 
 class LateAnswerTests(unittest.TestCase):
     def test_an_outsider_that_answers_and_goes_idle_after_a_stall_still_counts(self):
-        clock, answered = Clock(lambda: math.inf), threading.Event()
+        clock, answered = Clock(list), threading.Event()
         clock.threads.states[-1] = Wait(answered.is_set)
         # The moment between the stall and the look at outsiders is too short to hit with real threads.
         with mock.patch.object(outsiders, "may_any_answer", return_value=False):

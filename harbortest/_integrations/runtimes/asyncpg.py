@@ -11,7 +11,7 @@ import weakref
 from collections.abc import Iterator
 
 from ... import _patches
-from ..._waiting import loops
+from ..._waiting import sockets
 
 _Protocol: type = importlib.import_module("asyncpg.protocol").Protocol
 _Connection: type = importlib.import_module("asyncpg").Connection
@@ -30,16 +30,8 @@ def _is_idle(protocol: object) -> bool:
     return not getattr(connection, "_listeners", True)  # If a release doesn't say, time stays real.
 
 
-class _IdleTest:
-    def __init__(self) -> None:
-        loops.idle_tests.append(_is_idle)
-
-    def release(self) -> None:
-        loops.idle_tests.remove(_is_idle)
-
-
 def _install() -> Iterator[_patches.Releasable]:
-    yield _IdleTest()
+    yield _patches.Listed(sockets.idle_tests, _is_idle)
 
 
 patches = _patches.PatchGroup(_install)

@@ -8,7 +8,7 @@ from ..._context.awaits import Pausable
 from ..._context.current import NOBODY, hooks_of, in_context_of
 from ..._context.run import Origin
 from ..._waiting import connections
-from ..._waiting.loops import local_servers
+from ..._waiting.sockets import local_servers
 
 
 def for_its_sender(handling: Coroutine[Any, Any, Any], client: Any, server: Any) -> Coroutine[Any, Any, Any]:

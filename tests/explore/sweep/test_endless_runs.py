@@ -76,7 +76,7 @@ class HangTests(SweepCase):
             ).stderr,
         )
 
-    def test_an_hour_passes_quickly_beside_a_ticker_and_an_idle_socket(self):
+    def test_a_slow_call_passes_quickly_beside_a_ticker_and_an_idle_socket(self):
         self.catalog.register(asyncio.sleep, name="think")
         near, _ = map(self.enterContext, socket.socketpair())
 
@@ -86,8 +86,8 @@ class HangTests(SweepCase):
             while not thinking.done():
                 await asyncio.sleep(0.01)
             asyncio.get_running_loop().remove_reader(near)
-            waits.append((time.monotonic() - began) // 3600)
+            waits.append(time.monotonic() - began > 200)
 
         waits = []
         self.assertSurvivesFaults(self.scenario_of(agent), errors="slow")
-        self.assertEqual(waits, [0, 1])
+        self.assertEqual(waits, [False, True])
