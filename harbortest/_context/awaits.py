@@ -66,7 +66,7 @@ class Pausable(Coroutine[Any, Any, Any]):
 
     def __await__(self) -> Generator[Any, None, Any]:
         # A task factory, such as Sentry's, awaits this inside a coroutine of its own. It must still pause.
-        return self  # type: ignore[return-value]
+        return self
 
     def __next__(self) -> Any:
         return self.send(None)

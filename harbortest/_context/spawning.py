@@ -5,6 +5,7 @@ user's own lost-context bugs, which production won't do.
 """
 
 import asyncio
+import contextvars
 import inspect
 import sys
 import threading
@@ -13,7 +14,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from concurrent.futures import thread as pools
 from contextlib import AbstractContextManager, contextmanager, suppress
-from typing import Any
+from typing import Any, TypeVar
 
 from .. import _patches
 from .._errors import Stopped
@@ -22,6 +23,8 @@ from .current import NOBODY, THE_TEST, current_origin, hooks_of, in_context, sco
 from .green_threads import refuse_green_threads
 from .run import Origin, RunState
 from .setups import Job, for_every_thread, prepare_all
+
+T = TypeVar("T")
 
 _START_THREAD = "_start_joinable_thread" if sys.version_info >= (3, 13) else "_start_new_thread"
 
@@ -45,26 +48,40 @@ def _starter() -> Origin:
     return origin
 
 
-def _surround_next_call(owner: Any, name: str, surroundings: AbstractContextManager[object]) -> Callable[[], None]:
-    """Put the next call of one object's method inside ``surroundings``. Return a function that undoes this.
+def _call_for(origin: Origin, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
+    """Call a function as ``origin``'s work, in a copy of the context.
+
+    A finalizer can get here, in the middle of somebody's ``ContextVar.set``. Changing the same context
+    then crashes Python 3.11.
+    """
+
+    def call() -> T:
+        with working_for(origin):
+            return function(*args, **kwargs)
+
+    return contextvars.copy_context().run(call)
+
+
+def _surround_next_run(owner: Any, surroundings: AbstractContextManager[object]) -> Callable[[], None]:
+    """Put the next call of a thread's or a job's ``run`` inside ``surroundings``. Return a function that undoes this.
 
     It is done on the object, so it holds even if the kit's patches are gone by the time of the call.
     """
-    method = getattr(owner, name)
-    is_own = name in vars(owner)  # Sentry, for one, puts its own run() on each thread.
+    method = owner.run
+    is_own = "run" in vars(owner)  # Sentry, for one, puts its own run() on each thread.
 
     def undo() -> None:
         if is_own:
-            setattr(owner, name, method)
+            owner.run = method
         else:
-            delattr(owner, name)
+            del owner.run
 
     def surrounded(*args: Any) -> None:
         undo()
         with suppress(Stopped), surroundings:
             method(*args)
 
-    setattr(owner, name, surrounded)
+    owner.run = surrounded
     return undo
 
 
@@ -85,7 +102,7 @@ def _start_thread(start: Callable[..., Any], _: None, args: Any, kwargs: Any) ->
         origin = parent.branch()
         origin.enlist(thread)
     setups = prepare_all(() if is_in_executor else (*for_every_thread, *origin.setups))
-    undo = _surround_next_call(thread, "run", _as_thread_of(origin, setups))
+    undo = _surround_next_run(thread, _as_thread_of(origin, setups))
     try:
         started = start(*args, **kwargs)
     except RuntimeError:  # The system has no thread to give.
@@ -93,7 +110,13 @@ def _start_thread(start: Callable[..., Any], _: None, args: Any, kwargs: Any) ->
         with setups:  # They must not go on expecting it.
             raise
     # The starter now waits for the thread, perhaps under locks that all pools share: no place to pause it.
-    _surround_next_call(thread._started, "wait", working_for(THE_TEST))  # type: ignore[attr-defined]
+    has_started: Any = thread._started  # type: ignore[attr-defined]
+
+    def wait_as_the_test() -> None:
+        del has_started.wait
+        _call_for(THE_TEST, has_started.wait)
+
+    has_started.wait = wait_as_the_test
     return started
 
 
@@ -113,7 +136,7 @@ def _queue_job(init: Callable[..., None], item: Any, args: Any, kwargs: Any) -> 
         origin = origin.branch()
     origin.enlist(item.future)
     setups = prepare_all((*for_every_thread, *origin.setups), Job(_submitting_pool(), item.future))
-    _surround_next_call(item, "run", _as_job_of(origin, setups))
+    _surround_next_run(item, _as_job_of(origin, setups))
 
 
 @contextmanager
@@ -153,11 +176,7 @@ def _create_task(create: Callable[..., Any], loop: Any, args: Any, kwargs: Any) 
 
     origin = parent.branch()
     if context is None:
-        token = in_context.set(origin)  # The task copies the context as it is made.
-        try:
-            task = create(*args, **kwargs)
-        finally:
-            in_context.reset(token)
+        task = _call_for(origin, create, *args, **kwargs)  # The task copies the context as it is made.
     else:
         with suppress(RuntimeError):  # The task shares the context that is running now.
             context.run(in_context.set, origin)
@@ -184,8 +203,7 @@ def _made_pausable(coroutine: Any, parent: Origin) -> Any:
 def _report_loop_error(report: Callable[..., None], loop: Any, args: Any, kwargs: Any) -> None:
     """A forgotten task's error is reported whenever it is collected, which may be during anybody's run."""
     if args and "handle" not in args[0]:
-        with working_for(THE_TEST):
-            return report(*args, **kwargs)
+        return _call_for(THE_TEST, report, *args, **kwargs)
     return report(*args, **kwargs)
 
 

@@ -23,7 +23,8 @@ class LoopWithSubprocesses(asyncio.SelectorEventLoop):
 
     async def _make_subprocess_transport(self, protocol: Any, *args: Any, **options: Any) -> BaseSubprocessTransport:
         is_connected = self.create_future()
-        transport = _Transport(self, protocol, *args, waiter=is_connected, **options)
+        options["waiter"] = is_connected
+        transport = _Transport(self, protocol, *args, **options)
         try:
             await is_connected
         except BaseException:

@@ -34,7 +34,7 @@ from .lock import locked
 from .threads import Wait, as_lock_timeout
 
 _Lock: Any = _thread.LockType
-_RLock: Any = _thread.RLock  # type: ignore[attr-defined]
+_RLock: Any = _thread.RLock
 _real_get = queue.SimpleQueue.get
 
 _waiting_threads: dict[object, int] = {}

@@ -129,6 +129,8 @@ class Clock:
         """How far it is ahead of real time."""
         self.offsets_when_date_was_set = [0.0]
         """A date that the test sets, as with freezegun, is moved only by what is skipped afterwards."""
+        self.waited_out = 0.0
+        """The real time in which sleeps and timeouts ran out. A frozen date moves by it, or they would never end."""
         self.jumps = 0
         self.skips = False
         self.threads = Threads()
@@ -286,11 +288,15 @@ class Clock:
     def _block(self, wait: Wait, real_seconds: float) -> float:
         # A jump is of use only to a wait with a deadline, and a stall only to a watcher. Others needn't look for them.
         is_reviewer = wait.deadline < math.inf or isinstance(wait, Watcher)
+        waited_out_before = self.waited_out
         while True:
             waited = wait.real_seconds_waited()
             left = wait.deadline - self.now()
             if left <= 0:
                 self._waited_for_outsiders[wait.site] += waited
+                if self.skips:
+                    not_skipped = wait.deadline - wait.began - self.offset
+                    self.waited_out = max(self.waited_out, waited_out_before + not_skipped)  # Waits may overlap.
                 return left
             if waited >= real_seconds or self.threads.states.get(get_ident()) is not wait or wait.is_ready():
                 return left

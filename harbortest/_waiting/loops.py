@@ -85,7 +85,7 @@ class _Select(Wait):
             # A timer doesn't say where it was set, so its callback and its length, to a power of two, stand for that.
             self.site = getattr(callback, "__qualname__", None), math.frexp(seconds)[1]
 
-    def is_ready(self) -> bool:  # type: ignore[override]
+    def is_ready(self) -> bool:
         loop = self._loop
         if self.events or loop._ready:
             return True

@@ -29,7 +29,7 @@ class _StandIn:
     """Stands in for a function of ``time``. It is no function, since a built-in doesn't bind as a method."""
 
     def __init__(self, name: str, original: Callable[..., Any]) -> None:
-        functools.update_wrapper(self, _BUILTINS[name], updated=())
+        functools.update_wrapper(self, _BUILTINS[name], updated=())  # type: ignore[arg-type]
         del vars(self)["__wrapped__"]
         self.name = name
         self.original = original
@@ -97,7 +97,9 @@ _searched: dict[str, _Searched] = {}
 
 def _module_attributes_holding(functions: Mapping[int, object]) -> Iterator[tuple[ModuleType, str, int]]:
     """Yield each module and attribute that holds one of ``functions``, whose ids are the keys, with that id."""
-    relevant = {*functions, *_FOR_BUILTINS, *map(id, _FOR_BUILTINS.values())}
+    # An attribute that holds freezegun's function now will hold the built-in again later.
+    present = [getattr(time, name) for name in _KINDS]
+    relevant = {*functions, *_FOR_BUILTINS, *map(id, _FOR_BUILTINS.values()), *map(id, present)}
     for name, module in sys.modules.copy().items():
         if not issubclass(type(module), ModuleType):
             continue

@@ -12,11 +12,12 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from datetime import timedelta
 from importlib.machinery import ModuleSpec
+from threading import get_ident
 from types import ModuleType
 from typing import Any
 
 from .. import _patches
-from .clock import all_clocks, date_shift
+from .clock import all_clocks, clocks, date_shift
 from .time_functions import real_readings_in_place
 
 _CLASSES = {"freezegun.api": "_freeze_time", "time_machine": "travel"}
@@ -28,6 +29,7 @@ def _start(start: Callable[..., Any], traveller: object, args: Any, kwargs: Any)
         result = start(*args, **kwargs)
         for clock in list(all_clocks):
             clock.offsets_when_date_was_set.append(clock.offset)
+            clock.waited_out = 0.0
     return result
 
 
@@ -45,7 +47,10 @@ def _shift_frozen_time(get_current_time: Callable[[], Any], _: None, args: Any, 
     freezegun = sys.modules["freezegun.api"]
     if isinstance(freezegun.freeze_factories[-1], freezegun.TickingDateTimeFactory):
         return frozen  # It ticks by the real datetime.now(), which is shifted already.
-    return frozen + timedelta(seconds=date_shift())
+    clock = clocks.get(get_ident())
+    if clock is None:
+        return frozen
+    return frozen + timedelta(seconds=date_shift() + clock.waited_out)
 
 
 class _Libraries:

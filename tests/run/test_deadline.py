@@ -4,6 +4,7 @@ import sys
 import threading
 import unittest
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 from harbortest import RunTimeoutError, emit, run_once, run_once_async
 
@@ -80,6 +81,16 @@ class DeadlineTests(unittest.TestCase):
         self.addCleanup(threading.setprofile, threading.getprofile())
         threading.setprofile(start_slowly)
         self.assertEqual(run_once(str, 17, timeout=1).output, "17")
+
+    def test_imports_that_make_progress_are_no_hang(self):
+        def agent(_):
+            for number in range(15):
+                self.gate.wait(0.1)
+                sys.modules[f"slow_to_import_{number}"] = unittest
+            return "imported"
+
+        with mock.patch.dict(sys.modules):
+            self.assertEqual(run_once(agent, timeout=1).output, "imported")
 
     def test_a_timeout_is_no_timeout_error(self):
         self.assertFalse(issubclass(RunTimeoutError, TimeoutError))

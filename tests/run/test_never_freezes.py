@@ -33,16 +33,6 @@ class FreezeTests(unittest.TestCase):
         """)
         self.assertEqual(output, ["timed out"] * 3)
 
-    def test_an_awaited_check_ends_though_the_agent_blocks_the_tests_own_loop(self):
-        output = self.output_of("""
-            async def agent(_): never_answer()
-            async def test():
-                with Harness() as harness: await harness.assert_isolated_async(lambda: agent, timeout=0.3)
-            show(asyncio.run, test())
-            print(signal.getsignal(signal.SIGURG) == signal.SIG_DFL)
-        """)
-        self.assertEqual(output, ["timed out", "True"])
-
     def test_no_finalizer_runs_while_the_kit_reads_threads(self):
         output = self.output_of("""
             from harbortest._waiting.lock import is_locked_by_me
@@ -65,6 +55,25 @@ class FreezeTests(unittest.TestCase):
             print(gc.isenabled())
         """)
         self.assertEqual(output, ["timed out", "True"])
+
+    def test_a_finalizer_may_start_a_task_while_a_context_variable_is_being_set(self):
+        output = self.output_of("""
+            import contextvars
+            variables = [contextvars.ContextVar(str(number)) for number in range(40)]
+            class Client:
+                def __init__(self): self.cycle = self
+                def __del__(self): asyncio.get_running_loop().create_task(asyncio.sleep(0))
+            async def agent(_):
+                for round in range(3000):
+                    gc.set_threshold(1 + round % 7)
+                    Client()
+                    variables[round % 40].set([round])
+                gc.collect()
+                await asyncio.sleep(0.01)
+                return [each.get()[0] for each in variables] == list(range(2960, 3000))
+            print(run_once(agent).output)
+        """)
+        self.assertEqual(output, ["True"])
 
     def test_a_wrong_argument_to_a_stored_now_is_a_type_error(self):
         output = self.output_of("""

@@ -2,6 +2,7 @@
 
 import asyncio
 import datetime
+import socket
 import time
 import unittest
 from time import time as imported_time
@@ -42,11 +43,21 @@ class DateTests(unittest.TestCase):
     def test_a_date_that_is_set_later_leaves_out_what_was_skipped_before(self):
         for name, set_date in WAYS_TO_SET_THE_DATE.items():
             with self.subTest(name), Harness() as harness:
-                harness.run_once(time.sleep, 5 * DAY, virtual_time=True)
+                harness.run_once(lambda _: time.sleep(5 * DAY), virtual_time=True)
                 with set_date():
                     self.assertEqual(harness.run_once(days_after_sleeping, 2, virtual_time=True).output, {2})
                 ahead = harness.run_once(lambda _: time.time()).output - time.time()
                 self.assertEqual(round(ahead / DAY), 7)
+
+    def test_under_a_frozen_date_a_sleep_ends_though_a_connection_keeps_time_real(self):
+        near, _ = map(self.enterContext, socket.socketpair())
+
+        async def agent(_):
+            asyncio.get_running_loop().add_reader(near, int)
+            return await asyncio.sleep(0.05, "woke")
+
+        with freezegun.freeze_time(NEW_YEAR), Harness() as harness:
+            self.assertEqual(harness.run_once(agent, virtual_time=True).output, "woke")
 
     def test_freezegun_still_finds_every_module_in_a_later_test(self):
         with Harness() as harness:
