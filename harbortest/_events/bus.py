@@ -35,7 +35,10 @@ class EventBus:
                 f"A redactor is a callable from payload to payload, like PatternRedactor(), not {redactor!r}."
             )
         self._redactor = DEFAULT_REDACTOR if redactor is None else redactor
-        self._types = None if event_types is None else frozenset((*several(event_types), *KIT_EVENTS))
+        if event_types is None:
+            self._types = None
+        else:
+            self._types = frozenset((*several(event_types), *KIT_EVENTS))
         self._lock = threading.RLock()  # A finalizer may log while its thread is publishing.
         self._sinks: list[Callable[[Event], None]] = []
         self._sinks_by_identity: dict[Identity | None, list[Callable[[Event], None]]] = {}
@@ -52,7 +55,7 @@ class EventBus:
         run_id: str | None = None,
     ) -> Event:
         """Record a snapshot of ``payload``. ``identity`` and ``run_id`` default to the current run's."""
-        if self._types is not None or type.__class__ is not str or not type:
+        if self._types is not None or type.__class__ is not str or not type:  # Most types need no further look.
             type = self._check_type(type)
         origin = current_origin()
         run = origin.run
@@ -64,7 +67,8 @@ class EventBus:
             run_id = str(run_id)
         if run is not None:
             run.count_event()
-            tag, run_id = tag or run.identity, run_id or run.run_id
+            tag = tag or run.identity
+            run_id = run_id or run.run_id
         return self._deliver(type, data, tag, run_id, origin, calling_site(1)) or raise_closed()
 
     def subscribe(
@@ -84,7 +88,10 @@ class EventBus:
             raise IdentityIncompleteError("subscribe() needs identity=..., or admin=True to see every caller.")
         who = None if identity is None else as_identity(identity)
         run = None if run_id is None else str(run_id)
-        wanted = None if types is None else frozenset(map(self._check_type, several(types)))
+        if types is None:
+            wanted = None
+        else:
+            wanted = frozenset(map(self._check_type, several(types)))
         subscription = Subscription(self, who, run, wanted)
         with self._lock:
             if self._is_closed:
@@ -92,7 +99,10 @@ class EventBus:
             if admin:
                 scope = {"identity": who and str(who), "run_id": run, "types": wanted and sorted(wanted)}
                 subscription._queue.put(self._deliver(AUDIT, scope, None, None, NOBODY, None))
-            (self._sinks if who is None else self._sinks_by_identity.setdefault(who, [])).append(subscription._sink)
+            if who is None:
+                self._sinks.append(subscription._sink)
+            else:  # Kept apart, so that an event costs nothing for the subscribers of other callers.
+                self._sinks_by_identity.setdefault(who, []).append(subscription._sink)
             self._subscriptions.add(subscription)
         return subscription
 
@@ -127,7 +137,10 @@ class EventBus:
         event._run_id = run_id
         event._origin = THE_TEST if origin.is_tests_own() else origin
         event._site = site
-        event._active_runs = scope.active_runs if (scope := scope_of(origin)) else ()
+        if scope := scope_of(origin):
+            event._active_runs = scope.active_runs
+        else:
+            event._active_runs = ()
         event._redactor = self._redactor
         with self._lock:
             if self._is_closed:
@@ -153,7 +166,8 @@ class Subscription:
     def __init__(
         self, bus: EventBus, identity: Identity | None, run_id: str | None, types: frozenset[str] | None
     ) -> None:
-        self._bus, self._identity = bus, identity
+        self._bus = bus
+        self._identity = identity
         self._queue: SimpleQueue[Event | None] = SimpleQueue()  # None marks the end.
         self._is_closed = False
         put = self._queue.put

@@ -70,7 +70,9 @@ def expand(data: bytes) -> bytes | Unread:
             return data  # It only starts like that format.
         if len(data) > most:
             return Unread(bytes, f"It expands to more than {most:,} bytes. Return the part that matters, decompressed.")
-    return compressed_with("many layers") if is_compressed(data) else data
+    if is_compressed(data):
+        return compressed_with("many layers")
+    return data
 
 
 def compressed_with(method: str) -> Unread:

@@ -125,7 +125,10 @@ class Credentials:
         if ("%" in text or "&quot;" in text) and _ESCAPED_SIGN.search(text):  # As in a URL within a URL.
             text = self._mask_plain(text)
             plain = _ESCAPED_SIGN.sub(lambda sign: html.unescape(unquote(sign[0])), text)
-            return text if (masked := self._mask_plain(plain)) == plain else masked
+            masked = self._mask_plain(plain)
+            if masked == plain:
+                return text  # Nothing was hiding behind the escapes, so they stay as they were written.
+            return masked
         return self._mask_plain(text)
 
     def _mask_plain(self, text: str) -> str:
@@ -140,7 +143,7 @@ class Credentials:
             if " -p" in text:
                 text = _keep_first_group(_SHORT_OPTION, text)
             if "key" in lowered or "token" in lowered or "secret" in lowered or "password" in lowered:
-                text = _IN_PROSE.sub(lambda found: found[1] + MASK if looks_random(found[2]) else found[0], text)
+                text = _IN_PROSE.sub(_mask_if_random, text)
         if ":" in text or "=" in text:
             text = _mask_urls(text)
         if _LONG_WORD.search(text) and _START_OF_KEY.search(text):
@@ -148,7 +151,9 @@ class Credentials:
         found = self._assignments_in(text)
         if found and self.shows_streamed_words and (words := places_of_text(text)):
             found = [(name, value) for name, value in found if name not in words]
-        return _mask_assignments(text, found) if found else text
+        if found:
+            return _mask_assignments(text, found)
+        return text
 
     def _assignments_in(self, text: str) -> list[tuple[int, int]]:
         """Return where each credential's name starts, and where its value does."""
@@ -163,7 +168,8 @@ class Credentials:
         if "</" in text:
             found += self._named(_XML_TAG, text)
         if ":" in text or "=" in text:
-            backwards, end = text.replace("=", ":")[::-1], len(text)
+            backwards = text.replace("=", ":")[::-1]
+            end = len(text)
             for name in _NAME_BACKWARDS.finditer(backwards):
                 is_sure = self.is_name(key := name[1][::-1])
                 if (is_sure or self.may_be_name(key)) and (separator := _SEPARATOR.match(text, end - name.start() - 1)):
@@ -187,6 +193,12 @@ def has_hint(name: str) -> bool:
     return not _HINTS.isdisjoint(map(str.lower, _WORD.findall(name)))
 
 
+def _mask_if_random(found: re.Match[str]) -> str:
+    if looks_random(found[2]):
+        return found[1] + MASK
+    return found[0]
+
+
 def _keep_first_group(pattern: re.Pattern[str], text: str) -> str:
     return pattern.sub(lambda found: found[1] + MASK, text)
 
@@ -206,7 +218,8 @@ def _mask_urls(text: str) -> str:
 
 def _mask_assignments(text: str, assignments: list[tuple[int, int]]) -> str:
     """Mask ``password=x`` and ``"api_key": "x"``, as in a URL, JSON or a printed dict."""
-    pieces, done = [], 0
+    pieces = []
+    done = 0
     for name, start in sorted(assignments):
         if name < done:
             continue
@@ -214,7 +227,9 @@ def _mask_assignments(text: str, assignments: list[tuple[int, int]]) -> str:
             pieces += [text[done:start], MASK]
             done = _end_of_brackets(text, start)
         elif value := _ASSIGNED_VALUE.match(text, start):
-            pieces += [text[done : value.start(2 if value[1] else 4)], MASK]
+            is_quoted = value[1] is not None
+            secret_start = value.start(2) if is_quoted else value.start(4)  # The quote or the scheme stays.
+            pieces += [text[done:secret_start], MASK]
             done = value.end()
     return "".join([*pieces, text[done:]])
 
@@ -222,7 +237,10 @@ def _mask_assignments(text: str, assignments: list[tuple[int, int]]) -> str:
 def _end_of_brackets(text: str, start: int) -> int:
     depth = 0
     for token in _BRACKET_OR_STRING.finditer(text, start):
-        depth += (token[0] in "[{(") - (token[0] in "]})")
+        if token[0] in "[{(":
+            depth += 1
+        elif token[0] in "]})":
+            depth -= 1
         if not depth:
             return token.end()
     return len(text)

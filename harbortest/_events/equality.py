@@ -59,7 +59,8 @@ class Comparison:
         return is_same
 
     def _equals_object(self, want: Typed, found: Any) -> bool:
-        original, has_own_eq = want.original(), want.kind.__eq__ is not object.__eq__
+        original = want.original()
+        has_own_eq = want.kind.__eq__ is not object.__eq__
         if isinstance(found, Typed) and found.kind is want.kind:
             is_alike = _has_same_contents(want, found, self.equal)
             # An address alone proves nothing, since a new object may have been given that of a dead one.
@@ -80,9 +81,14 @@ class Comparison:
             contents = copy
             if isinstance(copy, dict):
                 contents = {key: self._rebuild(item) for key, item in copy.items()}
-            elif isinstance(copy, list | tuple):
-                contents = (tuple if isinstance(copy, tuple) else list)(map(self._rebuild, copy))
-            self._rebuilt[id(copy)] = _stand_in(copy, contents) if isinstance(copy, Typed) else contents
+            elif isinstance(copy, list):
+                contents = list(map(self._rebuild, copy))
+            elif isinstance(copy, tuple):
+                contents = tuple(map(self._rebuild, copy))
+            if isinstance(copy, Typed):
+                self._rebuilt[id(copy)] = _stand_in(copy, contents)
+            else:
+                self._rebuilt[id(copy)] = contents
         return self._rebuilt[id(copy)]
 
 
@@ -93,13 +99,16 @@ def _has_same_contents(want: Any, found: Any, equal: Callable[[Any, Any], bool])
         is_comparable = isinstance(found, dict) and len(want) == len(found)
         return is_comparable and all(equal(item, found.get(key, MISSING)) for key, item in want.items())
     if isinstance(want, list | tuple):
-        is_comparable = isinstance(found, list if isinstance(want, list) else tuple) and len(want) == len(found)
+        is_same_kind = isinstance(found, list | tuple) and isinstance(found, list) == isinstance(want, list)
+        is_comparable = is_same_kind and len(want) == len(found)
         return is_comparable and all(map(equal, want, found))
     return _is_equal(want, found)
 
 
 def _stand_in(copy: Typed, contents: Any) -> object:
-    kind, original = copy.kind, copy.original()
+    """Return an object on which a class's own ``==`` can be run. If none can be made, it is equal to nothing."""
+    kind = copy.kind
+    original = copy.original()
     if original is not None and (kind.__eq__ is object.__eq__ or isinstance(copy, Opaque)):
         return original
     with suppress(Exception):

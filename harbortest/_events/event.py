@@ -107,6 +107,8 @@ class Event:
 def _restore(*fields: Any) -> Event:
     event = Event()
     event._type, event._identity, event._run_id, event._sequence, event._time, event._data = fields
-    event._redactor, event._origin, event._site = dict, NOBODY, None
+    event._redactor = dict
+    event._origin = NOBODY
+    event._site = None
     event._active_runs = ()
     return event

@@ -7,7 +7,8 @@ import sys
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from .http_messages import REQUESTS, RESPONSES, read_response
+from .http.requests import REQUESTS
+from .http_messages import RESPONSES, read_response
 from .marks import Opaque, Secret, Unread
 from .shapes import attributes, has_private_data, lineage
 
@@ -32,7 +33,9 @@ def _future(future: Any) -> object:
     if not future.done():
         return pending(future)
     # Asking an asyncio future for its exception would silence the warning that nobody did.
-    return None if future.cancelled() else future._exception or future.result()
+    if future.cancelled():
+        return None
+    return future._exception or future.result()
 
 
 def _pydantic(model: Any) -> object:
@@ -72,19 +75,25 @@ def _django_row(row: Any) -> dict[str, Any]:
 
 
 def _django_rows(rows: Any) -> object:
-    return _not_evaluated(rows) if rows._result_cache is None else rows._result_cache
+    if rows._result_cache is None:
+        return _not_evaluated(rows)
+    return rows._result_cache
 
 
 def _django_lazy_object(lazy: Any) -> object:
     wrapped = object.__getattribute__(lazy, "_wrapped")
-    return _not_evaluated(lazy) if type(wrapped) is object else wrapped
+    if type(wrapped) is object:
+        return _not_evaluated(lazy)
+    return wrapped
 
 
 def _django_lazy_text(lazy: Any) -> object:
     """Give what the text is made from, since making it could run a query."""
     held = vars(lazy)
     parts = [*held.get("_args", held.get("_proxy____args")), *held.get("_kw", held.get("_proxy____kw")).values()]
-    return parts[0] if len(parts) == 1 else parts
+    if len(parts) == 1:
+        return parts[0]
+    return parts
 
 
 def _sqlalchemy_result(result: Any) -> object:
@@ -99,12 +108,20 @@ def _sqlalchemy_result(result: Any) -> object:
             result.cursor_strategy = cursors.FullyBufferedCursorFetchStrategy(result.cursor)
         if type(result.cursor_strategy) is cursors.FullyBufferedCursorFetchStrategy:
             return list(result.cursor_strategy._rowbuffer)
-    return [] if result._soft_closed else Unread(type(result), "Its rows are streamed. Return result.all().")
+    if result._soft_closed:
+        return []
+    return Unread(type(result), "Its rows are streamed. Return result.all().")
 
 
 def _sqlalchemy_statement(statement: Any) -> object:
     compiled = statement.compile()
     return {"sql": str(compiled), "parameters": compiled.params}
+
+
+def _row(columns: list[str], row: Any) -> object:
+    if len(set(columns)) < len(columns):  # A join may repeat a name, and a dict would lose one of the values.
+        return tuple(row)
+    return dict(zip(columns, row, strict=True))
 
 
 def _cookies(jar: Any) -> object:
@@ -157,8 +174,8 @@ READERS: dict[str, Reader] = {
     "sqlalchemy.FilterResult": lambda result: _sqlalchemy_result(result._real_result),
     "sqlalchemy.Query": _not_evaluated,
     "sqlalchemy.Result": _sqlalchemy_result,
-    "sqlalchemy.Row": lambda row: row._asdict() if len(set(row._fields)) == len(row) else tuple(row),
-    "sqlite3.Row": lambda row: dict(row) if len(set(row.keys())) == len(row) else tuple(row),
+    "sqlalchemy.Row": lambda row: _row(row._fields, row),
+    "sqlite3.Row": lambda row: _row(row.keys(), row),
     "starlette.Secret": lambda secret: Secret(str(secret)),
     "starlette.State": lambda state: state._state,
     "starlette.UploadFile": lambda upload: {"filename": upload.filename, "file": upload.file},

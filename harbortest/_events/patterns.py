@@ -15,13 +15,19 @@ class Pattern:
 
     def __init__(self, name: str, fields: Mapping[str, Any], *, is_call: bool = False) -> None:
         if not isinstance(name, str) or not name:
-            raise TypeError(f"{'A tool name' if is_call else 'An event type'} is a non-empty string, not {name!r}.")
-        self.name = str.__str__(name)
+            subject = "A tool name" if is_call else "An event type"
+            raise TypeError(f"{subject} is a non-empty string, not {name!r}.")
+        self.name = str.__str__(name)  # A member of a StrEnum becomes its text.
         self.is_call = is_call
-        self.types = CALL_STARTS if is_call else (self.name,)
         self.fields: dict[str, Any] = snapshot_expected(fields)
-        tool = name if is_call else fields.get("tool") if name.startswith(CALL_PREFIXES) else None
-        self.tool = tool if isinstance(tool, str) else None
+        self.types: tuple[str, ...] = (self.name,)
+        self.tool: str | None = None
+        """The tool that it is about, if it names one."""
+        if is_call:
+            self.types = CALL_STARTS
+            self.tool = name
+        elif name.startswith(CALL_PREFIXES) and isinstance(fields.get("tool"), str):
+            self.tool = fields["tool"]
 
     def matches(self, event: Event) -> bool:
         """Tell whether ``event`` fits."""
@@ -37,20 +43,26 @@ class Pattern:
 
     def fields_of(self, event: Event) -> dict[str, Any]:
         """Return the part of an event that this pattern's fields are compared with."""
-        found = event._data.get("args") if self.is_call else event._data
-        return found if isinstance(found, dict) else {}
+        if not self.is_call:
+            return event._data
+        if isinstance(args := event._data.get("args"), dict):
+            return args
+        return {}
 
     def differences(self, event: Event) -> list[str]:
         """Return the names of the fields in which ``event`` differs."""
-        found, comparison = self.fields_of(event), Comparison(is_strict=self.is_call)
+        found = self.fields_of(event)
+        comparison = Comparison(is_strict=self.is_call)
         return [name for name, want in self.fields.items() if not comparison.equal(want, found.get(name, MISSING))]
 
     def explain(self, event: Event, name: str) -> str:
         """Return the name of a field that differs, with the reason if the payload doesn't show it."""
-        want, found = self.fields[name], self.fields_of(event).get(name, MISSING)
+        want = self.fields[name]
+        found = self.fields_of(event).get(name, MISSING)
         if found is MISSING or not (isinstance(want, Typed) or isinstance(found, Typed)):
             return name
-        wanted, given = (value.kind if isinstance(value, Typed) else type(value) for value in (want, found))
+        wanted = _class_of(want)
+        given = _class_of(found)
         if wanted is not given:
             return f"{name}: a {given.__name__}, not a {wanted.__name__}"
         if self.is_call and wanted.__eq__ is object.__eq__:
@@ -61,14 +73,31 @@ class Pattern:
         """Return the pattern as it was written, redacted."""
         if not self.is_call and not self.fields:
             return repr(self.name)
-        # Redacted where it would stand in a payload, for redactors that go by position.
-        shown = redact({"args": self.fields} if self.is_call else self.fields, redactor)
-        shown = shown.get("args", shown) if self.is_call else shown
-        fields = keywords(shown) if isinstance(shown, dict) else printable(str(shown))
-        return f"{'called' if self.is_call else 'match'}({self.name!r}{', ' if fields else ''}{fields})"
+        if self.is_call:
+            function = "called"
+            # They are redacted where they would stand in a payload, for redactors that go by position.
+            payload = redact({"args": self.fields}, redactor)
+            shown = payload.get("args", payload)
+        else:
+            function = "match"
+            shown = redact(self.fields, redactor)
+        if isinstance(shown, dict):
+            fields = keywords(shown)
+        else:
+            fields = printable(str(shown))
+        if not fields:
+            return f"{function}({self.name!r})"
+        return f"{function}({self.name!r}, {fields})"
 
     def __repr__(self) -> str:
         return self.describe(DEFAULT_REDACTOR)
+
+
+def _class_of(copy: object) -> Any:
+    """Return the class of the value that a snapshot was taken of."""
+    if isinstance(copy, Typed):
+        return copy.kind
+    return type(copy)
 
 
 class AnyOrder:
@@ -109,7 +138,9 @@ def any_order(*entries: Entry) -> AnyOrder:
 
 def patterns_in(entry: Entry) -> list[Pattern]:
     """Return the patterns that one entry of a sequence needs."""
-    return entry.patterns if isinstance(entry, AnyOrder) else [as_pattern(entry)]
+    if isinstance(entry, AnyOrder):
+        return entry.patterns
+    return [as_pattern(entry)]
 
 
 def as_pattern(value: object) -> Pattern:

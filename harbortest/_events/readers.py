@@ -19,7 +19,7 @@ from .._identity import Identity
 from .libraries import PROXIES, QUEUES, READERS, Reader, pending
 from .marks import Opaque, Secret, Text, Unread
 from .replays import Replay
-from .shapes import MACHINERY, attributes, has_method, has_private_data, is_connection, is_users, lineage
+from .shapes import MACHINERY, attributes, by_key, has_method, has_private_data, is_connection, is_users, lineage
 
 OBJECT_LEVELS = 30
 """How many objects deep a snapshot reads. Past that, a graph of objects is seldom still the data."""
@@ -91,9 +91,15 @@ def _exception(error: BaseException) -> dict[str, Any]:
 
 
 def _replayed(replay: Any) -> object:
-    items, source = replay._self_recording.contents(), replay.__wrapped__
-    fields = attributes(source, with_private=False) if is_users(type(source)) else {}
-    return {**fields, "items": items} if fields else items
+    items = replay._self_recording.contents()
+    source = replay.__wrapped__
+    if is_users(type(source)):
+        fields = attributes(source, with_private=False)
+    else:
+        fields = {}
+    if fields:
+        return {**fields, "items": items}
+    return items
 
 
 def _iterator(iterator: Any) -> object:
@@ -120,15 +126,15 @@ def _file(file: Any) -> object:
 
 def _passed_file(file: Any) -> object:
     content = _file(file)
-    return content if isinstance(content, Unread) else {"content": content}
+    if isinstance(content, Unread):
+        return content
+    return {"content": content}
 
 
 def _mapping(mapping: Any) -> dict[Any, Any]:
-    """Give a list for a key with many values, as a query or a form may have."""
-    values: dict[Any, list[Any]] = {}
-    for key, item in mapping.multi_items() if has_method(type(mapping), "multi_items") else mapping.items():
-        values.setdefault(key, []).append(item)
-    return {key: items[0] if len(items) == 1 else items for key, items in values.items()}
+    if has_method(type(mapping), "multi_items"):
+        return by_key(mapping.multi_items())
+    return by_key(mapping.items())
 
 
 def _named_tuple(row: Any) -> dict[str, Any]:
@@ -229,6 +235,14 @@ def _is_record(cls: type) -> bool:
     return dataclasses.is_dataclass(cls) or hasattr(cls, "__attrs_attrs__")
 
 
+def _levels_used_by(cls: type) -> int:
+    if _is_record(cls):
+        return 0  # A dataclass is data however deep it lies.
+    if is_users(cls):
+        return 1
+    return _LEVELS_OF_A_LIBRARY_OBJECT
+
+
 def _reading_of_object(cls: type, is_output: bool) -> Reading:
     is_record = _is_record(cls)
     if not is_record and is_connection(cls, is_output):
@@ -236,10 +250,12 @@ def _reading_of_object(cls: type, is_output: bool) -> Reading:
     if issubclass(cls, Awaitable) and (is_output or not is_record):
         return Reading(pending)
     if has_private_data(cls):
-        levels = 1 if is_users(cls) else _LEVELS_OF_A_LIBRARY_OBJECT
-        return Reading(_any_object, levels=0 if is_record else levels, reads_private=True)
+        return Reading(_any_object, levels=_levels_used_by(cls), reads_private=True)
     if is_record:
-        fields = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else cls.__attrs_attrs__  # type: ignore[attr-defined]
+        if dataclasses.is_dataclass(cls):
+            fields = dataclasses.fields(cls)
+        else:
+            fields = cls.__attrs_attrs__  # type: ignore[attr-defined]
         return Reading(_declared_fields([field.name for field in fields]), reads_private=False)
     if has_method(cls, "close", "aclose", "put_nowait", "__aiter__"):
         return _unread("harbortest can't read it without using it up. Return its contents instead.")

@@ -18,7 +18,8 @@ def emit(type: str, /, **payload: Any) -> None:
     if run.bus._types is not None or type.__class__ is not str or not type:
         type = run.bus._check_type(type)
     run.count_event()
-    data, site = snapshot_fields(payload, run), calling_site(1)
+    data = snapshot_fields(payload, run)
+    site = calling_site(1)
     if run.bus._deliver(type, data, run.identity, run.run_id, origin, site) is None:
         # A worker has outlived its run's bus. Within the same test, its events still count.
         scope = None if origin.is_left_over() else scope_of(origin)

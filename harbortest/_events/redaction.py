@@ -207,10 +207,16 @@ def _ends_with(key: object, endings: tuple[str, ...]) -> bool:
 def _without_random_words(value: Any) -> Any:
     """Mask a value that looks random, or those of its own parts that do."""
     if isinstance(value, dict):
-        return {key: MASK if looks_random(item) else item for key, item in value.items()}
+        return {key: _unless_random(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [MASK if looks_random(item) else item for item in value]
-    return MASK if looks_random(value) else value
+        return list(map(_unless_random, value))
+    return _unless_random(value)
+
+
+def _unless_random(value: object) -> object:
+    if looks_random(value):
+        return MASK
+    return value
 
 
 def _can_be_remembered(text: str) -> bool:

@@ -25,7 +25,9 @@ class Recording:
         if not self.has_ended:
             remedy = f"It had not ended after {len(self.items):,} items. Return a list of those that the caller reads."
             return Unread(self.kind, remedy)
-        return self.items if self.error is None else [*self.items, self.error]
+        if self.error is None:
+            return self.items
+        return [*self.items, self.error]
 
     def again(self) -> Iterator[Any]:
         """Yield the items, then raise the error."""
@@ -67,7 +69,9 @@ class CursorReplay(SyncReplay):
         return next(self, None)
 
     def fetchmany(self, size: int | None = None) -> list[Any]:
-        return list(itertools.islice(self, self.arraysize if size is None else size))
+        if size is None:
+            size = self.arraysize
+        return list(itertools.islice(self, size))
 
     def fetchall(self) -> list[Any]:
         return list(self)
@@ -91,10 +95,10 @@ class AsyncReplay(Replay):
         return self
 
 
-class ReplayedFile(io.RawIOBase):
-    """Replayed chunks of bytes, as a binary file."""
+class ChunksAsFile(io.RawIOBase):
+    """Chunks of bytes, none of them empty, as a binary file."""
 
-    def __init__(self, chunks: SyncReplay) -> None:
+    def __init__(self, chunks: Iterator[bytes]) -> None:
         self._chunks = chunks
         self._left = memoryview(b"")
 
@@ -104,11 +108,14 @@ class ReplayedFile(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         self._left = self._left or memoryview(next(self._chunks, b""))
         size = min(len(buffer), len(self._left))
-        buffer[:size], self._left = self._left[:size], self._left[size:]
+        buffer[:size] = self._left[:size]
+        self._left = self._left[size:]
         return size
 
 
 def recording_of(value: object) -> Recording | None:
     """Return what was read of a stream, if ``value`` is its replay."""
-    recording: Recording | None = value._self_recording if issubclass(type(value), Replay) else None  # type: ignore[attr-defined]
+    if not issubclass(type(value), Replay):  # A replay lies to isinstance, as a proxy does.
+        return None
+    recording: Recording = value._self_recording  # type: ignore[attr-defined]
     return recording

@@ -7,7 +7,7 @@ none of them is imported.
 import functools
 import sys
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -110,7 +110,9 @@ def is_framework_context(cls: type) -> bool:
 def is_users(cls: type) -> bool:
     """Tell whether a class is defined in the user's own code, a notebook's included."""
     file = getattr(sys.modules.get(cls.__module__), "__file__", None)
-    return is_user_file[file] if isinstance(file, str) else package_of(cls) not in _KNOWN_PACKAGES
+    if isinstance(file, str):
+        return is_user_file[file]
+    return package_of(cls) not in _KNOWN_PACKAGES
 
 
 @per_class
@@ -140,6 +142,14 @@ def is_connection(cls: type, is_output: bool) -> bool:
         if is_named_so and has_method(cls, *_CONNECTION_METHODS):
             return True
     return False
+
+
+def by_key(pairs: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:
+    """Return pairs as a dict, with a list for a key that has many values, as one of a query or a form may."""
+    values: dict[Any, list[Any]] = {}
+    for key, item in pairs:
+        values.setdefault(key, []).append(item)
+    return {key: items[0] if len(items) == 1 else items for key, items in values.items()}
 
 
 def attributes(value: object, with_private: bool) -> dict[str, Any]:

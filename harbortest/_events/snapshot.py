@@ -1,4 +1,11 @@
-"""Copies a value into plain data, so that later changes to it can't rewrite the log."""
+"""Copies a value into plain data, so that later changes to it can't rewrite the log.
+
+Dicts, lists and tuples are copied as they are. Any other object is first turned into such data by the reader for its
+class (``readers.py``), and its copy remembers that class, so that a pattern can compare it as ``==`` would.
+
+Two limits bound the walk. ``levels`` counts all nesting: a payload that is too deep stops its run, rather than go
+unchecked. ``objects`` counts only objects, whose graphs soon lead away from data: there the rest is marked as unread.
+"""
 
 import weakref
 from itertools import chain
@@ -20,7 +27,9 @@ _TYPED: dict[type, type] = {dict: Fields, list: Items, str: Text}
 
 def snapshot(value: Any, run: RunState | None = None) -> Any:
     """Return ``value`` as plain data. One nested too deeply stops ``run`` rather than go unchecked."""
-    return value if type(value) in ATOMS else Copier().copy_fields({"": value}, run)[""]
+    if type(value) in ATOMS:
+        return value
+    return Copier().copy_fields({"": value}, run)[""]
 
 
 def snapshot_fields(fields: dict[str, Any], run: RunState | None) -> dict[str, Any]:
@@ -32,7 +41,9 @@ def snapshot_output(output: Any, run: RunState) -> Any:
     """Snapshot a run's output, of which more is read: files and queues."""
     if issubclass(type(output), FUNCTIONS):  # Inside an output, a function is only a callback.
         return Unread(type(output), "The answer is still to be made. Call it in the run, and return its result.")
-    return output if type(output) in ATOMS else _OutputCopier().copy_fields({"": output}, run)[""]
+    if type(output) in ATOMS:
+        return output
+    return _OutputCopier().copy_fields({"": output}, run)[""]
 
 
 def without_marks(data: dict[str, Any]) -> dict[str, Any]:
@@ -44,18 +55,19 @@ class Copier:
     """Makes one snapshot. A value that is referred to many times is copied once."""
 
     is_output = False
-    has_unread = False
-    """Whether it has met an object that it couldn't read, such as a generator."""
 
     def __init__(self) -> None:
         # By a value's id: its copy; the value, kept so that no other object gets that id; and the most
         # levels of objects for which the copy will do.
         self._copies: dict[int, tuple[Any, Any, int]] = {}
         self._cuts = 0
+        """How often an object has been left unread for its depth. If it grows during a copy, that copy is partial."""
 
     def copy_fields(self, fields: dict[str, Any], run: RunState | None) -> dict[str, Any]:
         """Replace the values of ``fields`` with their copies."""
-        depth = (run.limits if run else DEFAULT_LIMITS).depth
+        depth = DEFAULT_LIMITS.depth
+        if run is not None:
+            depth = run.limits.depth
         try:
             for name, item in fields.items():
                 if type(item) not in ATOMS:
@@ -65,14 +77,17 @@ class Copier:
         return fields
 
     def _copy(self, value: Any, levels: int, objects: int) -> Any:
-        known = self._copies.get(id(value))
-        if known is not None and known[2] >= objects:
-            self._cuts += known[2] < OBJECT_LEVELS
-            return known[0]
+        if known := self._copies.get(id(value)):
+            copy, _, enough_for = known
+            if enough_for >= objects:
+                if enough_for < OBJECT_LEVELS:
+                    self._cuts += 1  # Whatever holds a partial copy is partial too.
+                return copy
         if levels <= 0:
             raise RecursionError
-        self._copies[id(value)] = _CYCLE
-        kind, cuts = type(value), self._cuts
+        self._copies[id(value)] = _CYCLE  # This is what the value finds if it holds itself.
+        kind = type(value)
+        cuts = self._cuts
         try:
             if kind is dict or kind is list or kind is tuple:
                 copy = self._copy_container(value, levels, objects)
@@ -82,8 +97,10 @@ class Copier:
             raise
         except Exception as error:
             copy = _unreadable(kind, error, is_library=False)
-        # A copy that was cut short can't stand for the same value nearer the top.
-        self._copies[id(value)] = copy, value, OBJECT_LEVELS if cuts == self._cuts else objects
+        if cuts == self._cuts:
+            self._copies[id(value)] = copy, value, OBJECT_LEVELS
+        else:  # A partial copy can't stand for the same value nearer the top.
+            self._copies[id(value)] = copy, value, objects
         return copy
 
     def _copy_container(self, container: Any, levels: int, objects: int) -> Any:
@@ -103,7 +120,9 @@ class Copier:
                 for index, item in enumerate(items):
                     if type(item) not in ATOMS:
                         items[index] = self._copy(item, levels - 1, objects)
-        return items if kind is list else as_collection(kind, items)
+        if kind is list:
+            return items
+        return as_collection(kind, items)
 
     def _copy_object(self, value: Any, levels: int, objects: int) -> Any:
         cls: type = type(value)
@@ -118,7 +137,6 @@ class Copier:
             except Exception as error:  # A RecursionError here is the object's fault, not the payload's depth.
                 content = _unreadable(cls, error, reading.is_library)
         kind = type(content)
-        self.has_unread |= kind is Unread
         if kind in (dict, list, tuple, set, frozenset):
             copy = self._copy_container(content, levels, objects - reading.levels)
         elif kind in ATOMS or reading.read is as_it_is or issubclass(kind, Text | Secret):
@@ -126,7 +144,9 @@ class Copier:
         else:  # It only stands for another object.
             return self._copy(content, levels, objects)
         is_typed = reading.is_typed or type(copy) is not kind  # A set of objects has become a list.
-        return self._typed(copy, value) if is_typed else copy
+        if is_typed:
+            return self._typed(copy, value)
+        return copy
 
     def _read(self, value: Any, reading: Reading) -> Any:
         return reading.read(value)
@@ -150,7 +170,9 @@ class _PlainCopier(Copier):
     def _read(self, value: Any, reading: Reading) -> Any:
         if isinstance(value, Secret):
             return MASK
-        return str.__str__(value) if isinstance(value, Text) else reading.read(value)
+        if isinstance(value, Text):
+            return str.__str__(value)
+        return reading.read(value)
 
 
 class _OutputCopier(Copier):
@@ -163,8 +185,13 @@ class _OutputCopier(Copier):
         if reading.is_typed and type(content) is dict:
             return {**content, **unread_getters(value, content)}
         # A subclass of str, list or dict may have attributes too.
-        fields = {} if reading.is_library else attributes(value, with_private=True)
-        return {**fields, "value": content} if any(item is not value for item in fields.values()) else content
+        if reading.is_library:
+            fields = {}
+        else:
+            fields = attributes(value, with_private=True)
+        if any(item is not value for item in fields.values()):
+            return {**fields, "value": content}
+        return content
 
 
 def _unreadable(kind: type, error: Exception, is_library: bool) -> Unread:
@@ -192,7 +219,9 @@ def copy_flat_rows(items: list[Any]) -> list[dict[Any, Any]] | None:
     if set(map(type, items)) != {dict} or max(map(len, items)) > _WIDEST_FLAT_ROW:
         return None
     rows = list(map(dict.copy, items))
-    return rows if ATOMS.issuperset(map(type, chain.from_iterable(map(dict.values, rows)))) else None
+    if ATOMS.issuperset(map(type, chain.from_iterable(map(dict.values, rows)))):
+        return rows
+    return None
 
 
 def as_collection(kind: Any, items: list[Any]) -> Any:

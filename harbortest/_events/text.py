@@ -5,6 +5,7 @@ from typing import Any
 
 from .marks import Fields, Items
 
+_PLAIN_CLASSES: dict[type, type] = {Fields: dict, Items: list}
 _BRACKETS: dict[type, str] = {list: "[]", tuple: "()", set: "{}", frozenset: "{}"}
 
 
@@ -22,7 +23,9 @@ def printable_lines(text: str) -> str:
 
 def shorten(text: str, width: int) -> str:
     """Cut text to ``width`` characters."""
-    return text if len(text) <= width else text[: width - 3] + "..."
+    if len(text) <= width:
+        return text
+    return text[: width - 3] + "..."
 
 
 def brief(value: object, width: int = 120) -> str:
@@ -38,19 +41,21 @@ def brief(value: object, width: int = 120) -> str:
 def keywords(fields: dict[Any, Any], width: int = 120, show: Callable[[Any, int], str] = brief) -> str:
     """Return fields as ``a=1, b='x'``, giving later ones some room however long the first is."""
     each = max(width // max(len(fields), 1), width // 2)
-    shown = [
-        f"{printable(name) if isinstance(name, str) else brief(name)}={show(item, each)}"
-        for name, item in list(fields.items())[:width]
-    ]
+    shown = []
+    for name, item in list(fields.items())[:width]:
+        label = printable(name) if isinstance(name, str) else brief(name)
+        shown.append(f"{label}={show(item, each)}")
     return shorten(", ".join(shown), width)
 
 
 def _pieces(value: Any, width: int) -> Iterator[str]:
-    kind = dict if isinstance(value, Fields) else list if isinstance(value, Items) else type(value)
+    """Yield a value's ``repr`` in small pieces, so that the caller can stop early."""
+    kind = _PLAIN_CLASSES.get(type(value), type(value))
     if kind is dict:
         yield "{"
         for index, (key, item) in enumerate(value.items()):
-            yield ", " if index else ""
+            if index:
+                yield ", "
             yield from _pieces(key, width)
             yield ": "
             yield from _pieces(item, width)
@@ -58,12 +63,15 @@ def _pieces(value: Any, width: int) -> Iterator[str]:
     elif kind in _BRACKETS:
         yield _BRACKETS[kind][0]
         for index, item in enumerate(value):
-            yield ", " if index else ""
+            if index:
+                yield ", "
             yield from _pieces(item, width)
         yield _BRACKETS[kind][1]
     else:
+        if kind is str or kind is bytes:
+            value = value[:width]
         try:
-            text = repr(value[:width] if kind is str or kind is bytes else value)
+            text = repr(value)
         except Exception:
             text = f"<{kind.__name__}>"
         yield text

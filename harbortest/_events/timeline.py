@@ -20,12 +20,16 @@ _SCHEME_AND_HOST = re.compile(r"^\w+://[^/?]*")
 
 def redactor_of(events: Sequence[Event]) -> Redactor:
     """Return the redactor that text about these events must pass through."""
-    return events[0]._redactor if events else DEFAULT_REDACTOR
+    if events:
+        return events[0]._redactor
+    return DEFAULT_REDACTOR
 
 
 def name_of(identity: Identity | None) -> str:
     """Return a caller's name for a heading or a sentence."""
-    return "no caller" if identity is None else shorten(printable(str(identity)), 120)
+    if identity is None:
+        return "no caller"
+    return shorten(printable(str(identity)), 120)
 
 
 def summary(event: Event, width: int = _ROW_WIDTH) -> str:
@@ -38,26 +42,40 @@ def summary(event: Event, width: int = _ROW_WIDTH) -> str:
     elif event.type != AUDIT:
         if event.type == "run.failed" and "error" in payload:
             words.append(_error(payload.pop("error"), width))
-        optional = ("unfinished", "extra") if kind in ("run", "log") else ()
-        fields = {key: item for key, item in payload.items() if item or key not in optional}
+        fields = dict(payload)
+        if kind in ("run", "log"):
+            for name in ("unfinished", "extra"):  # These are nearly always empty, and would fill each row.
+                if not fields.get(name):
+                    fields.pop(name, None)
         words.append(keywords(fields, width, _value))
     return shorten(" ".join(filter(None, words)), width)
 
 
 def _call(outcome: str, payload: dict[str, Any], width: int) -> list[str]:
-    tool, args, result = printable(str(payload["tool"])), payload.get("args"), payload.get("result")
+    tool = printable(str(payload["tool"]))
+    args = payload.get("args")
+    result = payload.get("result")
     if outcome == "invoked" and isinstance(args, dict):
         request = _http_message(args, width)
-        return [tool, request] if request else [f"{tool}({keywords(args, width, _value)})"]
+        if request:
+            return [tool, request]
+        return [f"{tool}({keywords(args, width, _value)})"]
     if outcome == "failed":
-        words = [tool, "(injected)" if payload.get("simulated") else "", _error(payload.get("error"), width)]
-        return [*words, "->", _value(result, width)] if _http_message(result, width) else words
+        words = [tool]
+        if payload.get("simulated"):
+            words.append("(injected)")
+        words.append(_error(payload.get("error"), width))
+        if _http_message(result, width):
+            return [*words, "->", _value(result, width)]
+        return words
     return [tool, "->", _value(result, width)]
 
 
 def _value(value: object, width: int) -> str:
     message = _http_message(value, width)
-    return brief(value, width) if message is None else shorten(f"<{message}>", width)
+    if message is None:
+        return brief(value, width)
+    return shorten(f"<{message}>", width)
 
 
 def _http_message(value: object, width: int) -> str | None:
@@ -71,7 +89,9 @@ def _http_message(value: object, width: int) -> str | None:
         head = brief(value["status"])
     else:
         return None
-    return printable(head) if value["body"] in (None, "", b"") else f"{printable(head)} {brief(value['body'], width)}"
+    if value["body"] in (None, "", b""):
+        return printable(head)
+    return f"{printable(head)} {brief(value['body'], width)}"
 
 
 def _error(error: object, width: int) -> str:
@@ -96,7 +116,10 @@ def timeline(
     has_lanes = len(callers) <= _MOST_LANES
     lane_width = max([_LANE_WIDTH, *(len(name) + 2 for name in names)])
     digits = len(str(max(events[row]._sequence for row in shown))) + 2
-    heading = "".join(name.ljust(lane_width) for name in names) if has_lanes else "caller, event"
+    if has_lanes:
+        heading = "".join(name.ljust(lane_width) for name in names)
+    else:
+        heading = "caller, event"
     lines = [f"{'#':>{digits}}  {heading}".rstrip()]
     for previous, row in zip([-1, *shown], shown, strict=False):
         if row > previous + 1:
@@ -105,10 +128,14 @@ def timeline(
         if event._identity is None:
             lead = "" if event._type == AUDIT else "(no caller) "
         else:
-            lead = " " * lane_width * callers.index(event._identity) if has_lanes else f"{name_of(event._identity)}  "
-        mark = f"   <-- {marks[event]}" if event in marks else ""
+            if has_lanes:
+                lead = " " * lane_width * callers.index(event._identity)
+            else:
+                lead = f"{name_of(event._identity)}  "
         text = shorten(reword(summary(event, _ROW_WIDTH * 2)), _ROW_WIDTH)
-        lines.append(f"{event._sequence:>{digits}}  {lead}{text}{mark}")
+        if event in marks:
+            text += f"   <-- {marks[event]}"
+        lines.append(f"{event._sequence:>{digits}}  {lead}{text}")
     return "\n".join(lines)
 
 
@@ -126,7 +153,7 @@ def _is_a_clients_note(event: Event) -> bool:
 
 def _rows_to_show(events: Sequence[Event], marks: Mapping[Event, str]) -> list[int]:
     count = len(events)
-    marked = [row for row, event in enumerate(events) if event in marks][:_MOST_MARKS] if marks else []
+    marked = [row for row, event in enumerate(events) if event in marks][:_MOST_MARKS]
     rows = {*range(_ROWS_AT_EACH_END), *range(count - _ROWS_AT_EACH_END, count)}
     rows.update(near for row in marked for near in range(row - 2, row + 3))
     return sorted(row for row in rows if 0 <= row < count)

@@ -40,7 +40,10 @@ def faulted_model() -> Call | None:
 def interested_test() -> Watches | None:
     """Return the watches of the test that wants to see a request made now, if any does."""
     model = faulted_model()
-    handing_down = model.exchange.watches if model and isinstance(model.exchange, HandsDown) else None
+    if model and isinstance(model.exchange, HandsDown):
+        handing_down = model.exchange.watches
+    else:
+        handing_down = None
     return routing_test() or handing_down
 
 
@@ -52,7 +55,8 @@ def is_sending_a_request() -> bool:
 
 def carry(transfer: Transfer) -> Any:
     """Make a request, and return the library's response or, for an async client, an awaitable of it."""
-    watches, parent = interested_test(), current_call()
+    watches = interested_test()
+    parent = current_call()
     around = parent.exchange if parent else None
     if watches is None or (isinstance(around, _Request) and around.is_passed_on_as(transfer)):
         return transfer.send_untouched()
@@ -63,7 +67,9 @@ def carry(transfer: Transfer) -> Any:
         return transfer.send_untouched()
     is_to_a_model = is_faulted or (spec is not None and spec.kind == "model")
     steps = _Request(transfer, is_to_a_model).make(watches, spec)
-    return steps if transfer.is_async else finish(steps)
+    if transfer.is_async:
+        return steps
+    return finish(steps)
 
 
 def _destination(transfer: Transfer) -> tuple[str, str | None, str]:
@@ -79,7 +85,8 @@ class _Request(Exchange):
     is_plain = False
 
     def __init__(self, transfer: Transfer, is_to_a_model: bool) -> None:
-        self._transfer, self._is_to_a_model = transfer, is_to_a_model
+        self._transfer = transfer
+        self._is_to_a_model = is_to_a_model
         self.time_limit = transfer.read_timeout
         self._is_sending = self._has_fault = False
         self._transcript: Transcript | None = None
@@ -111,11 +118,15 @@ class _Request(Exchange):
         if transfer.is_async:
             reply = await reply
         # The call holds this object. Were that to hold the response, dropping the response wouldn't end the call.
-        streamed, self._streamed = self._streamed, None
+        streamed = self._streamed
+        self._streamed = None
         if not self._has_fault:
             del self._transfer
         if streamed is not None:
-            reply = reply.with_plain_body(streamed) if streamed.decompresses else reply.with_body(streamed)
+            if streamed.decompresses:
+                reply = reply.with_plain_body(streamed)
+            else:
+                reply = reply.with_body(streamed)
         return await transfer.hand_back(reply)
 
     async def _send(self) -> Reply:
@@ -133,7 +144,9 @@ class _Request(Exchange):
         if media_type(reply.headers) not in EVENT_STREAMS:
             is_finite |= isinstance(reply.body, Arrived) or bool(header(reply.headers, "content-length"))
             is_finite |= reply.status >= HTTPStatus.BAD_REQUEST or (wants_whole_json and _is_json(reply))
-        return reply.with_body(await read_all(reply.body)) if is_finite else reply
+        if is_finite:
+            return reply.with_body(await read_all(reply.body))
+        return reply
 
     def simulate(self, error_class: ErrorClass, *, is_midway: bool) -> Any:
         transfer = self._transfer
@@ -148,7 +161,9 @@ class _Request(Exchange):
     def discard(self, reply: Reply) -> Any:
         if reply.body is None:
             return None
-        return reply.body.close() if self._transfer.is_async else finish(reply.body.close())
+        if self._transfer.is_async:
+            return reply.body.close()
+        return finish(reply.body.close())
 
     def failure_in(self, reply: Reply) -> BadReply | None:
         if reply.status >= HTTPStatus.BAD_REQUEST:
@@ -161,7 +176,9 @@ class _Request(Exchange):
     def can_be_halved(self, reply: Reply) -> bool:
         if media_type(reply.headers) in EVENT_STREAMS:
             return False
-        return bool(reply.body.content) if isinstance(reply.body, Arrived) else _is_json(reply)
+        if isinstance(reply.body, Arrived):
+            return bool(reply.body.content)
+        return _is_json(reply)
 
     def halve(self, reply: Reply) -> Reply:
         assert isinstance(reply.body, Arrived)
@@ -178,7 +195,8 @@ class _Request(Exchange):
             and self._transfer.method != "HEAD"
             and reply.status not in _BODILESS
         ):
-            self._has_fault, self._transcript = call.strike is not None, Transcript(reply)
+            self._has_fault = call.strike is not None
+            self._transcript = Transcript(reply)
             self._streamed = Streamed(reply, self._transcript, call, self._last_words, is_async=self._transfer.is_async)
 
     def describe(self, reply: Reply, items: list[Any] | None) -> Any:

@@ -50,7 +50,8 @@ class Arrived(Body):
     """A body that is in memory, with the error that ended it early, if one did."""
 
     def __init__(self, content: bytes, error: Exception | None = None) -> None:
-        self.content, self.error = content, error
+        self.content = content
+        self.error = error
         self._unread = deque(filter(None, [content]))
 
     async def read(self) -> bytes:
@@ -97,11 +98,19 @@ class Reply:
     @property
     def encoding(self) -> str:
         """How the bytes of ``body`` are compressed."""
-        return "" if self.is_decompressed else header(self.headers, "content-encoding")
+        if self.is_decompressed:
+            return ""
+        return header(self.headers, "content-encoding")
 
     def with_body(self, body: Body) -> "Reply":
         """Return this reply with a body that gives the same bytes."""
         return dataclasses.replace(self, body=body)
+
+    def with_decompressed_body(self, body: Body) -> "Reply":
+        """Return this reply with a body that a mock gives as plain bytes, whatever the headers say of them."""
+        if self.encoding:
+            return self.with_plain_body(body)
+        return self.with_body(body)
 
     def with_plain_body(self, body: Body) -> "Reply":
         """Return this reply with another body, which is not compressed and may have another length."""

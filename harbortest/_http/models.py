@@ -19,7 +19,9 @@ class ModelCall(HandsDown):
 
     def __init__(self, watches: Watches, speaks_http: Callable[[], bool], overridden: Collection[ErrorClass]) -> None:
         """``overridden`` are the classes for which the test has given an exception of its own."""
-        self.watches, self._speaks_http, self._overridden = watches, speaks_http, overridden
+        self.watches = watches
+        self._speaks_http = speaks_http
+        self._overridden = overridden
         self._sleep: _patches.Patch | None = None
 
     def hands_down(self, error_class: ErrorClass) -> bool:
@@ -44,7 +46,7 @@ class ModelCall(HandsDown):
             raise strike.error(strike.fault.error_class, is_midway=False)
 
     def end(self) -> None:
-        self._speaks_http = bool  # An exploration keeps its calls, which must not keep the model alive.
+        self._speaks_http = lambda: False  # An exploration keeps its calls, which must not keep the model alive.
         if self._sleep is not None:
             self._sleep.release()
 
@@ -56,8 +58,12 @@ def _is_backing_off() -> bool:
 
 
 def _sleep(sleep: Any, _: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    return sleep(0) if _is_backing_off() else sleep(*args, **kwargs)
+    if _is_backing_off():
+        return sleep(0)
+    return sleep(*args, **kwargs)
 
 
 def _sleep_async(sleep: Any, delay: float, /, *args: Any, **kwargs: Any) -> Any:
-    return sleep(0 if _is_backing_off() else delay, *args, **kwargs)
+    if _is_backing_off():
+        delay = 0
+    return sleep(delay, *args, **kwargs)

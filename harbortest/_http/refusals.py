@@ -35,7 +35,8 @@ REFUSALS = {
 
 def error_body(error_class: ErrorClass, request_headers: Headers) -> dict[str, Any]:
     """Return a JSON body with the fields for which the request's SDK looks. Most take OpenAI's."""
-    refusal, message = REFUSALS[error_class], f"simulated {error_class} failure"
+    refusal = REFUSALS[error_class]
+    message = f"simulated {error_class} failure"
     if header(request_headers, "x-goog-api-client"):
         return {"error": {"code": refusal.status.value, "message": message, "status": refusal.google_status}}
     if header(request_headers, "anthropic-version"):
@@ -45,10 +46,13 @@ def error_body(error_class: ErrorClass, request_headers: Headers) -> dict[str, A
 
 def refusal_of(error_class: ErrorClass, method: str, request_headers: Headers) -> Reply:
     """Return the reply that stands for a class of failure."""
-    refusal, content = REFUSALS[error_class], json.dumps(error_body(error_class, request_headers)).encode()
+    refusal = REFUSALS[error_class]
+    content = json.dumps(error_body(error_class, request_headers)).encode()
     headers = [("Content-Type", "application/json"), ("Content-Length", str(len(content)))]
     if error_class is ErrorClass.RATE_LIMITED:
         headers += SimulatedRateLimitError.headers.items()
     if header(request_headers, "amz-sdk-invocation-id"):  # AWS's SDKs choose the error, and the retry, by this.
         headers.append(("x-amzn-ErrorType", refusal.amazon_type))
-    return Reply(refusal.status.value, refusal.status.phrase, headers, Arrived(b"" if method == "HEAD" else content))
+    if method == "HEAD":
+        content = b""
+    return Reply(refusal.status.value, refusal.status.phrase, headers, Arrived(content))

@@ -20,10 +20,13 @@ _routing: WeakSet[Watches] = WeakSet()
 def add_routes(watches: Watches, routes: Mapping[str, object]) -> None:
     """Declare each route as a tool, and one more for every other request."""
     for name, given in {UNROUTED: None, **routes}.items():
-        parts = _as_parts(name, given) if name in routes else []
+        parts = []
+        if name in routes:
+            parts = _as_parts(name, given)
         if any(each.spec.name == name and each.spec.kind == "tool" for each in watches.functions()):
             raise ValueError(f"A watched tool is already named {name!r}. Give it name=, or rename the route.")
-        spec = watches.declare(name, "model" if name == "model" else "tool", argument_names=_ARGUMENTS)
+        kind = "model" if name == "model" else "tool"
+        spec = watches.declare(name, kind, argument_names=_ARGUMENTS)
         _parts[spec] = parts
     _routing.add(watches)
 
@@ -59,10 +62,11 @@ def route_for(watches: Watches, url: str, *, is_in_process: bool, is_a_models_ow
     routes = _routes_of(watches)
     matches = [(len(part), spec) for spec in routes for part in _parts[spec] if part in url]
     if is_in_process and not matches:
-        return None
-    fitting = [(length, spec) for length, spec in matches if not (is_a_models_own and spec.kind == "model")]
-    if fitting:
-        return max(reversed(fitting), key=lambda match: match[0])[1]
+        return None  # It is the test's own request to the service under test.
+    if is_a_models_own:  # The model's call is recorded already, and must count once.
+        matches = [(length, spec) for length, spec in matches if spec.kind != "model"]
+    if matches:
+        return max(reversed(matches), key=lambda match: match[0])[1]
     return next((spec for spec in routes if spec.name == UNROUTED), None)
 
 

@@ -1,4 +1,9 @@
-"""Records a reply's body as it is read, and lets the call path stop or break it between events."""
+"""Records a reply's body as it is read, and lets the call path stop or break it between events.
+
+The network's chunks and a stream's events don't line up, and a fault such as ``after_items=2`` counts events. So each
+chunk is cut into pieces that end where an event does. The first piece of an event is read through the call path, which
+counts it and may pause or fail there. The rest of that event is read directly.
+"""
 
 from collections import deque
 from collections.abc import Callable
@@ -88,11 +93,19 @@ class Streamed(Body):
     ) -> None:
         """``last_words(error)`` gives the bytes that are to come before an error."""
         assert reply.body is not None
-        self._source, self._transcript, self._call, self._last_words = reply.body, transcript, call, last_words
+        self._source = reply.body
+        self._transcript = transcript
+        self._call = call
+        self._last_words = last_words
         self.decompresses = transcript.decompress is not None
-        self._pieces = (_AsyncPieces if is_async else _SyncPieces)(reply.body, transcript)
+        self._pieces: _Pieces
+        if is_async:
+            self._pieces = _AsyncPieces(reply.body, transcript)
+        else:
+            self._pieces = _SyncPieces(reply.body, transcript)
         self._events = record_stream(self._pieces, call)
-        self._is_async, self._is_between_events = is_async, True
+        self._is_async = is_async
+        self._is_between_events = True
         self._error: Exception | None = None
 
     async def read(self) -> bytes:
@@ -130,7 +143,10 @@ class Streamed(Body):
 
     async def _begin_event(self) -> bool:
         try:
-            await anext(self._events) if self._is_async else next(self._events)
+            if self._is_async:
+                await anext(self._events)
+            else:
+                next(self._events)
         except (StopIteration, StopAsyncIteration):
             return False
         return True

@@ -75,7 +75,9 @@ def _is_importable(name: str) -> bool:
 
 
 def _imported(name: str) -> ModuleType | None:
-    return importlib.import_module(name) if _is_importable(name) else None
+    if _is_importable(name):
+        return importlib.import_module(name)
+    return None
 
 
 def _install(watches: Watches, name: str, library: ModuleType) -> None:
@@ -89,7 +91,10 @@ def _install(watches: Watches, name: str, library: ModuleType) -> None:
         client.install(watches, library)
     except (AttributeError, UnsupportedRelease) as error:
         watches.undo(kept)
-        lack = error.__context__ if isinstance(error, UnsupportedRelease) else error
+        if isinstance(error, UnsupportedRelease):
+            lack = error.__context__
+        else:
+            lack = error
         raise UnsupportedRelease(
             f"harbortest can't watch this release of {name.partition('.')[0]}: {lack}. Install another, or {instead}."
         ) from None

@@ -2,9 +2,7 @@
 
 import asyncio
 import concurrent.futures
-import io
 import sys
-import warnings
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from typing import Any
 
@@ -12,15 +10,14 @@ from .._context.current import current_origin, hooks_of
 from .._context.hooks import YIELD
 from .._context.run import RunState
 from .._errors import InvalidAgentError
-from .._events.http_messages import RECORDED_BODY, response_class
-from .._events.replays import AsyncReplay, CursorReplay, Recording, Replay, ReplayedFile, SyncReplay
+from .._events.http_messages import drain_response, response_class
+from .._events.replays import AsyncReplay, CursorReplay, Recording, Replay, SyncReplay
 from .._events.shapes import MACHINERY, has_method, lineage
 from .._tools.proxies import Proxy
 
 # Far more than any answer, and little enough that an endless stream is given up within a second.
 _MOST_ITEMS = 100_000
 _MOST_BYTES = 64 * 2**20
-_CHUNK = 2**16
 _READ_IN_PLACE = {*MACHINERY, "harbortest.Replay", "sqlalchemy.FilterResult", "sqlalchemy.Result"}
 _SECONDS_FOR_A_FUTURE = 2  # Nothing tells whether anybody will ever finish it, so the wait has to end.
 
@@ -29,8 +26,10 @@ class LazyParts:
     """Reads the lazy parts of one output, within one budget."""
 
     def __init__(self, run: RunState, enter_loop: Callable[[], Awaitable[None]] | None) -> None:
-        self._run, self._enter_loop = run, enter_loop
-        self._items_left, self._bytes_left = _MOST_ITEMS, _MOST_BYTES
+        self._run = run
+        self._enter_loop = enter_loop
+        self._items_left = _MOST_ITEMS
+        self._bytes_left = _MOST_BYTES
         self._may_wait = True
 
     async def read(self, part: Any, is_shared: bool) -> Any:
@@ -38,16 +37,18 @@ class LazyParts:
         kind = part.__class__ if issubclass(type(part), Proxy) else type(part)
         if not _READ_IN_PLACE.isdisjoint(lineage(kind)):
             return part
-        if library := response_class(kind):
+        if name := response_class(kind):
             try:
-                await self._read_body(part, library.partition(".")[0])
+                await drain_response(name, part, self._replay)  # Its body is for the caller, whoever else holds it.
             except AttributeError as error:  # If the library has renamed one, the snapshot will say so.
                 if error.obj is not part:
                     raise
         elif issubclass(kind, concurrent.futures.Future | asyncio.Future):
             await self._wait_for(part)
         elif issubclass(kind, Iterator | AsyncIterator) and not is_shared and not has_method(kind, "read", "recv"):
-            return await self._replay(part, CursorReplay if has_method(kind, "fetchall") else SyncReplay)
+            if has_method(kind, "fetchall"):
+                return await self._replay(part, CursorReplay)
+            return await self._replay(part)
         return part
 
     async def _replay(self, source: Any, sync_replay: type[SyncReplay] = SyncReplay) -> Any:
@@ -62,8 +63,11 @@ class LazyParts:
         try:
             rest = aiter(source) if is_async else iter(source)
             while self._items_left > 0 and self._bytes_left > 0:
-                self._keep(await anext(rest) if is_async else next(rest), recording)
-                if is_async and (hooks := hooks_of(current_origin())):  # Others run while a server sends it on.
+                if not is_async:
+                    self._keep(next(rest), recording)
+                    continue
+                self._keep(await anext(rest), recording)
+                if hooks := hooks_of(current_origin()):  # Others run while a server sends it on.
                     await hooks.stop_async(YIELD, "")
         except (StopIteration, StopAsyncIteration):
             recording.has_ended = True
@@ -71,14 +75,20 @@ class LazyParts:
             scope = self._run.scope
             if scope is not None and scope is not scope.test:
                 raise  # In an exploration nobody may read the replay, and the error must not go unseen.
-            recording.has_ended, recording.error = True, error
-        return (AsyncReplay if is_async else sync_replay)(source, recording, rest)
+            recording.has_ended = True
+            recording.error = error
+        if is_async:
+            return AsyncReplay(source, recording, rest)
+        return sync_replay(source, recording, rest)
 
     def _keep(self, item: object, recording: Recording) -> None:
         self._run.count_event()
         recording.items.append(item)
         self._items_left -= 1
-        self._bytes_left -= sum(map(sys.getsizeof, item.values() if type(item) is dict else [item]))
+        if type(item) is dict:  # A chunk's size is that of its text, not of the dict around it.
+            self._bytes_left -= sum(map(sys.getsizeof, item.values()))
+        else:
+            self._bytes_left -= sys.getsizeof(item)
 
     async def _is_on_loop(self) -> bool:
         if self._enter_loop is None:
@@ -103,54 +113,3 @@ class LazyParts:
         elif self._run.task is not None and future.get_loop() is self._run.task.get_loop():
             await asyncio.wait([future], timeout=_SECONDS_FOR_A_FUTURE)
         self._may_wait = future.done()
-
-    async def _read_body(self, response: Any, library: str) -> None:
-        """Read a response's body, if that is still to come. It is for the caller, whoever else holds it."""
-        if library == "starlette":
-            if hasattr(response, "body_iterator"):
-                response.body_iterator = await self._replay(response.body_iterator)
-        elif library == "django":
-            if response.streaming and not response.closed:
-                response._iterator = await self._replay(response._iterator)
-        elif library == "werkzeug":
-            response.response = await self._replay(response.response)
-        elif library in ("httpx", "httpx2"):
-            if not response.is_stream_consumed and not response.is_closed:
-                response.stream = await self._replay(response.stream)
-        elif library == "aiohttp":
-            await self._read_aiohttp_body(response)
-        elif library == "webob":
-            response._app_iter = await self._replay(response.app_iter)  # The property would drop Content-Length.
-        elif library not in ("curl_cffi", "falcon", "quart") and RECORDED_BODY not in vars(response):
-            await self._read_file_body(response, library)
-
-    async def _read_aiohttp_body(self, response: Any) -> None:
-        is_unread = "aiohttp.ClientResponse" in lineage(type(response)) and response._body is None
-        if is_unread and response.content.exception() is None and RECORDED_BODY not in vars(response):
-            chunks = await self._replay(response.content.iter_any())
-            if isinstance(chunks, AsyncReplay):
-                setattr(response, RECORDED_BODY, chunks)
-                with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-                    response.content.unread_data(b"".join(chunks._self_recording.items))
-
-    async def _read_file_body(self, response: Any, library: str) -> None:
-        """Read the body of a response of requests, urllib3 or urllib, and have its methods read the replay."""
-        file = response.raw if library == "requests" else response
-        is_loaded = response._content is not False if library == "requests" else getattr(file, "_body", None)
-        if is_loaded or file is None or file.closed:
-            return
-        read = file.read  # Taken now, since it is about to be replaced.
-        is_urllib3 = hasattr(file, "stream")
-        options = {"decode_content": True} if is_urllib3 and library == "requests" else {}
-        chunks = await self._replay(iter(lambda: read(_CHUNK, **options), b""))
-        setattr(response, RECORDED_BODY, chunks)
-        replay = io.BufferedReader(ReplayedFile(chunks))
-        if library == "requests":
-            response.raw = replay
-            return
-        file.read1, file.readline, file.readinto = replay.read1, replay.readline, replay.readinto
-        file.read = lambda amt=None, *options, **more_options: replay.read(amt)
-        if is_urllib3:
-            file.stream = lambda amt=_CHUNK, decode_content=None: iter(lambda: replay.read1(amt or _CHUNK), b"")
-            if chunks._self_recording.has_ended:
-                file._body = b"".join(chunks._self_recording.items)

@@ -48,7 +48,8 @@ def record_outcome(run: RunState, error: BaseException | None) -> dict[str, Any]
         data["output"] = snapshot_output(run.output, run)
     if error is not None:
         data["error"] = snapshot(error, run)
-    (input, before), run.given = run.given, (None, None)
+    (input, before) = run.given
+    run.given = (None, None)
     if type(input) not in ATOMS and (input is not run.output or error is not None):
         changes = _new_in(snapshot(input, run), before, Comparison(is_strict=False))
         if changes is not MISSING:
@@ -79,8 +80,10 @@ class _Walk:
 
     async def drain(self, parts: dict[Any, Any], levels: int, spare: int = 0) -> dict[Any, Any]:
         """Return the replacements for some of ``parts``, which is a copy of what one holder has."""
-        replaced = {}
-        for key in parts if levels else ():
+        replaced: dict[Any, Any] = {}
+        if not levels:
+            return replaced  # The snapshot refuses what lies this deep, so nothing goes unseen.
+        for key in parts:
             if type(parts[key]) in ATOMS or id(parts[key]) in self._seen:
                 continue
             # Whoever else holds an iterator would find it used up, since only this holder gets the replay.

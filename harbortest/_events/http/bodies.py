@@ -1,16 +1,16 @@
 """Gives a request and a response the one shape that each has in a log.
 
-A ``body`` is given as bytes. ``is_decompressed`` says that the library has already undone its ``Content-Encoding``.
-Anything else, such as the reason why the body couldn't be read, is kept as it is.
+A ``body`` is given as bytes or text. ``is_decompressed`` says that the library has already undone its
+``Content-Encoding``. Anything else, such as the reason why the body couldn't be read, is kept as it is.
 """
 
 import re
-from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 from urllib.parse import parse_qsl
 
 from ..compression import compressed_with
+from ..shapes import by_key
 from .content_encoding import decompressor
 from .framing import EVENT_STREAMS, read_data
 from .headers import Headers, header, media_type, read_headers
@@ -25,7 +25,7 @@ _FILE_NAME = re.compile(rb'filename="([^"]*)"')
 
 def describe_request(method: str, url: str, headers: Headers, body: object) -> dict[str, Any]:
     """Return a request's ``method``, ``url``, ``headers`` and ``body``."""
-    body = _read_body(_decompressed(body, headers), headers)
+    body = _read_body(_decompressed(_as_bytes(body), headers), headers)
     return {"method": method, "url": url, "headers": read_headers(headers), "body": body}
 
 
@@ -35,6 +35,7 @@ def describe_response(status: object, headers: Headers, body: object, *, is_deco
     What such a stream has besides, such as comments, is under ``ignored``. It reached the caller, so it can leak.
     """
     response = {"status": status, "headers": read_headers(headers)}
+    body = _as_bytes(body)
     if not is_decompressed:
         body = _decompressed(body, headers)
     stream = EVENT_STREAMS.get(media_type(headers))
@@ -46,6 +47,14 @@ def describe_response(status: object, headers: Headers, body: object, *, is_deco
     if ignored:
         return {**response, "body": events, "ignored": read_data(ignored)}
     return {**response, "body": events}
+
+
+def _as_bytes(body: object) -> object:
+    if type(body) is str:
+        return body.encode(errors="replace")
+    if isinstance(body, bytes | bytearray):
+        return bytes(memoryview(body))
+    return body
 
 
 def _decompressed(body: object, headers: Headers) -> object:
@@ -77,7 +86,7 @@ def _read_body(body: object, headers: Headers) -> object:
             body = body.decode(charset[1]).encode()
     data = read_data(body, is_json=kind.endswith("json"))
     if kind == "application/x-www-form-urlencoded" and isinstance(data, str) and _FORM.match(data):
-        return _fields(parse_qsl(data, keep_blank_values=True))
+        return by_key(parse_qsl(data, keep_blank_values=True))
     return data
 
 
@@ -89,14 +98,8 @@ def _read_parts(content: bytes, boundary: bytes) -> object:
         data = read_data(value.removesuffix(b"\r\n"))
         if file_name := _FILE_NAME.search(head):
             data = {"filename": file_name[1].decode(errors="replace"), "content": data}
-        name = _PART_NAME.search(head)
-        fields.append((name[1].decode(errors="replace") if name else "", data))
-    return _fields(fields) or read_data(content)
-
-
-def _fields(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
-    """Return a form by name, with a list for a name that is repeated."""
-    values: dict[str, list[Any]] = {}
-    for name, value in pairs:
-        values.setdefault(name, []).append(value)
-    return {name: each[0] if len(each) == 1 else each for name, each in values.items()}
+        name = ""
+        if found := _PART_NAME.search(head):
+            name = found[1].decode(errors="replace")
+        fields.append((name, data))
+    return by_key(fields) or read_data(content)

@@ -58,5 +58,6 @@ def _record_if_dropped(logger: Any, /, level: int, msg: object, *args: object, *
             msg, passed_on = logger.process(msg, options)
             _record_if_dropped(logger.logger, level, msg, *args, **passed_on)
         else:
-            message, extra = partial(interpolate, msg, args), dict(options.get("extra") or {})
+            message = partial(interpolate, msg, args)
+            extra = dict(options.get("extra") or {})
             record(logger.name, logging.getLevelName(level), message, extra, options.get("exc_info"))

@@ -34,7 +34,11 @@ def _recording(patch: Patch) -> Any:
             made = emitted[0]
             record(made["name"], made["level"].name, lambda: made["message"], made["extra"], made["exception"])
             return
-        name, number = (logging.getLevelName(level), level) if isinstance(level, int) else logger.level(level)[:2]
+        if isinstance(level, int):
+            name = logging.getLevelName(level)
+            number = level
+        else:
+            name, number = logger.level(level)[:2]
         if number >= logging.INFO:
             bound = {**logger._core.extra, **sys.modules[type(logger).__module__].context.get(), **options["extra"]}
             module = sys._getframe(2).f_globals.get("__name__")
@@ -46,6 +50,8 @@ def _recording(patch: Patch) -> Any:
 def _format(message: Any, args: Any, kwargs: Any) -> object:
     try:
         fields = {name: without_queries(value) for name, value in kwargs.items()}
-        return message.format(*map(without_queries, args), **fields) if args or kwargs else str(message)
+        if args or kwargs:
+            return message.format(*map(without_queries, args), **fields)
+        return str(message)
     except Exception:
         return [message, args]

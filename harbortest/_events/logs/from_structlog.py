@@ -65,7 +65,12 @@ def _reporting_to(processed: dict[str, Any], logger: Any) -> Any:
 
 def _recording_dropped(structlog: Any, name: str, least: int, patch: Patch) -> Any:
     def log(logger: Any, /, *args: Any, **fields: Any) -> Any:
-        level, rest = (args[0], args[1:]) if name == "log" and args else (_level_of(name), args)
+        if name == "log" and args:
+            level = args[0]
+            rest = args[1:]
+        else:
+            level = _level_of(name)
+            rest = args
         if logging.INFO <= level < least and is_wanted("structlog"):
             _record_unprocessed(structlog, logger, level, *rest, **fields)
         return patch.original(logger, *args, **fields)

@@ -35,7 +35,8 @@ def is_wanted(library: str) -> bool:
 @contextmanager
 def handling(library: str) -> Iterator[None]:
     """Mark the time in which a library's handlers may forward its record to another library."""
-    before, _this_thread.handling = _this_thread.handling, library
+    before = _this_thread.handling
+    _this_thread.handling = library
     try:
         yield
     finally:
@@ -45,7 +46,8 @@ def handling(library: str) -> Iterator[None]:
 def record(logger: object, level: str, message: Callable[[], object], extra: dict[str, Any], exc_info: object) -> None:
     """Publish a log record. Making its ``message`` runs the user's code, whose own records are left out."""
     origin = current_origin()
-    run, scope = origin.run, scope_of(origin)
+    run = origin.run
+    scope = scope_of(origin)
     if run is not None:
         run.count_event()
     _this_thread.is_recording = True
@@ -71,32 +73,44 @@ def _errors(exc_info: object) -> dict[str, object]:
     """Return the logged exception, and those during whose handling it was raised, as a traceback shows them."""
     if isinstance(exc_info, tuple):
         error = exc_info[1]
+    elif exc_info and not isinstance(exc_info, BaseException):  # As exc_info=True asks.
+        error = sys.exception()
     else:
-        error = exc_info if isinstance(exc_info, BaseException) or not exc_info else sys.exception()
+        error = exc_info
     if not isinstance(error, BaseException):
         return {}
-    contexts, chain, seen = [], [error], {id(error)}
+    contexts = []
+    chain = [error]
+    seen = {id(error)}
     for each in chain:
-        earlier = [each.__cause__, *(each.exceptions if isinstance(each, BaseExceptionGroup) else ())]
+        earlier = [each.__cause__]
+        if isinstance(each, BaseExceptionGroup):
+            earlier += each.exceptions
         if not each.__suppress_context__ and each.__context__ is not None and id(each.__context__) not in seen:
             contexts.append(each.__context__)
             earlier.append(each.__context__)
         chain += [link for link in earlier if link is not None and id(link) not in seen]
         seen.update(map(id, earlier))
-    return {"exc_info": error, "exc_context": contexts} if contexts else {"exc_info": error}
+    if contexts:
+        return {"exc_info": error, "exc_context": contexts}
+    return {"exc_info": error}
 
 
 def without_queries(argument: object) -> object:
     """Return an argument of a message that nobody else will format. Printing Django's objects can run a query."""
     is_djangos = any(name.startswith("django.") for name in lineage(type(argument)))
-    return snapshot(argument) if is_djangos else argument
+    if is_djangos:
+        return snapshot(argument)
+    return argument
 
 
 def interpolate(template: object, args: Any) -> object:
     """Return ``template % args``, or both if they don't fit."""
     try:
         if not args:
-            return template if isinstance(template, dict) else str(template)
+            if isinstance(template, dict):
+                return template
+            return str(template)
         if len(args) == 1 and isinstance(args[0], Mapping) and args[0]:
             return str(template) % args[0]
         return str(template) % tuple(map(without_queries, args))

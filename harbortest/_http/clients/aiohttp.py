@@ -61,20 +61,28 @@ def _test_request(proceed: Any, client: Any, /, *args: Any, **kwargs: Any) -> An
 def _timeout(aiohttp: Any, session: Any, given: object) -> Any:
     if isinstance(given, int | float | None):
         return aiohttp.ClientTimeout(total=given)
-    return given if isinstance(given, aiohttp.ClientTimeout) else session.timeout
+    if isinstance(given, aiohttp.ClientTimeout):
+        return given
+    return session.timeout
 
 
 def _request(proceed: Any, session: Any, /, *args: Any, **kwargs: Any) -> Any:
     aiohttp = importlib.import_module("aiohttp")
     timeout = _timeout(aiohttp, session, kwargs["timeout"])
-    decompresses = session.auto_decompress if kwargs["auto_decompress"] is None else kwargs["auto_decompress"]
+    if kwargs["auto_decompress"] is None:
+        decompresses = session.auto_decompress
+    else:
+        decompresses = kwargs["auto_decompress"]
 
     def last_middleware(request: Any, handler: Any) -> Any:
         transfer = _Transfer(aiohttp, request, handler, timeout, decompresses=decompresses)
         transfer.is_in_process = session in _test_sessions
         return carry(transfer)
 
-    own = hook(session, "_middlewares", "aiohttp") if kwargs["middlewares"] is None else kwargs["middlewares"]
+    if kwargs["middlewares"] is None:
+        own = hook(session, "_middlewares", "aiohttp")
+    else:
+        own = kwargs["middlewares"]
     return proceed(session, *args, **kwargs | {"middlewares": (*(own or ()), last_middleware)})
 
 
@@ -131,11 +139,15 @@ class _Transfer(Transfer):
     def __init__(
         self, aiohttp: Any, request: Any, handler: Callable[[Any], Any], timeout: Any, *, decompresses: bool
     ) -> None:
-        self._aiohttp, self._request, self._handler, self._timeout = aiohttp, request, handler, timeout
+        self._aiohttp = aiohttp
+        self._request = request
+        self._handler = handler
+        self._timeout = timeout
         self._decompresses = decompresses
         self._response: Any = None
         self._real: Reply | None = None
-        self.method, self.url = request.method, str(request.url)
+        self.method = request.method
+        self.url = str(request.url)
         # aiohttp lets a caller drop a reply unread, and nothing tells of that. Only a GET's JSON may never end.
         self.reads_json_at_once = request.method != "GET"
         self.headers = as_headers(request.headers.items())
@@ -159,13 +171,17 @@ class _Transfer(Transfer):
         if reply.body is None:
             return self._response
         is_real = self._real is not None and self._real.status == reply.status
-        response = self._response if is_real else await self._response_with_head_of(reply)
+        if is_real:
+            response = self._response
+        else:
+            response = await self._response_with_head_of(reply)
         response.content = _reader_class(self._aiohttp)(reply.body)
         return response
 
     async def _response_with_head_of(self, reply: Reply) -> Any:
         """Have aiohttp send the request to nowhere and parse the head, so that it builds the response as always."""
-        loop, request = asyncio.get_running_loop(), self._request
+        loop = asyncio.get_running_loop()
+        request = self._request
         protocol = self._aiohttp.client_proto.ResponseHandler(loop)
         protocol.connection_made(_Nowhere())
         protocol.set_response_params(skip_payload=True)
@@ -228,7 +244,8 @@ class _Nowhere(asyncio.Transport):
 class _Source(Body):
     def __init__(self, response: Any) -> None:
         # It doesn't hold the response, which must be free to be collected and so to give up its connection.
-        self._content, self._connection = response.content, response.connection
+        self._content = response.content
+        self._connection = response.connection
 
     async def read(self) -> bytes:
         while True:  # readany() would run the server's chunks together, if they happened to arrive together.

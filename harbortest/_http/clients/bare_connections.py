@@ -16,7 +16,7 @@ from ..._tools.watch import Watches
 from ..carrying import carry, interested_test, is_sending_a_request
 from ..messages import Reply
 from ..unreadable import record_unreadable_request
-from .http_client import SocketTransfer, Source, as_response, read_upload
+from .http_client import SocketTransfer, Source, as_response, read_upload, whole_url
 from .replacements import tap_method
 
 _CONNECTION = ("http.client", "HTTPConnection")
@@ -79,20 +79,16 @@ def _get_response(proceed: Any, connection: Any, /, *args: Any, **kwargs: Any) -
 
 def _put_request(connection: Any, method: str, url: str, /, *args: Any, **kwargs: Any) -> None:
     """See a request that is written a line at a time. Any other has its call open by now."""
-    record_unreadable_request(method, _whole_url(connection, url))
+    record_unreadable_request(method, _url_of(connection, url))
 
 
-def _whole_url(connection: Any, url: str) -> str:
+def _url_of(connection: Any, url: str) -> str:
     if "://" in url.partition("?")[0]:  # As a proxy is given it.
         return url
     scheme = "https" if connection.default_port == 443 else "http"
     host = connection._tunnel_host or connection.host
     port = connection._tunnel_port or connection.port
-    if ":" in host:
-        host = f"[{host}]"
-    if port != connection.default_port:
-        host = f"{host}:{port}"
-    return f"{scheme}://{host}{url}"
+    return whole_url(scheme, host, port, url)
 
 
 class _Transfer(SocketTransfer):
@@ -103,7 +99,7 @@ class _Transfer(SocketTransfer):
         self._response: Any = None
         self.failed_to_send = False
         self.method = arguments["method"]
-        self.url = _whole_url(connection, arguments["url"])
+        self.url = _url_of(connection, arguments["url"])
         self.headers = as_headers((arguments.get("headers") or {}).items())
         if isinstance(connection.timeout, int | float | None):
             self.read_timeout = connection.timeout

@@ -12,7 +12,7 @@ from ..._events.http.headers import as_headers
 from ..._tools.watch import Watches
 from ..carrying import carry
 from ..messages import Arrived, Reply
-from .http_client import SocketTransfer, Source, read_upload
+from .http_client import SocketTransfer, Source, as_seconds, read_upload
 from .replacements import tap_method
 from .urllib3 import RawSource, as_urllib3_response
 
@@ -67,8 +67,7 @@ class _Transfer(SocketTransfer):
         self.url = request.url
         self.headers = as_headers(request.headers.items())
         timeout = getattr(endpoint.http_session, "_timeout", None)
-        seconds = getattr(timeout, "read_timeout", timeout)
-        self.read_timeout = seconds if isinstance(seconds, int | float) else None
+        self.read_timeout = as_seconds(getattr(timeout, "read_timeout", timeout))
 
     def send_untouched(self) -> Any:
         for _handler, response in self._endpoint._event_emitter.emit(self._event, request=self._request):

@@ -84,7 +84,10 @@ class _Transfer(Transfer):
         timeout = arguments["timeout"]
         if not isinstance(timeout, int | float | tuple | None):  # It wasn't given.
             timeout = session.timeout
-        self.read_timeout = sum(timeout) if isinstance(timeout, tuple) else timeout
+        if isinstance(timeout, tuple):
+            self.read_timeout = sum(timeout)
+        else:
+            self.read_timeout = timeout
 
     def send_untouched(self) -> Any:
         return self._proceed(self._session, **self._arguments)

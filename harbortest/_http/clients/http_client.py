@@ -8,9 +8,11 @@ from types import SimpleNamespace
 from typing import Any
 
 from ..._events.http.headers import header
+from ..._events.replays import ChunksAsFile
 from ..messages import Body, Reply, Transfer, connection_reset, finish
 
 _MOST_BYTES_A_READ = 1 << 16
+_DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
 class SocketTransfer(Transfer):
@@ -21,6 +23,22 @@ class SocketTransfer(Transfer):
 
     def timeout(self, *, in_body: bool) -> Exception:
         return TimeoutError("timed out")
+
+
+def whole_url(scheme: str, host: str, port: int | None, path: str) -> str:
+    """Return a URL as a higher layer would write it."""
+    if ":" in host:
+        host = f"[{host}]"
+    if port not in (None, _DEFAULT_PORTS[scheme]):
+        host = f"{host}:{port}"
+    return f"{scheme}://{host}{path}"
+
+
+def as_seconds(timeout: object) -> float | None:
+    """Return a timeout, or ``None`` for whatever object a library uses to say that there is none."""
+    if isinstance(timeout, int | float):
+        return timeout
+    return None
 
 
 def read_upload(body: Any) -> tuple[bytes, Any]:
@@ -37,7 +55,9 @@ def read_upload(body: Any) -> tuple[bytes, Any]:
 
 
 def _as_bytes(chunk: Any) -> bytes:
-    return chunk.encode() if isinstance(chunk, str) else bytes(chunk)
+    if isinstance(chunk, str):
+        return chunk.encode()
+    return bytes(chunk)
 
 
 class Source(Body):
@@ -48,11 +68,16 @@ class Source(Body):
 
         ``abandon`` is called if the body is closed before its end, when its connection can't be used again.
         """
-        self._file, self._owner, self._abandon = file, owner, abandon
+        self._file = file
+        self._owner = owner
+        self._abandon = abandon
 
     async def read(self) -> bytes:
         file = self._file
-        chunk: bytes = b"" if file.closed else getattr(file, "read1", file.read)(_MOST_BYTES_A_READ)
+        chunk = b""
+        if not file.closed:
+            read = getattr(file, "read1", file.read)  # read1 gives what has arrived, and doesn't wait for more.
+            chunk = read(_MOST_BYTES_A_READ)
         if not chunk:
             # vcrpy's subclass keeps the header's text there, and never counts it down.
             if isinstance(file, http.client.HTTPResponse) and isinstance(file.length, int) and file.length:
@@ -62,7 +87,8 @@ class Source(Body):
 
     async def close(self) -> None:
         self._file.close()
-        abandon, self._abandon = self._abandon, None
+        abandon = self._abandon
+        self._abandon = None
         if abandon is not None:
             abandon()
 
@@ -95,18 +121,10 @@ def _bytes_of(reply: Reply, body: Body) -> Iterator[bytes]:
             yield from body.chunks()
 
 
-class _Socket(io.RawIOBase):
+class _Socket(ChunksAsFile):
     def __init__(self, chunks: Iterator[bytes], body: Body) -> None:
-        self._chunks, self._body, self._unread = chunks, body, memoryview(b"")
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        unread = self._unread or memoryview(next(self._chunks, b""))
-        size = min(len(buffer), len(unread))
-        buffer[:size], self._unread = unread[:size], unread[size:]
-        return size
+        super().__init__(chunks)
+        self._body = body
 
     def close(self) -> None:
         super().close()

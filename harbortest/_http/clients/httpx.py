@@ -36,7 +36,10 @@ class _Side(NamedTuple):
         watches = interested_test()
         if watches is None:
             return
-        cls = self.httpx.Client if isinstance(client, self.httpx.Client) else self.httpx.AsyncClient
+        if isinstance(client, self.httpx.Client):
+            cls = self.httpx.Client
+        else:
+            cls = self.httpx.AsyncClient
         if picker := replacement_of(cls, "_transport_for_url"):
             watches.tap(picker, around=self.pick, unwrap=False)
         else:
@@ -60,9 +63,12 @@ _side = functools.cache(_Side)
 
 class _Transfer(Transfer):
     def __init__(self, httpx: Any, request: Any, proceed: Callable[[Any], Any]) -> None:
-        self._httpx, self._request, self._proceed = httpx, request, proceed
+        self._httpx = httpx
+        self._request = request
+        self._proceed = proceed
         self._response: Any = None
-        self.method, self.url = request.method, str(request.url)
+        self.method = request.method
+        self.url = str(request.url)
         self.headers = as_headers(request.headers.raw)
         self.read_timeout = request.extensions.get("timeout", {}).get("read")
 
@@ -84,12 +90,16 @@ class _Transfer(Transfer):
         return content
 
     async def send(self) -> Reply:
-        response = self._response = await self.send_untouched() if self.is_async else self.send_untouched()
+        response = self.send_untouched()
+        if self.is_async:
+            response = await response
+        self._response = response
         reply = Reply(response.status_code, response.reason_phrase, as_headers(response.headers.raw), None)
         if response.is_stream_consumed:  # A mock's, which was given its content.
-            content = Arrived(response.content)
-            return reply.with_plain_body(content) if reply.encoding else reply.with_body(content)
-        return reply.with_body(_AsyncSource(response.stream) if self.is_async else _Source(response.stream))
+            return reply.with_decompressed_body(Arrived(response.content))
+        if self.is_async:
+            return reply.with_body(_AsyncSource(response.stream))
+        return reply.with_body(_Source(response.stream))
 
     async def hand_back(self, reply: Reply) -> Any:
         if reply.body is None or self._is_as_loaded(reply):
@@ -120,7 +130,8 @@ class _Transfer(Transfer):
 
 class _Source(Body):
     def __init__(self, stream: Any) -> None:
-        self._stream, self._chunks = stream, filter(None, stream)
+        self._stream = stream
+        self._chunks = filter(None, stream)
 
     async def read(self) -> bytes:
         return bytes(next(self._chunks, b""))
@@ -131,7 +142,8 @@ class _Source(Body):
 
 class _AsyncSource(Body):
     def __init__(self, stream: Any) -> None:
-        self._stream, self._chunks = stream, aiter(stream)
+        self._stream = stream
+        self._chunks = aiter(stream)
 
     async def read(self) -> bytes:
         async for chunk in self._chunks:

@@ -9,7 +9,7 @@ from ..._libraries import hook
 from ..._tools.watch import Watches
 from ..carrying import carry
 from ..messages import Arrived, Reply
-from .http_client import SocketTransfer, read_upload
+from .http_client import SocketTransfer, as_seconds, read_upload
 from .replacements import replacement_of, tap_method
 from .senders import StandIn, is_an_app, watch_sender
 from .urllib3 import RawSource, as_urllib3_response
@@ -57,15 +57,19 @@ class _Transfer(SocketTransfer):
     def __init__(self, adapter: Any, request: Any, timeout: Any, proceed: Callable[[], Any]) -> None:
         self.requests: Any = importlib.import_module("requests")
         self._urllib3: Any = importlib.import_module("urllib3")
-        self._adapter, self._request, self._proceed = adapter, request, proceed
+        self._adapter = adapter
+        self._request = request
+        self._proceed = proceed
         self._response: Any = None
         self._injected: Exception | None = None
         self.is_injected_reply = False
-        self.method, self.url = request.method, request.url
+        self.method = request.method
+        self.url = request.url
         self.headers = as_headers(request.headers.items())
         self.is_in_process = is_an_app(adapter)
-        timeout = timeout[1] if isinstance(timeout, tuple) else timeout
-        self.read_timeout = timeout if isinstance(timeout, int | float) else None
+        if isinstance(timeout, tuple):
+            _to_connect, timeout = timeout
+        self.read_timeout = as_seconds(timeout)
 
     def send_untouched(self) -> Any:
         return self._proceed()
@@ -81,7 +85,9 @@ class _Transfer(SocketTransfer):
         reply = Reply(response.status_code or 0, response.reason or "", as_headers(response.headers.items()), None)
         if isinstance(response.raw, self._urllib3.HTTPResponse) and hook(response, "_content", "requests") is False:
             return reply.with_body(RawSource(response.raw))
-        return reply.with_plain_body(Arrived(response.content or b"")) if reply.status else reply
+        if reply.status:
+            return reply.with_plain_body(Arrived(response.content or b""))
+        return reply
 
     async def hand_back(self, reply: Reply) -> Any:
         if reply.body is None:
@@ -93,8 +99,12 @@ class _Transfer(SocketTransfer):
             return built
         response = object.__new__(type(self._response))  # A mock may give the same one to every caller.
         vars(response).update(vars(self._response))
-        response.status_code, response.reason, response.headers = built.status_code, built.reason, built.headers
-        response.raw, response._content, response._content_consumed = raw, False, False
+        response.status_code = built.status_code
+        response.reason = built.reason
+        response.headers = built.headers
+        response.raw = raw
+        response._content = False
+        response._content_consumed = False
         return response
 
     def reset(self, *, in_body: bool) -> Exception:

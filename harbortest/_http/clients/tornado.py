@@ -24,7 +24,10 @@ def _fetch(proceed: Any, client: Any, request: Any, raise_error: bool = True, /,
     if interested_test() is None:
         return proceed(client, request, raise_error, **kwargs)
     httpclient = importlib.import_module("tornado.httpclient")
-    described = request if isinstance(request, httpclient.HTTPRequest) else httpclient.HTTPRequest(request, **kwargs)
+    if isinstance(request, httpclient.HTTPRequest):
+        described = request
+    else:
+        described = httpclient.HTTPRequest(request, **kwargs)
     transfer = _Transfer(described, client.defaults, lambda: proceed(client, request, False, **kwargs))
 
     async def fetch() -> Any:
@@ -62,7 +65,10 @@ class _Transfer(Transfer):
     async def send(self) -> Reply:
         response = self._response = await self._proceed()
         # With a streaming_callback the body has gone there, and only the reply's head is recorded.
-        body = None if self._request.streaming_callback else Arrived(response.body)
+        if self._request.streaming_callback:
+            body = None
+        else:
+            body = Arrived(response.body)
         return Reply(response.code, response.reason, as_headers(response.headers.get_all()), body, is_decompressed=True)
 
     async def hand_back(self, reply: Reply) -> Any:

@@ -23,12 +23,17 @@ def _open(proceed: Any, handler: Any, connection_class: Any, request: Any, /, **
 
 class _Transfer(SocketTransfer):
     def __init__(self, request: Any, proceed: Callable[[], Any]) -> None:
-        self._request, self._proceed = request, proceed
+        self._request = request
+        self._proceed = proceed
         self._response: Any = None
-        self.method, self.url = request.get_method(), request.full_url
+        self.method = request.get_method()
+        self.url = request.full_url
         self.headers = as_headers(request.header_items())
         is_given = isinstance(request.timeout, int | float | None)
-        self.read_timeout = request.timeout if is_given else socket.getdefaulttimeout()
+        if is_given:
+            self.read_timeout = request.timeout
+        else:
+            self.read_timeout = socket.getdefaulttimeout()
 
     def send_untouched(self) -> Any:
         return self._proceed()
@@ -49,5 +54,7 @@ class _Transfer(SocketTransfer):
         if reply.body is None:
             return self._response
         response: Any = as_response(reply, self.method)
-        response.url, response.msg = self.url, reply.reason  # As do_open leaves them.
+        # As do_open leaves them.
+        response.url = self.url
+        response.msg = reply.reason
         return response

@@ -12,9 +12,7 @@ from ..._tools.targets import innermost
 from ..._tools.watch import Watches
 from ..carrying import carry
 from ..messages import Arrived, Reply
-from .http_client import SocketTransfer, Source, as_response, read_upload
-
-_DEFAULT_PORTS = {"http": 80, "https": 443}
+from .http_client import SocketTransfer, Source, as_response, as_seconds, read_upload, whole_url
 
 
 def install(watches: Watches, urllib3: Any) -> None:
@@ -65,19 +63,21 @@ class RawSource(Source):
 
 class _Transfer(SocketTransfer):
     def __init__(self, urllib3: Any, pool: Any, arguments: dict[str, Any], proceed: Callable[..., Any]) -> None:
-        self._urllib3, self._pool, self._arguments, self._proceed = urllib3, pool, arguments, proceed
+        self._urllib3 = urllib3
+        self._pool = pool
+        self._arguments = arguments
+        self._proceed = proceed
         self._response: Any = None
         # Version 1 returns the response of http.client from this level, and wraps it further up.
         self._is_wrapped = "preload_content" in arguments
-        self.method, self.url = arguments["method"], arguments["url"]
+        self.method = arguments["method"]
+        self.url = arguments["url"]
         if self.url.startswith("/"):  # Only a proxy is given the whole URL.
-            host = f"[{pool.host}]" if ":" in pool.host else pool.host
-            port = "" if pool.port in (None, _DEFAULT_PORTS[pool.scheme]) else f":{pool.port}"
-            self.url = f"{pool.scheme}://{host}{port}{self.url}"
+            self.url = whole_url(pool.scheme, pool.host, pool.port, self.url)
         self.headers = as_headers((arguments["headers"] or {}).items())
         timeout = arguments["timeout"].clone()
         timeout.start_connect()
-        self.read_timeout = timeout.read_timeout if isinstance(timeout.read_timeout, int | float) else None
+        self.read_timeout = as_seconds(timeout.read_timeout)
 
     def send_untouched(self) -> Any:
         return self._proceed(**self._arguments)
@@ -88,15 +88,17 @@ class _Transfer(SocketTransfer):
 
     async def send(self) -> Reply:
         # The response that is handed back is the one to read the body and to give the connection back.
-        unread = {"preload_content": False, "response_conn": None} if self._is_wrapped else {}
+        if self._is_wrapped:
+            unread = {"preload_content": False, "response_conn": None}
+        else:
+            unread = {}
         response = self._response = self._proceed(**self._arguments | unread)
         reply = Reply(response.status, response.reason, as_headers(response.headers.items()), None)
         if not self._is_wrapped:
             return reply.with_body(Source(response, abandon=self._arguments["conn"].close))
         if isinstance(response, http.client.HTTPResponse):
             # It is vcrpy's, which gives its bytes as they are, whatever the headers say of them.
-            content = Arrived(response.read())
-            return reply.with_plain_body(content) if reply.encoding else reply.with_body(content)
+            return reply.with_decompressed_body(Arrived(response.read()))
         return reply.with_body(Source(hook(response, "_fp", "urllib3"), response, self._arguments["conn"].close))
 
     async def hand_back(self, reply: Reply) -> Any:
