@@ -21,10 +21,10 @@ from ._events.bus import EventBus, Subscription
 from ._events.event import Event
 from ._events.patterns import any_order, called, match
 from ._events.recording import emit
-from ._events.redaction import PatternRedactor
 from ._explore.account.exploration import Exploration
 from ._harness import Harness
 from ._identity import Identity
+from ._redaction.redaction import PatternRedactor
 from ._results.asserting import assert_event_count, assert_no_leaks, assert_sequence
 from ._results.log import EventLog
 from ._results.result import RunResult

@@ -18,11 +18,11 @@ from ._errors import HarborError, ToolNotFoundError, did_you_mean
 from ._events.event import Event
 from ._events.patterns import Pattern
 from ._events.recording import recording
-from ._events.redaction import Redactor
 from ._events.timeline import timeline
 from ._explore.trial.settings import Test
 from ._http.watching import watch_http
 from ._identity import IdentityLike, as_identity
+from ._redaction.redaction import Redactor
 from ._results.asserting import report
 from ._results.log import EventLog
 from ._results.result import RunResult, method_typed_by_agent

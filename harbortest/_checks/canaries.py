@@ -6,8 +6,8 @@ import threading
 from collections.abc import Iterable
 
 from .._context.current import current_origin, scope_of
-from .._events.marks import CANARY_PREFIX
 from .._identity import SCOPES, Identity, IdentityLike, as_identity, ids_guarded_by
+from .._snapshot.values import CANARY_PREFIX
 
 PREFIX = CANARY_PREFIX
 """A canary is this, a letter for its scope, a hash for each id, and two check characters."""

@@ -14,12 +14,12 @@ from pathlib import PurePath
 from typing import Any, TypeAlias
 
 from .._errors import IdentityIncompleteError
-from .._events.compression import is_compressed
 from .._events.event import KIT_EVENTS, Event
-from .._events.marks import CONTAINERS, MASK, Secret
-from .._events.snapshot import snapshot
 from .._events.text import brief, shorten
 from .._identity import SCOPES, Identity
+from .._snapshot.compression import is_compressed
+from .._snapshot.snapshot import snapshot
+from .._snapshot.values import CONTAINERS, MASK, Secret
 from .encodings import as_text, from_base64, packed_in
 from .frames import frames_in, may_be_framed
 

@@ -5,8 +5,8 @@ import codecs
 import re
 from collections.abc import Iterator
 
-from .._events.compression import expand, is_compressed
-from .._events.marks import Unread
+from .._snapshot.compression import expand, is_compressed
+from .._snapshot.values import Unread
 
 # How gzip, zip, bzip2, xz, Zstandard and zlib start in base64, and gzip in hex.
 _STARTS = ("H4sI", "UEsDB", "Qlpo", "/Td6W", "_Td6W", "KLUv", "eA", "eF", "eJ", "eN", "1f8b08")

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from .._arguments import several
-from .._events.compression import expand
 from .._events.event import Event
-from .._events.marks import CONTAINERS, Unread
 from .._events.patterns import PatternLike, as_pattern
 from .._events.text import printable
 from .._events.timeline import timeline
+from .._snapshot.compression import expand
+from .._snapshot.values import CONTAINERS, Unread
 from .._tools.inputs import is_stream
 from .contents import Path, format_path, steps_of
 from .encodings import packed_in

@@ -1,1 +1,1 @@
-"""Events: how they are recorded, carried, redacted, matched and shown."""
+"""Events: how they are recorded, delivered, matched and shown."""

@@ -14,9 +14,9 @@ from .._context.run import Origin
 from .._context.sites import Site, calling_site
 from .._errors import BusClosedError, IdentityIncompleteError, did_you_mean
 from .._identity import Identity, IdentityLike, as_identity
+from .._redaction.redaction import DEFAULT_REDACTOR, Redactor
+from .._snapshot.snapshot import snapshot
 from .event import AUDIT, KIT_EVENTS, Event
-from .redaction import DEFAULT_REDACTOR, Redactor
-from .snapshot import snapshot
 
 _LONGEST_PAUSE = 0.01
 

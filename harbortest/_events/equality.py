@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from .marks import Fields, Items, Opaque, Secret, Typed
-from .snapshot import Copier
+from .._snapshot.snapshot import Copier
+from .._snapshot.values import Fields, Items, Opaque, Secret, Typed
 
 MISSING = object()
 

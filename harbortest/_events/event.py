@@ -7,7 +7,7 @@ from .._context.current import NOBODY
 from .._context.run import Origin, RunState
 from .._context.sites import Site
 from .._identity import Identity
-from .redaction import Redactor, redact
+from .._redaction.redaction import Redactor, redact
 from .text import brief
 
 AUDIT = "audit.admin_scope_used"

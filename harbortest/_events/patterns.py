@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
+from .._redaction.redaction import DEFAULT_REDACTOR, Redactor, redact
+from .._snapshot.values import Typed
 from .equality import MISSING, Comparison, snapshot_expected
 from .event import CALL_PREFIXES, CALL_STARTS, Event
-from .marks import Typed
-from .redaction import DEFAULT_REDACTOR, Redactor, redact
 from .text import keywords, printable
 
 

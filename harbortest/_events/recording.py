@@ -6,9 +6,9 @@ from .. import _patches
 from .._context import spawning
 from .._context.current import current_origin, raise_no_run, scope_of
 from .._context.sites import calling_site
+from .._snapshot.snapshot import snapshot_fields
 from .bus import raise_closed
 from .logs import log_patches
-from .snapshot import snapshot_fields
 
 
 def emit(type: str, /, **payload: Any) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from .marks import Fields, Items
+from .._snapshot.values import Fields, Items
 
 _PLAIN_CLASSES: dict[type, type] = {Fields: dict, Items: list}
 _BRACKETS: dict[type, str] = {list: "[]", tuple: "()", set: "{}", frozenset: "{}"}

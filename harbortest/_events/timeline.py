@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from .._identity import Identity
+from .._redaction.redaction import DEFAULT_REDACTOR, Redactor
 from .event import AUDIT, CALL_KINDS, Event
-from .redaction import DEFAULT_REDACTOR, Redactor
 from .text import brief, keywords, printable, shorten
 
 _ROWS_AT_EACH_END = 15

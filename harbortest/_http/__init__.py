@@ -1,5 +1,6 @@
 """Records and fails HTTP requests, whichever client makes them.
 
-``clients`` has a module for each library, which describes a request as a ``Transfer`` and gives it to
-``carrying.carry``. That makes it a call, named by ``routes``. ``models`` hands a watched model's fault to its requests.
+``clients`` has a module for each library, which describes a request as an ``OutgoingRequest`` and gives it to
+``calls.make_call``. That makes it a call, named by ``routes``. ``models`` hands a watched model's fault to its
+requests.
 """

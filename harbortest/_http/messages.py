@@ -1,7 +1,7 @@
 """Requests and replies, the same for every HTTP library.
 
 What sync and async clients share is written once, as coroutines. A sync client's never suspend, so
-:func:`finish` runs them with no event loop.
+:func:`run_sync` runs them with no event loop.
 """
 
 import dataclasses
@@ -12,14 +12,14 @@ from collections import deque
 from collections.abc import Coroutine, Iterator
 from typing import Any, TypeVar
 
-from .._events.http.headers import Headers, header
+from .._snapshot.http.headers import Headers, header
 
 T = TypeVar("T")
 
-_ABOUT_THE_BYTES = ("content-encoding", "content-length", "transfer-encoding")
+_ABOUT_THE_BYTES = ("content-encoding", "content-length", "outgoing-encoding")
 
 
-def finish(steps: Coroutine[Any, Any, T]) -> T:
+def run_sync(steps: Coroutine[Any, Any, T]) -> T:
     """Run a coroutine that never suspends."""
     try:
         steps.send(None)
@@ -42,11 +42,11 @@ class Body(ABC):
 
     def chunks(self) -> Iterator[bytes]:
         """Read it for a sync client."""
-        while chunk := finish(self.read()):
+        while chunk := run_sync(self.read()):
             yield chunk
 
 
-class Arrived(Body):
+class BufferedBody(Body):
     """A body that is in memory, with the error that ended it early, if one did."""
 
     def __init__(self, content: bytes, error: Exception | None = None) -> None:
@@ -65,17 +65,17 @@ class Arrived(Body):
         self._unread.clear()
 
 
-async def read_all(body: Body) -> Arrived:
+async def read_all(body: Body) -> BufferedBody:
     """Read a body. An error is kept for when the caller reads that far, where it would have met it."""
     chunks = []
     try:
         while chunk := await body.read():
             chunks.append(chunk)
     except Exception as error:
-        return Arrived(b"".join(chunks), error)
+        return BufferedBody(b"".join(chunks), error)
     finally:
         await body.close()
-    return Arrived(b"".join(chunks))
+    return BufferedBody(b"".join(chunks))
 
 
 def connection_reset() -> ConnectionResetError:
@@ -115,14 +115,14 @@ class Reply:
     def with_plain_body(self, body: Body) -> "Reply":
         """Return this reply with another body, which is not compressed and may have another length."""
         headers = [each for each in self.headers if each[0].lower() not in _ABOUT_THE_BYTES]
-        if isinstance(body, Arrived):
+        if isinstance(body, BufferedBody):
             headers.append(("Content-Length", str(len(body.content))))
         else:
-            headers.append(("Transfer-Encoding", "chunked"))
+            headers.append(("OutgoingRequest-Encoding", "chunked"))
         return Reply(self.status, self.reason, headers, body)
 
 
-class Transfer(ABC):
+class OutgoingRequest(ABC):
     """One request that a library is about to send. Each library has a subclass."""
 
     method: str
@@ -149,7 +149,7 @@ class Transfer(ABC):
         """Send the request."""
 
     @abstractmethod
-    async def hand_back(self, reply: Reply) -> Any:
+    async def to_response(self, reply: Reply) -> Any:
         """Return a reply as the library's own response, whether or not the request was sent."""
 
     @abstractmethod

@@ -10,7 +10,7 @@ from .._context.current import current_origin
 from .._tools.call import Call
 from .._tools.failures import ErrorClass
 from .._tools.watch import Watches
-from .carrying import HandsDown, faulted_model
+from .calls import HandsDown, faulted_model
 from .watching import tap_clients_in_use
 
 

@@ -10,15 +10,15 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from .._errors import Stopped
-from .._events.http.content_encoding import Decompress, decompressor
-from .._events.http.framing import EventStream, Piece, framing_of
-from .._events.http.headers import media_type
+from .._snapshot.http.content_encoding import Decompress, decompressor
+from .._snapshot.http.framing import EventStream, Piece, framing_of
+from .._snapshot.http.headers import media_type
 from .._tools.call import Call
 from .._tools.streams import record_stream
-from .messages import Body, Reply, finish
+from .messages import Body, Reply, run_sync
 
 
-class Transcript:
+class BodySoFar:
     """What has been read of a streamed body."""
 
     def __init__(self, reply: Reply) -> None:
@@ -33,9 +33,9 @@ class Transcript:
 class _Pieces:
     """A body in pieces. As an iterator, it is what the call path reads to begin each event."""
 
-    def __init__(self, source: Body, transcript: Transcript) -> None:
+    def __init__(self, source: Body, so_far: BodySoFar) -> None:
         self._source = source
-        self._transcript = transcript
+        self._so_far = so_far
         self._waiting: deque[Piece] = deque()
         self._has_ended = False
         self.latest = Piece(b"")
@@ -44,9 +44,9 @@ class _Pieces:
         """Make the next piece the latest, and tell whether there was one."""
         while not self._waiting and not self._has_ended:
             if chunk := await self._source.read():
-                if self._transcript.decompress is not None:
-                    chunk = self._transcript.decompress(chunk)
-                self._waiting.extend(self._transcript.framing.cut(chunk))
+                if self._so_far.decompress is not None:
+                    chunk = self._so_far.decompress(chunk)
+                self._waiting.extend(self._so_far.framing.cut(chunk))
             else:
                 self._has_ended = True
         if not self._waiting:
@@ -60,11 +60,11 @@ class _SyncPieces(_Pieces):
         return self
 
     def __next__(self) -> None:
-        if not finish(self.advance()):
+        if not run_sync(self.advance()):
             raise StopIteration
 
     def close(self) -> None:
-        finish(self._source.close())
+        run_sync(self._source.close())
 
 
 class _AsyncPieces(_Pieces):
@@ -79,30 +79,30 @@ class _AsyncPieces(_Pieces):
         await self._source.close()
 
 
-class Streamed(Body):
+class StreamedBody(Body):
     """A body that is still arriving. Its call lasts until it ends, breaks, or is closed or dropped."""
 
     def __init__(
         self,
         reply: Reply,
-        transcript: Transcript,
+        so_far: BodySoFar,
         call: Call,
-        last_words: Callable[[Exception], bytes],
+        error_event: Callable[[Exception], bytes],
         *,
         is_async: bool,
     ) -> None:
-        """``last_words(error)`` gives the bytes that are to come before an error."""
+        """``error_event(error)`` gives the bytes that are to come before an error."""
         assert reply.body is not None
         self._source = reply.body
-        self._transcript = transcript
+        self._so_far = so_far
         self._call = call
-        self._last_words = last_words
-        self.decompresses = transcript.decompress is not None
+        self._error_event = error_event
+        self.decompresses = so_far.decompress is not None
         self._pieces: _Pieces
         if is_async:
-            self._pieces = _AsyncPieces(reply.body, transcript)
+            self._pieces = _AsyncPieces(reply.body, so_far)
         else:
-            self._pieces = _SyncPieces(reply.body, transcript)
+            self._pieces = _SyncPieces(reply.body, so_far)
         self._events = record_stream(self._pieces, call)
         self._is_async = is_async
         self._is_between_events = True
@@ -114,7 +114,7 @@ class Streamed(Body):
         try:
             has_more = await self._go_on_with_event() or await self._begin_event()
         except Exception as error:
-            if not (words := self._last_words(error)):
+            if not (words := self._error_event(error)):
                 raise
             self._error = error
             return words
@@ -123,7 +123,7 @@ class Streamed(Body):
             return b""
         piece = self._pieces.latest
         self._is_between_events = piece.ends_event
-        self._transcript.content += piece.content
+        self._so_far.content += piece.content
         return piece.content
 
     async def close(self) -> None:

@@ -1,8 +1,8 @@
 """Keeps a request that the kit knows of, but can't read, from passing unseen."""
 
 from .._context.sites import calling_site
-from .._events.http.bodies import describe_request
-from .._events.marks import Unread
+from .._snapshot.http.bodies import describe_request
+from .._snapshot.values import Unread
 from .._tools.call import Call, current_call
 from .routes import route_for, routing_test
 

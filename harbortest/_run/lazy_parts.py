@@ -10,15 +10,15 @@ from .._context.current import current_origin, hooks_of
 from .._context.hooks import YIELD
 from .._context.run import RunState
 from .._errors import InvalidAgentError
-from .._events.http_messages import drain_response, response_class
-from .._events.replays import AsyncReplay, CursorReplay, Recording, Replay, SyncReplay
-from .._events.shapes import MACHINERY, has_method, lineage
+from .._snapshot.classes import NOT_DATA, class_names, has_method
+from .._snapshot.http.responses import drain_response, response_class
+from .._snapshot.rereadable import ItemsRead, Rereadable, RereadableAsyncIterator, RereadableCursor, RereadableIterator
 from .._tools.proxies import Proxy
 
 # Far more than any answer, and little enough that an endless stream is given up within a second.
 _MOST_ITEMS = 100_000
 _MOST_BYTES = 64 * 2**20
-_READ_IN_PLACE = {*MACHINERY, "harbortest.Replay", "sqlalchemy.FilterResult", "sqlalchemy.Result"}
+_READ_IN_PLACE = {*NOT_DATA, "harbortest.Rereadable", "sqlalchemy.FilterResult", "sqlalchemy.Result"}
 _SECONDS_FOR_A_FUTURE = 2  # Nothing tells whether anybody will ever finish it, so the wait has to end.
 
 
@@ -35,11 +35,11 @@ class LazyParts:
     async def read(self, part: Any, is_shared: bool) -> Any:
         """Return ``part`` or its replay. An iterator that ``is_shared`` with other code is left alone."""
         kind = part.__class__ if issubclass(type(part), Proxy) else type(part)
-        if not _READ_IN_PLACE.isdisjoint(lineage(kind)):
+        if not _READ_IN_PLACE.isdisjoint(class_names(kind)):
             return part
         if name := response_class(kind):
             try:
-                await drain_response(name, part, self._replay)  # Its body is for the caller, whoever else holds it.
+                await drain_response(name, part, self._read_stream)  # It is for the caller, whoever else holds it.
             except AttributeError as error:  # If the library has renamed one, the snapshot will say so.
                 if error.obj is not part:
                     raise
@@ -47,15 +47,15 @@ class LazyParts:
             await self._wait_for(part)
         elif issubclass(kind, Iterator | AsyncIterator) and not is_shared and not has_method(kind, "read", "recv"):
             if has_method(kind, "fetchall"):
-                return await self._replay(part, CursorReplay)
-            return await self._replay(part)
+                return await self._read_stream(part, RereadableCursor)
+            return await self._read_stream(part)
         return part
 
-    async def _replay(self, source: Any, sync_replay: type[SyncReplay] = SyncReplay) -> Any:
+    async def _read_stream(self, source: Any, sync_class: type[RereadableIterator] = RereadableIterator) -> Any:
         """Read an iterable of either kind, and return what gives its items again."""
-        if type(source) in (list, tuple) or issubclass(type(source), Replay):
+        if type(source) in (list, tuple) or issubclass(type(source), Rereadable):
             return source
-        recording = Recording(source.__class__)
+        items_read = ItemsRead(source.__class__)
         is_async = hasattr(source, "__aiter__") and not hasattr(source, "__next__")
         if is_async and not await self._is_on_loop():
             return source
@@ -64,26 +64,26 @@ class LazyParts:
             rest = aiter(source) if is_async else iter(source)
             while self._items_left > 0 and self._bytes_left > 0:
                 if not is_async:
-                    self._keep(next(rest), recording)
+                    self._keep(next(rest), items_read)
                     continue
-                self._keep(await anext(rest), recording)
+                self._keep(await anext(rest), items_read)
                 if hooks := hooks_of(current_origin()):  # Others run while a server sends it on.
                     await hooks.stop_async(YIELD, "")
         except (StopIteration, StopAsyncIteration):
-            recording.has_ended = True
+            items_read.has_ended = True
         except Exception as error:
             scope = self._run.scope
             if scope is not None and scope is not scope.test:
                 raise  # In an exploration nobody may read the replay, and the error must not go unseen.
-            recording.has_ended = True
-            recording.error = error
+            items_read.has_ended = True
+            items_read.error = error
         if is_async:
-            return AsyncReplay(source, recording, rest)
-        return sync_replay(source, recording, rest)
+            return RereadableAsyncIterator(source, items_read, rest)
+        return sync_class(source, items_read, rest)
 
-    def _keep(self, item: object, recording: Recording) -> None:
+    def _keep(self, item: object, items_read: ItemsRead) -> None:
         self._run.count_event()
-        recording.items.append(item)
+        items_read.items.append(item)
         self._items_left -= 1
         if type(item) is dict:  # A chunk's size is that of its text, not of the dict around it.
             self._bytes_left -= sum(map(sys.getsizeof, item.values()))

@@ -18,8 +18,8 @@ from .._context.spawning import leave_jobs_behind
 from .._context.turns import next_turn
 from .._errors import InvalidAgentError, StackConstructionError, Stopped
 from .._events.bus import EventBus, raise_closed
-from .._events.snapshot import snapshot
 from .._identity import DEFAULT_IDENTITY, IdentityLike, as_identity
+from .._snapshot.snapshot import snapshot
 from .._tools.catalog import ToolCatalog
 from .._tools.streams import AsyncStream, Stream
 from .._waiting.blocking import is_waiting

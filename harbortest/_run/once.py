@@ -17,10 +17,10 @@ from .._context.sites import calling_site
 from .._errors import BusClosedError, RunTimeoutError, StackConstructionError, Stopped
 from .._events.bus import EventBus
 from .._events.recording import recording
-from .._events.redaction import Redactor, redact_text
 from .._events.text import printable_lines
 from .._events.timeline import name_of, timeline
 from .._identity import IdentityLike
+from .._redaction.redaction import Redactor, redact_text
 from .._results.log import EventLog
 from .._results.result import RunResult, typed_by_agent
 from .._tools.catalog import ToolCatalog

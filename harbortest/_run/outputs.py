@@ -8,10 +8,10 @@ from typing import Any
 
 from .._context.run import RunState
 from .._events.equality import MISSING, Comparison
-from .._events.readers import reading_for
-from .._events.replays import recording_of
-from .._events.shapes import attributes
-from .._events.snapshot import ATOMS, snapshot, snapshot_output
+from .._snapshot.classes import attributes
+from .._snapshot.readers import reading_for
+from .._snapshot.rereadable import items_read_from
+from .._snapshot.snapshot import ATOMS, snapshot, snapshot_output
 from .lazy_parts import LazyParts
 
 _OWN_REFERENCES = 3  # From the part's holder, from the copy of the holder's parts, and to count them.
@@ -98,8 +98,8 @@ class _Walk:
 
     async def _drain_inside(self, holder: Any, levels: int) -> Any:
         kind: Any = type(holder)
-        if recording := recording_of(holder):
-            await self._drain_inside(recording.items, levels)
+        if items_read := items_read_from(holder):
+            await self._drain_inside(items_read.items, levels)
         elif issubclass(kind, dict):
             dict.update(holder, await self.drain(dict(dict.items(holder)), levels))
         elif issubclass(kind, list | deque):

@@ -16,9 +16,9 @@ from typing import Any, NoReturn
 from .._context.current import current_origin, hooks_of, scope_of
 from .._context.run import RunState, TestScope
 from .._context.sites import Site
-from .._events.issued import note_issued
-from .._events.shapes import is_framework_context
-from .._events.snapshot import ATOMS, snapshot, snapshot_fields
+from .._redaction.returned_credentials import note_returned_credentials
+from .._snapshot.classes import is_framework_context
+from .._snapshot.snapshot import ATOMS, snapshot, snapshot_fields
 from .exchange import BadReply, Exchange
 from .failures import ErrorClass, classify, injected_error
 from .faults import Fault, FaultPlan
@@ -194,7 +194,7 @@ class Call:
             self._record_failure(self._bad_reply, self._bad_reply.error_class, False)
         elif self.is_open:
             result = self._result()
-            note_issued(self.spec.name, result)
+            note_returned_credentials(self.spec.name, result)
             self._end(self.spec.completed, {"tool": self.spec.name, "call_id": self.id, "result": result})
 
     def fail(self, error: BaseException) -> None:

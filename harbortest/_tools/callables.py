@@ -13,7 +13,7 @@ import inspect
 from types import FunctionType, ModuleType
 from typing import Any
 
-from .._events.shapes import attributes, package_of
+from .._snapshot.classes import attributes, package_of
 from .interceptor import Intercepted
 from .references import global_names_of, object_that_keeps
 from .targets import innermost, is_mock, python_function

@@ -9,8 +9,8 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from functools import partial
 from typing import Any
 
-from .._events.shapes import per_class
-from .._events.snapshot import snapshot
+from .._snapshot.classes import per_class
+from .._snapshot.snapshot import snapshot
 from .call import Call
 from .proxies import Observer, Proxy, is_followed, make_proxy
 from .streams import is_async_read, is_read

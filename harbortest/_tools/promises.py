@@ -12,7 +12,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from .._context.run import TestScope
-from .._events.shapes import per_class
+from .._snapshot.classes import per_class
 from .call import Call
 
 

@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from concurrent.futures import Future
 from typing import Any
 
-from .._events.shapes import per_class
+from .._snapshot.classes import per_class
 
 # These make or describe a class or its attributes, which is the proxy's own business.
 _NOT_FORWARDED = frozenset(

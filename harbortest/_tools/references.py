@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from types import BuiltinMethodType, FrameType, FunctionType, ModuleType
 
 from .._context.sites import is_user_file, is_user_frame
-from .._events.shapes import is_users, package_of
+from .._snapshot.classes import is_users, package_of
 
 # Deep enough for a test's agent, its registry, a tool in that and the tool's partial, with their dicts.
 _DEEPEST_REFERENCE = 8

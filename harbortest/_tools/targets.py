@@ -8,7 +8,7 @@ from types import FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any
 
 from .._errors import did_you_mean
-from .._events.shapes import lineage
+from .._snapshot.classes import class_names
 
 EVERY_INSTANCE = object()
 
@@ -17,7 +17,7 @@ _MOST_LAYERS = 100  # Some proxies have every attribute, so their __wrapped__ ne
 
 def is_mock(target: object) -> bool:
     """Tell whether something is a callable of ``unittest.mock``, or of its backport."""
-    return not {"unittest.CallableMixin", "mock.CallableMixin"}.isdisjoint(lineage(type(target)))
+    return not {"unittest.CallableMixin", "mock.CallableMixin"}.isdisjoint(class_names(type(target)))
 
 
 def _layers(target: Any) -> Iterator[Any]:

@@ -11,8 +11,8 @@ from typing import Any
 from ..._context.current import current_origin, scope_of
 from ..._context.sites import calling_site
 from ..._errors import LimitExceededError
-from ..shapes import lineage
-from ..snapshot import snapshot, snapshot_fields
+from ..._snapshot.classes import class_names
+from ..._snapshot.snapshot import snapshot, snapshot_fields
 
 
 class _ThisThread(threading.local):
@@ -98,7 +98,7 @@ def _errors(exc_info: object) -> dict[str, object]:
 
 def without_queries(argument: object) -> object:
     """Return an argument of a message that nobody else will format. Printing Django's objects can run a query."""
-    is_djangos = any(name.startswith("django.") for name in lineage(type(argument)))
+    is_djangos = any(name.startswith("django.") for name in class_names(type(argument)))
     if is_djangos:
         return snapshot(argument)
     return argument

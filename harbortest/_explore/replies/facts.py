@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple, TypeAlias
 
-from ..._events.marks import Secret
+from ..._snapshot.values import Secret
 from .places import Place, parts_of
 
 _WORD_OF_A_NAME = re.compile(r"[A-Z]?[a-z]+\d*|[A-Z]+(?![a-z])\d*|\d+")

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 from uuid import UUID
 
-from ..._events.marks import CANARY_PREFIX
+from ..._snapshot.values import CANARY_PREFIX
 from .places import Place, leaves, replaced, value_at
 
 T = TypeVar("T")

@@ -9,9 +9,9 @@ from contextlib import suppress
 from typing import Any
 
 from ..._checks.canaries import canary_of
-from ..._events.credentials import Credentials
-from ..._events.snapshot import snapshot
 from ..._identity import Identity
+from ..._redaction.credentials import Credentials
+from ..._snapshot.snapshot import snapshot
 
 _CREDENTIALS = Credentials(())
 _WORD = re.compile(r"""[^\s;,="']{8,}""")  # Long enough for a token, and parted from a cookie's name.

@@ -9,10 +9,10 @@ from typing import NamedTuple
 from ..._checks.attribution import served_run
 from ..._context.run import RunState
 from ..._events.event import Event
-from ..._events.http_messages import status_of
 from ..._results.log import EventLog
 from ..._results.result import RunResult
 from ..._run.lifecycle import check_call
+from ..._snapshot.http.responses import status_of
 from ..._tools.failures import status_of_error
 from ..trial.logged import is_logged_at
 

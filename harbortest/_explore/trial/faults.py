@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from ..._http.carrying import HandsDown
+from ..._http.calls import HandsDown
 from ..._tools.call import Call
 from ..._tools.failures import BEFORE_EFFECT_ONLY, ErrorClass, classify
 from ..._tools.faults import Fault

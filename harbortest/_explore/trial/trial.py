@@ -24,8 +24,8 @@ from ..._context.run import Origin, RunState
 from ..._context.setups import ThreadSetup
 from ..._errors import RunTimeoutError, Stopped
 from ..._events.event import AUDIT, Event
-from ..._events.redaction import redact_text
 from ..._events.text import printable_lines, shorten
+from ..._redaction.redaction import redact_text
 from ..._run.deadline import Deadline, format_frames, stack_of, whereabouts
 from ..._run.lifecycle import abandon
 from ..._run.once import describe_hang

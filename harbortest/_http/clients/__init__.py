@@ -1,1 +1,1 @@
-"""One module for each family of HTTP clients. Its ``install(watches, library)`` sends their requests to ``carry``."""
+"""One module for each HTTP client. Its ``install(watches, library)`` sends its requests to ``make_call``."""

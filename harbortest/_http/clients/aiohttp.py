@@ -8,12 +8,12 @@ from collections.abc import Callable
 from typing import Any
 from weakref import WeakSet
 
-from ..._events.http.headers import as_headers
 from ..._libraries import hook
+from ..._snapshot.http.headers import as_headers
 from ..._tools.targets import innermost
 from ..._tools.watch import Watches
-from ..carrying import carry, interested_test
-from ..messages import Arrived, Body, Reply, Transfer, connection_reset, finish
+from ..calls import interested_test, make_call
+from ..messages import Body, BufferedBody, OutgoingRequest, Reply, connection_reset, run_sync
 from .http_client import head_of
 from .replacements import replacement_of, tap_method
 
@@ -75,9 +75,9 @@ def _request(proceed: Any, session: Any, /, *args: Any, **kwargs: Any) -> Any:
         decompresses = kwargs["auto_decompress"]
 
     def last_middleware(request: Any, handler: Any) -> Any:
-        transfer = _Transfer(aiohttp, request, handler, timeout, decompresses=decompresses)
-        transfer.is_in_process = session in _test_sessions
-        return carry(transfer)
+        outgoing = _Request(aiohttp, request, handler, timeout, decompresses=decompresses)
+        outgoing.is_in_process = session in _test_sessions
+        return make_call(outgoing)
 
     if kwargs["middlewares"] is None:
         own = hook(session, "_middlewares", "aiohttp")
@@ -100,11 +100,11 @@ async def _request_of_a_mock(proceed: Any, session: Any, method: str, url: Any, 
     if raise_for_status:
         kwargs["raise_for_status"] = False  # The reply is recorded first.
     timeout = _timeout(aiohttp, session, kwargs.get("timeout", session.timeout))
-    transfer = _MockedTransfer(
+    outgoing = _MockedRequest(
         aiohttp, request, lambda _: proceed(session, method, url, **kwargs), timeout, decompresses=True
     )
-    transfer.is_in_process = session in _test_sessions
-    response = await carry(transfer)
+    outgoing.is_in_process = session in _test_sessions
+    response = await make_call(outgoing)
     if callable(raise_for_status):
         await raise_for_status(response)
     elif raise_for_status:
@@ -133,7 +133,7 @@ def _built_request(aiohttp: Any, session: Any, method: str, url: Any, options: d
     )
 
 
-class _Transfer(Transfer):
+class _Request(OutgoingRequest):
     is_async = True
 
     def __init__(
@@ -164,10 +164,10 @@ class _Transfer(Transfer):
     async def send(self) -> Reply:
         response = self._response = await self.send_untouched()
         headers = as_headers(response.raw_headers)
-        self._real = Reply(response.status, response.reason or "", headers, _Source(response), self._decompresses)
+        self._real = Reply(response.status, response.reason or "", headers, _ResponseBody(response), self._decompresses)
         return self._real
 
-    async def hand_back(self, reply: Reply) -> Any:
+    async def to_response(self, reply: Reply) -> Any:
         if reply.body is None:
             return self._response
         is_real = self._real is not None and self._real.status == reply.status
@@ -208,7 +208,7 @@ class _Transfer(Transfer):
         return error
 
 
-class _MockedTransfer(_Transfer):
+class _MockedRequest(_Request):
     """A mock's response has its whole body, and its ``read`` may not go through ``content``."""
 
     _content = b""
@@ -217,16 +217,16 @@ class _MockedTransfer(_Transfer):
         response = self._response = await self.send_untouched()
         reply = Reply(response.status, response.reason or "", as_headers(response.headers.items()), None, True)
         if getattr(response, "connection", None) is not None:  # The mock let the request through.
-            self._real = reply.with_body(_Source(response))
+            self._real = reply.with_body(_ResponseBody(response))
             return self._real
         self._content = await response.read()
-        return reply.with_body(Arrived(self._content))
+        return reply.with_body(BufferedBody(self._content))
 
-    async def hand_back(self, reply: Reply) -> Any:
-        is_unchanged = isinstance(reply.body, Arrived) and reply.body.content == self._content
+    async def to_response(self, reply: Reply) -> Any:
+        is_unchanged = isinstance(reply.body, BufferedBody) and reply.body.content == self._content
         if is_unchanged and self._response is not None and self._response.status == reply.status:
             self._real = reply
-        return await super().hand_back(reply)
+        return await super().to_response(reply)
 
 
 class _Nowhere(asyncio.Transport):
@@ -241,7 +241,7 @@ class _Nowhere(asyncio.Transport):
         return False
 
 
-class _Source(Body):
+class _ResponseBody(Body):
     def __init__(self, response: Any) -> None:
         # It doesn't hold the response, which must be free to be collected and so to give up its connection.
         self._content = response.content
@@ -276,7 +276,7 @@ def _reader_class(aiohttp: Any) -> Any:
         def __init__(self, body: Body) -> None:
             super().__init__(_NoFlowControl(), _BUFFER_BYTES, loop=asyncio.get_running_loop())
             self._source = body
-            if isinstance(body, Arrived) and body.error is None:
+            if isinstance(body, BufferedBody) and body.error is None:
                 self.feed_data(body.content)
                 self.feed_eof()
 
@@ -289,6 +289,6 @@ def _reader_class(aiohttp: Any) -> Any:
         def set_exception(self, *args: Any, **kwargs: Any) -> None:
             """Learn that the response has been released."""
             super().set_exception(*args, **kwargs)
-            finish(self._source.close())
+            run_sync(self._source.close())
 
     return Reader

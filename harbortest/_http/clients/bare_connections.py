@@ -11,12 +11,12 @@ from functools import cache, partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from ..._events.http.headers import as_headers, header
+from ..._snapshot.http.headers import as_headers, header
 from ..._tools.watch import Watches
-from ..carrying import carry, interested_test, is_sending_a_request
+from ..calls import interested_test, is_sending_a_request, make_call
 from ..messages import Reply
 from ..unreadable import record_unreadable_request
-from .http_client import SocketTransfer, Source, as_response, read_upload, whole_url
+from .http_client import FileBody, SocketRequest, as_response, read_upload, whole_url
 from .replacements import tap_method
 
 _CONNECTION = ("http.client", "HTTPConnection")
@@ -52,11 +52,11 @@ def _request(proceed: Any, connection: Any, /, *args: Any, **kwargs: Any) -> Non
     if interested_test() is None or is_sending_a_request() or _is_body_still_to_come(arguments):
         proceed(connection, *args, **kwargs)
         return
-    transfer = _Transfer(connection, arguments, partial(proceed, connection))
+    outgoing = _Request(connection, arguments, partial(proceed, connection))
     try:
-        _outcomes[connection] = carry(transfer)
+        _outcomes[connection] = make_call(outgoing)
     except Exception as error:
-        if transfer.failed_to_send:
+        if outgoing.failed_to_send:
             raise
         _outcomes[connection] = error
 
@@ -64,7 +64,7 @@ def _request(proceed: Any, connection: Any, /, *args: Any, **kwargs: Any) -> Non
 def _is_body_still_to_come(arguments: dict[str, Any]) -> bool:
     """Tell whether the caller will go on with ``send``, so that waiting for the reply now would hang."""
     headers = as_headers((arguments.get("headers") or {}).items())
-    promises_a_body = header(headers, "content-length") not in ("", "0") or header(headers, "transfer-encoding")
+    promises_a_body = header(headers, "content-length") not in ("", "0") or header(headers, "outgoing-encoding")
     return arguments.get("body") is None and bool(promises_a_body)
 
 
@@ -91,7 +91,7 @@ def _url_of(connection: Any, url: str) -> str:
     return whole_url(scheme, host, port, url)
 
 
-class _Transfer(SocketTransfer):
+class _Request(SocketRequest):
     def __init__(self, connection: Any, arguments: dict[str, Any], request: Callable[..., None]) -> None:
         self._connection = connection
         self._arguments = arguments
@@ -120,10 +120,10 @@ class _Transfer(SocketTransfer):
 
     async def send(self) -> Reply:
         response = self._response = self.send_untouched()
-        body = Source(response, abandon=self._connection.close)
+        body = FileBody(response, abandon=self._connection.close)
         return Reply(response.status, response.reason, as_headers(response.headers.items()), body)
 
-    async def hand_back(self, reply: Reply) -> Any:
+    async def to_response(self, reply: Reply) -> Any:
         if reply.body is None:
             return self._response
         return as_response(reply, self.method)

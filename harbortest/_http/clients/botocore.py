@@ -8,13 +8,13 @@ import importlib
 import io
 from typing import Any
 
-from ..._events.http.headers import as_headers
+from ..._snapshot.http.headers import as_headers
 from ..._tools.watch import Watches
-from ..carrying import carry
-from ..messages import Arrived, Reply
-from .http_client import SocketTransfer, Source, as_seconds, read_upload
+from ..calls import make_call
+from ..messages import BufferedBody, Reply
+from .http_client import FileBody, SocketRequest, as_seconds, read_upload
 from .replacements import tap_method
-from .urllib3 import RawSource, as_urllib3_response
+from .urllib3 import Urllib3Body, as_urllib3_response
 
 _EVENT = "before-send"
 
@@ -50,13 +50,13 @@ class _Emitter:
     def emit(self, event_name: str, **kwargs: Any) -> Any:
         if not event_name.startswith(_EVENT):
             return self._endpoint._event_emitter.emit(event_name, **kwargs)
-        return [(None, carry(_Transfer(self._endpoint, event_name, kwargs["request"])))]
+        return [(None, make_call(_Request(self._endpoint, event_name, kwargs["request"])))]
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._endpoint._event_emitter, name)
 
 
-class _Transfer(SocketTransfer):
+class _Request(SocketRequest):
     def __init__(self, endpoint: Any, event: str, request: Any) -> None:
         self._endpoint = endpoint
         self._event = event
@@ -93,12 +93,12 @@ class _Transfer(SocketTransfer):
         response = self.send_untouched()
         reply = Reply(response.status_code, "", as_headers(response.headers.items()), None)
         if not self._request.stream_output:
-            return reply.with_body(Arrived(response.content))
+            return reply.with_body(BufferedBody(response.content))
         if isinstance(response.raw, self._urllib3.HTTPResponse):
-            return reply.with_body(RawSource(response.raw))
-        return reply.with_body(Source(response.raw))
+            return reply.with_body(Urllib3Body(response.raw))
+        return reply.with_body(FileBody(response.raw))
 
-    async def hand_back(self, reply: Reply) -> Any:
+    async def to_response(self, reply: Reply) -> Any:
         assert reply.body is not None
         # botocore unpacks nothing, and a mock's Content-Length may be wrong, so the bytes go without their headers.
         unlabelled = reply.with_plain_body(reply.body)

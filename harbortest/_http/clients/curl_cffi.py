@@ -9,11 +9,11 @@ from collections.abc import AsyncIterable, Callable
 from typing import Any
 from urllib.parse import urlencode, urljoin
 
-from ..._events.http.headers import Headers, as_headers, header
+from ..._snapshot.http.headers import Headers, as_headers, header
 from ..._tools.targets import innermost
 from ..._tools.watch import Watches
-from ..carrying import carry
-from ..messages import Arrived, Reply, Transfer, read_all
+from ..calls import make_call
+from ..messages import BufferedBody, OutgoingRequest, Reply, read_all
 from .http_client import read_upload
 from .replacements import tap_method
 
@@ -37,9 +37,9 @@ def _sender(attempt: Any) -> Callable[..., Any]:
     is_async = inspect.iscoroutinefunction(attempt)
 
     def send(proceed: Any, session: Any, /, *args: Any, **kwargs: Any) -> Any:
-        transfer = _Transfer(session, dict(zip(names, args, strict=False), **kwargs), proceed)
-        transfer.is_async = is_async
-        return carry(transfer)
+        outgoing = _Request(session, dict(zip(names, args, strict=False), **kwargs), proceed)
+        outgoing.is_async = is_async
+        return make_call(outgoing)
 
     return send
 
@@ -71,7 +71,7 @@ def _headers(library: Any, session: Any, arguments: dict[str, Any]) -> Headers:
     return headers
 
 
-class _Transfer(Transfer):
+class _Request(OutgoingRequest):
     def __init__(self, session: Any, arguments: dict[str, Any], proceed: Callable[..., Any]) -> None:
         self._library: Any = importlib.import_module("curl_cffi.requests")
         self._session = session
@@ -113,10 +113,10 @@ class _Transfer(Transfer):
         self._response = response
         headers = as_headers(response.headers.multi_items())
         # A streamed body is read through libcurl's own queue, so only the reply's head is recorded.
-        body = None if self._arguments["stream"] else Arrived(response.content)
+        body = None if self._arguments["stream"] else BufferedBody(response.content)
         return Reply(response.status_code, response.reason, headers, body, is_decompressed=True)
 
-    async def hand_back(self, reply: Reply) -> Any:
+    async def to_response(self, reply: Reply) -> Any:
         if reply.body is None:
             return self._response
         body = await read_all(reply.body)

@@ -7,16 +7,16 @@ from contextlib import suppress
 from types import SimpleNamespace
 from typing import Any
 
-from ..._events.http.headers import header
-from ..._events.replays import ChunksAsFile
-from ..messages import Body, Reply, Transfer, connection_reset, finish
+from ..._snapshot.http.headers import header
+from ..._snapshot.rereadable import ChunksAsFile
+from ..messages import Body, OutgoingRequest, Reply, connection_reset, run_sync
 
 _MOST_BYTES_A_READ = 1 << 16
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
-class SocketTransfer(Transfer):
-    """A transfer at the level where a failure is still the socket's own error."""
+class SocketRequest(OutgoingRequest):
+    """A outgoing at the level where a failure is still the socket's own error."""
 
     def reset(self, *, in_body: bool) -> Exception:
         return connection_reset()
@@ -60,7 +60,7 @@ def _as_bytes(chunk: Any) -> bytes:
     return bytes(chunk)
 
 
-class Source(Body):
+class FileBody(Body):
     """The body of an ``http.client`` response, or of the file that a mock has in its place."""
 
     def __init__(self, file: Any, owner: object = None, abandon: Callable[[], object] | None = None) -> None:
@@ -113,7 +113,7 @@ def _bytes_of(reply: Reply, body: Body) -> Iterator[bytes]:
     yield head_of(reply)
     # When a real body is cut off, the bytes just end. The reader then raises this itself, with what it has read.
     with suppress(http.client.IncompleteRead):
-        if header(reply.headers, "transfer-encoding").lower() == "chunked":
+        if header(reply.headers, "outgoing-encoding").lower() == "chunked":
             for chunk in body.chunks():
                 yield b"%x\r\n%b\r\n" % (len(chunk), chunk)
             yield b"0\r\n\r\n"
@@ -128,4 +128,4 @@ class _Socket(ChunksAsFile):
 
     def close(self) -> None:
         super().close()
-        finish(self._body.close())
+        run_sync(self._body.close())

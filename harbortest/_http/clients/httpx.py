@@ -4,27 +4,31 @@ import functools
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any, NamedTuple
 
-from ..._events.http.headers import as_headers
 from ..._libraries import hook
+from ..._snapshot.http.headers import as_headers
 from ..._tools.watch import Watches
-from ..carrying import carry, interested_test
-from ..messages import Arrived, Body, Reply, Transfer, connection_reset, finish
+from ..calls import interested_test, make_call
+from ..messages import Body, BufferedBody, OutgoingRequest, Reply, connection_reset, run_sync
 from .replacements import replacement_of, tap_method
-from .senders import is_an_app, watch_sender
+from .transports import is_an_app, watch_transport
 
 
 def install(watches: Watches, httpx: Any) -> None:
     """Tap the real transports, and the method by which a client picks any other."""
-    for client, real, side in (
-        (httpx.Client, httpx.HTTPTransport, _side(httpx, httpx.BaseTransport, "handle_request")),
-        (httpx.AsyncClient, httpx.AsyncHTTPTransport, _side(httpx, httpx.AsyncBaseTransport, "handle_async_request")),
+    for client, real, half in (
+        (httpx.Client, httpx.HTTPTransport, _sync_or_async(httpx, httpx.BaseTransport, "handle_request")),
+        (
+            httpx.AsyncClient,
+            httpx.AsyncHTTPTransport,
+            _sync_or_async(httpx, httpx.AsyncBaseTransport, "handle_async_request"),
+        ),
     ):
-        tap_method(watches, hook(client, "_transport_for_url", httpx.__name__), around=side.pick)
-        tap_method(watches, getattr(real, side.method), around=side.send)
-        tap_method(watches, client.send, before=side.follow_mocks)
+        tap_method(watches, hook(client, "_transport_for_url", httpx.__name__), around=half.pick)
+        tap_method(watches, getattr(real, half.method), around=half.send)
+        tap_method(watches, client.send, before=half.follow_mocks)
 
 
-class _Side(NamedTuple):
+class _SyncOrAsync(NamedTuple):
     """The sync or the async half of one library."""
 
     httpx: Any
@@ -48,20 +52,20 @@ class _Side(NamedTuple):
             watches.tap(sender, around=self.send, unwrap=False)
 
     def pick(self, proceed: Any, /, *args: Any, **kwargs: Any) -> Any:
-        return watch_sender(proceed(*args, **kwargs), self.method, self.base, self.send)
+        return watch_transport(proceed(*args, **kwargs), self.method, self.base, self.send)
 
     def send(self, proceed: Any, transport: Any, request: Any, /, *args: Any, **kwargs: Any) -> Any:
-        transfer = _Transfer(self.httpx, request, lambda each: proceed(transport, each, *args, **kwargs))
-        transfer.is_async = self.method != "handle_request"
-        transfer.is_in_process = is_an_app(transport) or is_an_app(getattr(transport, "_transport", None))
-        return carry(transfer)
+        outgoing = _Request(self.httpx, request, lambda each: proceed(transport, each, *args, **kwargs))
+        outgoing.is_async = self.method != "handle_request"
+        outgoing.is_in_process = is_an_app(transport) or is_an_app(getattr(transport, "_transport", None))
+        return make_call(outgoing)
 
 
-_side = functools.cache(_Side)
+_sync_or_async = functools.cache(_SyncOrAsync)
 """Equal taps act once, and two methods are equal only if they are of one object."""
 
 
-class _Transfer(Transfer):
+class _Request(OutgoingRequest):
     def __init__(self, httpx: Any, request: Any, proceed: Callable[[Any], Any]) -> None:
         self._httpx = httpx
         self._request = request
@@ -96,12 +100,12 @@ class _Transfer(Transfer):
         self._response = response
         reply = Reply(response.status_code, response.reason_phrase, as_headers(response.headers.raw), None)
         if response.is_stream_consumed:  # A mock's, which was given its content.
-            return reply.with_decompressed_body(Arrived(response.content))
+            return reply.with_decompressed_body(BufferedBody(response.content))
         if self.is_async:
-            return reply.with_body(_AsyncSource(response.stream))
-        return reply.with_body(_Source(response.stream))
+            return reply.with_body(_AsyncResponseBody(response.stream))
+        return reply.with_body(_ResponseBody(response.stream))
 
-    async def hand_back(self, reply: Reply) -> Any:
+    async def to_response(self, reply: Reply) -> Any:
         if reply.body is None or self._is_as_loaded(reply):
             return self._response
         extensions = {} if self._response is None else self._response.extensions
@@ -115,7 +119,7 @@ class _Transfer(Transfer):
         """Tell whether a reply is just a mock's own, which a wrapping transport may use without reading it."""
         response = self._response
         is_loaded = response is not None and response.is_stream_consumed and response.status_code == reply.status
-        return is_loaded and isinstance(reply.body, Arrived) and reply.body.content == response.content
+        return is_loaded and isinstance(reply.body, BufferedBody) and reply.body.content == response.content
 
     def reset(self, *, in_body: bool) -> Exception:
         cause = connection_reset()
@@ -128,7 +132,7 @@ class _Transfer(Transfer):
         return error
 
 
-class _Source(Body):
+class _ResponseBody(Body):
     def __init__(self, stream: Any) -> None:
         self._stream = stream
         self._chunks = filter(None, stream)
@@ -140,7 +144,7 @@ class _Source(Body):
         self._stream.close()
 
 
-class _AsyncSource(Body):
+class _AsyncResponseBody(Body):
     def __init__(self, stream: Any) -> None:
         self._stream = stream
         self._chunks = aiter(stream)
@@ -175,7 +179,7 @@ def _stream_class(httpx: Any) -> Any:
                 await self.aclose()
 
         def close(self) -> None:
-            finish(self._body.close())
+            run_sync(self._body.close())
 
         async def aclose(self) -> None:
             await self._body.close()

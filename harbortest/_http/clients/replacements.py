@@ -7,7 +7,7 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
-from ..._events.shapes import package_of
+from ..._snapshot.classes import package_of
 from ..._tools.targets import innermost
 from ..._tools.watch import Watches
 

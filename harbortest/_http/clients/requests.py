@@ -4,15 +4,15 @@ import importlib
 from collections.abc import Callable
 from typing import Any
 
-from ..._events.http.headers import as_headers
 from ..._libraries import hook
+from ..._snapshot.http.headers import as_headers
 from ..._tools.watch import Watches
-from ..carrying import carry
-from ..messages import Arrived, Reply
-from .http_client import SocketTransfer, as_seconds, read_upload
+from ..calls import make_call
+from ..messages import BufferedBody, Reply
+from .http_client import SocketRequest, as_seconds, read_upload
 from .replacements import replacement_of, tap_method
-from .senders import StandIn, is_an_app, watch_sender
-from .urllib3 import RawSource, as_urllib3_response
+from .transports import StandIn, is_an_app, watch_transport
+from .urllib3 import Urllib3Body, as_urllib3_response
 
 
 def install(watches: Watches, requests: Any) -> None:
@@ -25,7 +25,7 @@ def _pick(proceed: Any, /, *args: Any, **kwargs: Any) -> Any:
     adapter = proceed(*args, **kwargs)
     if replacement_of(importlib.import_module("urllib3").HTTPConnectionPool, "urlopen"):
         return StandIn(adapter, "send", send_through_adapter)  # A mock, such as pook, answers above urllib3's tap.
-    return watch_sender(adapter, "send", base, send_through_adapter)
+    return watch_transport(adapter, "send", base, send_through_adapter)
 
 
 def send_through_adapter(proceed: Any, adapter: Any, request: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -33,17 +33,17 @@ def send_through_adapter(proceed: Any, adapter: Any, request: Any, /, *args: Any
     retries = getattr(adapter, "max_retries", None)
     timeout = args[1] if len(args) > 1 else kwargs.get("timeout")
     while True:
-        transfer = _Transfer(adapter, request, timeout, lambda: proceed(adapter, request, *args, **kwargs))
+        outgoing = _Request(adapter, request, timeout, lambda: proceed(adapter, request, *args, **kwargs))
         try:
-            response = carry(transfer)
-        except transfer.requests.RequestException as error:
-            if not transfer.is_injected(error) or not _allows_retries(retries):
+            response = make_call(outgoing)
+        except outgoing.requests.RequestException as error:
+            if not outgoing.is_injected(error) or not _allows_retries(retries):
                 raise
-            retries = transfer.retry_after_error(retries, error)
+            retries = outgoing.retry_after_error(retries, error)
             continue
-        if not transfer.is_injected_reply or not _allows_retries(retries):
+        if not outgoing.is_injected_reply or not _allows_retries(retries):
             return response
-        if (retries := transfer.retry_after_reply(retries, response)) is None:
+        if (retries := outgoing.retry_after_reply(retries, response)) is None:
             return response
 
 
@@ -53,7 +53,7 @@ def _allows_retries(retries: Any) -> bool:
     )
 
 
-class _Transfer(SocketTransfer):
+class _Request(SocketRequest):
     def __init__(self, adapter: Any, request: Any, timeout: Any, proceed: Callable[[], Any]) -> None:
         self.requests: Any = importlib.import_module("requests")
         self._urllib3: Any = importlib.import_module("urllib3")
@@ -84,12 +84,12 @@ class _Transfer(SocketTransfer):
             return Reply(int(response.status_code), "", [], None)
         reply = Reply(response.status_code or 0, response.reason or "", as_headers(response.headers.items()), None)
         if isinstance(response.raw, self._urllib3.HTTPResponse) and hook(response, "_content", "requests") is False:
-            return reply.with_body(RawSource(response.raw))
+            return reply.with_body(Urllib3Body(response.raw))
         if reply.status:
-            return reply.with_plain_body(Arrived(response.content or b""))
+            return reply.with_plain_body(BufferedBody(response.content or b""))
         return reply
 
-    async def hand_back(self, reply: Reply) -> Any:
+    async def to_response(self, reply: Reply) -> Any:
         if reply.body is None:
             return self._response
         raw = as_urllib3_response(self._urllib3, reply, self.method, preload_content=False, decode_content=False)

@@ -6,10 +6,10 @@ import io
 from collections.abc import Callable
 from typing import Any
 
-from ..._events.http.headers import as_headers
+from ..._snapshot.http.headers import as_headers
 from ..._tools.watch import Watches
-from ..carrying import carry, interested_test
-from ..messages import Arrived, Reply, Transfer, connection_reset, read_all
+from ..calls import interested_test, make_call
+from ..messages import BufferedBody, OutgoingRequest, Reply, connection_reset, read_all
 from .replacements import tap_method
 
 _DEFAULT_TIMEOUT = 20.0
@@ -28,10 +28,10 @@ def _fetch(proceed: Any, client: Any, request: Any, raise_error: bool = True, /,
         described = request
     else:
         described = httpclient.HTTPRequest(request, **kwargs)
-    transfer = _Transfer(described, client.defaults, lambda: proceed(client, request, False, **kwargs))
+    outgoing = _Request(described, client.defaults, lambda: proceed(client, request, False, **kwargs))
 
     async def fetch() -> Any:
-        response = await carry(transfer)
+        response = await make_call(outgoing)
         if raise_error:
             response.rethrow()
         return response
@@ -39,7 +39,7 @@ def _fetch(proceed: Any, client: Any, request: Any, raise_error: bool = True, /,
     return asyncio.ensure_future(fetch())
 
 
-class _Transfer(Transfer):
+class _Request(OutgoingRequest):
     is_async = True
 
     def __init__(self, request: Any, defaults: dict[str, Any], proceed: Callable[[], Any]) -> None:
@@ -68,10 +68,10 @@ class _Transfer(Transfer):
         if self._request.streaming_callback:
             body = None
         else:
-            body = Arrived(response.body)
+            body = BufferedBody(response.body)
         return Reply(response.code, response.reason, as_headers(response.headers.get_all()), body, is_decompressed=True)
 
-    async def hand_back(self, reply: Reply) -> Any:
+    async def to_response(self, reply: Reply) -> Any:
         if reply.body is None:
             return self._response
         body = await read_all(reply.body)

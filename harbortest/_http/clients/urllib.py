@@ -4,11 +4,11 @@ import socket
 from collections.abc import Callable
 from typing import Any
 
-from ..._events.http.headers import as_headers
+from ..._snapshot.http.headers import as_headers
 from ..._tools.watch import Watches
-from ..carrying import carry
+from ..calls import make_call
 from ..messages import Reply
-from .http_client import SocketTransfer, Source, as_response, read_upload
+from .http_client import FileBody, SocketRequest, as_response, read_upload
 from .replacements import tap_method
 
 
@@ -18,10 +18,10 @@ def install(watches: Watches, urllib_request: Any) -> None:
 
 
 def _open(proceed: Any, handler: Any, connection_class: Any, request: Any, /, **kwargs: Any) -> Any:
-    return carry(_Transfer(request, lambda: proceed(handler, connection_class, request, **kwargs)))
+    return make_call(_Request(request, lambda: proceed(handler, connection_class, request, **kwargs)))
 
 
-class _Transfer(SocketTransfer):
+class _Request(SocketRequest):
     def __init__(self, request: Any, proceed: Callable[[], Any]) -> None:
         self._request = request
         self._proceed = proceed
@@ -48,9 +48,9 @@ class _Transfer(SocketTransfer):
 
     async def send(self) -> Reply:
         response = self._response = self._proceed()
-        return Reply(response.status, response.reason, as_headers(response.headers.items()), Source(response))
+        return Reply(response.status, response.reason, as_headers(response.headers.items()), FileBody(response))
 
-    async def hand_back(self, reply: Reply) -> Any:
+    async def to_response(self, reply: Reply) -> Any:
         if reply.body is None:
             return self._response
         response: Any = as_response(reply, self.method)

@@ -6,13 +6,13 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from ..._events.http.headers import as_headers
 from ..._libraries import hook
+from ..._snapshot.http.headers import as_headers
 from ..._tools.targets import innermost
 from ..._tools.watch import Watches
-from ..carrying import carry
-from ..messages import Arrived, Reply
-from .http_client import SocketTransfer, Source, as_response, as_seconds, read_upload, whole_url
+from ..calls import make_call
+from ..messages import BufferedBody, Reply
+from .http_client import FileBody, SocketRequest, as_response, as_seconds, read_upload, whole_url
 
 
 def install(watches: Watches, urllib3: Any) -> None:
@@ -29,7 +29,7 @@ def _sender(urllib3: Any, make_request: Any) -> Callable[..., Any]:
 
     def send(proceed: Any, pool: Any, /, *args: Any, **kwargs: Any) -> Any:
         arguments = dict(zip(names, args, strict=False), **kwargs)
-        return carry(_Transfer(urllib3, pool, arguments, functools.partial(proceed, pool)))
+        return make_call(_Request(urllib3, pool, arguments, functools.partial(proceed, pool)))
 
     return send
 
@@ -49,7 +49,7 @@ def as_urllib3_response(urllib3: Any, reply: Reply, method: str, **options: Any)
     )
 
 
-class RawSource(Source):
+class Urllib3Body(FileBody):
     """The body of a response of urllib3, which has a real connection if a mock let the request through."""
 
     def __init__(self, raw: Any) -> None:
@@ -61,7 +61,7 @@ class RawSource(Source):
         self._raw.release_conn()
 
 
-class _Transfer(SocketTransfer):
+class _Request(SocketRequest):
     def __init__(self, urllib3: Any, pool: Any, arguments: dict[str, Any], proceed: Callable[..., Any]) -> None:
         self._urllib3 = urllib3
         self._pool = pool
@@ -95,13 +95,13 @@ class _Transfer(SocketTransfer):
         response = self._response = self._proceed(**self._arguments | unread)
         reply = Reply(response.status, response.reason, as_headers(response.headers.items()), None)
         if not self._is_wrapped:
-            return reply.with_body(Source(response, abandon=self._arguments["conn"].close))
+            return reply.with_body(FileBody(response, abandon=self._arguments["conn"].close))
         if isinstance(response, http.client.HTTPResponse):
             # It is vcrpy's, which gives its bytes as they are, whatever the headers say of them.
-            return reply.with_decompressed_body(Arrived(response.read()))
-        return reply.with_body(Source(hook(response, "_fp", "urllib3"), response, self._arguments["conn"].close))
+            return reply.with_decompressed_body(BufferedBody(response.read()))
+        return reply.with_body(FileBody(hook(response, "_fp", "urllib3"), response, self._arguments["conn"].close))
 
-    async def hand_back(self, reply: Reply) -> Any:
+    async def to_response(self, reply: Reply) -> Any:
         arguments = self._arguments
         if reply.body is None:
             self._response._connection = arguments.get("response_conn")

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..._events.shapes import lineage
+from ..._snapshot.classes import class_names
 from ..._tools.watch import Watches, WatchOptions
 from .watching import is_a
 
@@ -11,7 +11,7 @@ def watch(target: Any, watches: Watches, options: WatchOptions) -> bool:
     """Watch a task's body, beneath ``autoretry_for``, so that the task's own retry sees a fault."""
     # The task that a decorator returns is a proxy, which passes its __class__ on.
     is_proxy = is_a(target, "celery.Proxy")
-    if not is_a(target, "celery.Task") and not (is_proxy and "celery.Task" in lineage(target.__class__)):
+    if not is_a(target, "celery.Task") and not (is_proxy and "celery.Task" in class_names(target.__class__)):
         return False
     if options.name is None and target.run.__name__ == "run":  # It is written as a class.
         options = options._replace(name=target.__class__.__name__)

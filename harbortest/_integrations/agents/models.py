@@ -7,8 +7,8 @@ model is taken to be scripted. It isn't run, and raises an error that its framew
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-from ..._events.shapes import is_users, lineage
 from ..._http.models import ModelCall
+from ..._snapshot.classes import class_names, is_users
 from ..._tools.failures import ErrorSource, as_error_table
 from ..._tools.spec import ToolSpec
 from ..._tools.watch import Watches, WatchOptions
@@ -26,9 +26,9 @@ def is_providers_model(model: object, base: str, scripted_modules: Collection[st
     ``base`` is the framework's model class, as ``"package.Class"``. ``scripted_modules`` are the modules, with
     all below them, in which the framework keeps its abstract and fake models.
     """
-    library_classes = (kind for kind in type(model).__mro__ if base in lineage(kind) and not is_users(kind))
+    library_classes = (kind for kind in type(model).__mro__ if base in class_names(kind) and not is_users(kind))
     nearest = next(library_classes, None)
-    if nearest is None or lineage(nearest)[0] == base:
+    if nearest is None or class_names(nearest)[0] == base:
         return False
     return not any(f"{nearest.__module__}.".startswith(f"{module}.") for module in scripted_modules)
 

@@ -11,8 +11,8 @@ from types import MethodType
 from typing import Any
 from weakref import WeakSet
 
-from ..._events.shapes import lineage
 from ..._libraries import Library
+from ..._snapshot.classes import class_names
 from ..._tools.interceptor import Args, watch_of
 from ..._tools.streams import call_of
 from ..._tools.targets import innermost
@@ -39,7 +39,7 @@ _ASYNC_STREAM_HOLDERS = (
 
 def watch(target: Any, watches: Watches, options: WatchOptions) -> bool:
     """Watch a client and its copies, or every client of a class."""
-    if isinstance(target, type) and not set(_CLIENTS).isdisjoint(lineage(target)):
+    if isinstance(target, type) and not set(_CLIENTS).isdisjoint(class_names(target)):
         _OPENAI.require()
         _watch_clients(target, target, lambda client: isinstance(client, target), watches, options)
         return True

@@ -9,9 +9,9 @@ from contextlib import suppress
 from types import FunctionType, SimpleNamespace
 from typing import Any
 
-from ..._events.shapes import package_of
-from ..._http.refusals import REFUSALS, error_body
+from ..._http.error_replies import REFUSALS, error_body
 from ..._libraries import Library
+from ..._snapshot.classes import package_of
 from ..._tools.failures import ErrorClass, ErrorSource
 from ..._tools.interceptor import watch_of
 from ..._tools.targets import innermost

@@ -5,7 +5,7 @@ from collections.abc import Callable, Container, Iterable
 from types import FunctionType
 from typing import Any
 
-from ..._events.shapes import lineage
+from ..._snapshot.classes import class_names
 from ..._tools.interceptor import Args, Watch
 from ..._tools.spec import ToolSpec
 from ..._tools.targets import innermost
@@ -15,7 +15,7 @@ from .running import called_as, innermost_running, recorded_elsewhere, track, wa
 
 def is_a(target: object, *classes: str) -> bool:
     """Recognise an object by ``"package.Class"``, so that no release of a library can break other targets."""
-    return not {*classes}.isdisjoint(lineage(type(target)))
+    return not {*classes}.isdisjoint(class_names(type(target)))
 
 
 def tool_options(options: WatchOptions, name: str, hide: Iterable[str] = ()) -> WatchOptions:

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from ...._events.marks import Secret
+from ...._snapshot.values import Secret
 from ...._tools.failures import ErrorClass, ErrorSource
 from ...._tools.watch import Watches, WatchOptions
 from ..models import fail_in_its_requests, is_providers_model, model_options

@@ -19,8 +19,8 @@ from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespac
 from typing import Any, NamedTuple, TypeAlias
 
 from ...._context.sites import is_user_file
-from ...._events.shapes import attributes, package_of, per_class
-from ...._events.snapshot import ATOMS
+from ...._snapshot.classes import attributes, package_of, per_class
+from ...._snapshot.snapshot import ATOMS
 from ...._tools.interceptor import interceptors
 from ..watching import is_a
 from .library import CONFIGURABLE, GRAPH, MODEL, TOOL

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from typing import Any
 
-from ...._http.refusals import REFUSALS
+from ...._http.error_replies import REFUSALS
 from ...._tools.failures import ErrorClass, ErrorSource
 from ...._tools.watch import Watches, WatchOptions
 from ..models import fail_in_its_requests, is_providers_model, model_options

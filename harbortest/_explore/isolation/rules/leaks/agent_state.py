@@ -9,9 +9,9 @@ from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from ....._context.sites import is_user_file
-from ....._events.snapshot import snapshot
 from ....._events.text import brief
 from ....._identity import Identity
+from ....._snapshot.snapshot import snapshot
 
 _MOST_OBJECTS = 20_000  # Past these the message only lacks its hint.
 _MOST_PLACES = 3

@@ -11,11 +11,11 @@ import warnings
 from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple, TypeAlias
 
-from .http.bodies import describe_response
-from .http.headers import as_headers
-from .marks import Unread
-from .replays import AsyncReplay, ChunksAsFile, recording_of
-from .shapes import lineage, per_class
+from ..classes import class_names, per_class
+from ..rereadable import ChunksAsFile, RereadableAsyncIterator, items_read_from
+from ..values import Unread
+from .bodies import describe_response
+from .headers import as_headers
 
 ReadStream: TypeAlias = Callable[[Any], Awaitable[Any]]
 """Reads an iterable of either kind to its end, and returns one that gives the same items again."""
@@ -42,8 +42,8 @@ def _not_read(response: Any) -> Unread:
 
 def _joined(response: Any, chunks: Any) -> object:
     """Return the body that ``chunks`` make up, if they are a list or have been drained."""
-    if recording := recording_of(chunks):
-        chunks = recording.contents()
+    if items_read := items_read_from(chunks):
+        chunks = items_read.contents()
     elif type(chunks) not in (list, tuple):
         return _not_read(response)
     if isinstance(chunks, Unread):
@@ -141,14 +141,14 @@ def _aiohttp_client_body(response: Any) -> object:
 async def _drain_aiohttp_client(response: Any, read_stream: ReadStream) -> None:
     if response._body is None and response.content.exception() is None and _DRAINED_BODY not in vars(response):
         chunks = await read_stream(response.content.iter_any())
-        if isinstance(chunks, AsyncReplay):  # Unless the run has no event loop to read it on.
+        if isinstance(chunks, RereadableAsyncIterator):  # Unless the run has no event loop to read it on.
             setattr(response, _DRAINED_BODY, chunks)
             with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-                response.content.unread_data(b"".join(chunks._self_recording.items))
+                response.content.unread_data(b"".join(chunks._self_read.items))
 
 
 def _aiohttp_handler_body(response: Any) -> object:
-    if "aiohttp.Response" not in lineage(type(response)):  # It writes straight to the connection.
+    if "aiohttp.Response" not in class_names(type(response)):  # It writes straight to the connection.
         return _not_read(response)
     if response.body is None or isinstance(response.body, bytes | bytearray):
         return response.body
@@ -177,13 +177,13 @@ async def _drain_django(response: Any, read_stream: ReadStream) -> None:
 
 def _quart_body(response: Any) -> object:
     body = response.response
-    if "quart.DataBody" not in lineage(type(body)):
+    if "quart.DataBody" not in class_names(type(body)):
         return _not_read(response)
     return body.data[body.begin : body.end]
 
 
 def _starlette_body(response: Any) -> object:
-    if "starlette.FileResponse" in lineage(type(response)):
+    if "starlette.FileResponse" in class_names(type(response)):
         with open(response.path, "rb") as file:
             body = file.read(_LARGEST_FILE + 1)
         if len(body) > _LARGEST_FILE:
@@ -239,7 +239,7 @@ RESPONSES = {
 @per_class
 def response_class(cls: type) -> str | None:
     """Return the name in :data:`RESPONSES` that a class goes by, if it is a response."""
-    return next((name for name in lineage(cls) if name in RESPONSES), None)
+    return next((name for name in class_names(cls) if name in RESPONSES), None)
 
 
 def status_of(output: object) -> int | None:

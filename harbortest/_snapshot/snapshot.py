@@ -13,10 +13,10 @@ from typing import Any, NoReturn
 
 from .._context.run import DEFAULT_LIMITS, RunState
 from .._errors import LimitExceededError
+from .classes import attributes, is_users, package_of
 from .getters import unread_getters
-from .marks import MASK, Fields, Items, Secret, Text, Typed, Unread
 from .readers import FUNCTIONS, OBJECT_LEVELS, Reading, as_it_is, reading_for
-from .shapes import attributes, is_users, package_of
+from .values import MASK, Fields, Items, Secret, Text, Typed, Unread
 
 ATOMS = frozenset({str, int, float, bool, type(None), bytes})
 

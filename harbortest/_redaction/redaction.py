@@ -8,10 +8,10 @@ from pathlib import PurePath
 from typing import Any, TypeAlias
 
 from .._arguments import several
+from .._snapshot.snapshot import as_collection, snapshot, without_marks
+from .._snapshot.values import CONTAINERS, MASK, Fields, Secret, Text
 from .credentials import Credentials, looks_random
-from .issued import mask_issued, may_be_issued
-from .marks import CONTAINERS, MASK, Fields, Secret, Text
-from .snapshot import as_collection, snapshot, without_marks
+from .returned_credentials import mask_returned, may_be_returned
 from .streamed_words import FIELD, chunks_of_text
 
 Redactor: TypeAlias = Callable[[dict[str, Any]], Mapping[str, Any]]
@@ -61,8 +61,8 @@ class PatternRedactor:
         return self._clean_payload(snapshot(payload))
 
     def _clean_payload(self, data: dict[str, Any]) -> dict[str, Any]:
-        if "tool" in data and self._credentials.is_issuer(data["tool"]):
-            data = _without_issued(data)
+        if "tool" in data and self._credentials.deals_in_credentials(data["tool"]):
+            data = _without_returned(data)
         clean: dict[str, Any] = self._clean(data, {})
         return clean
 
@@ -187,7 +187,7 @@ class PatternRedactor:
                     items[index + 1] = self._clean_text(f"-u {user}").removeprefix("-u ")
 
     def _clean_text(self, text: str) -> str:
-        clean = self._credentials.mask(mask_issued(text))
+        clean = self._credentials.mask(mask_returned(text))
         for pattern in self._patterns:
             clean = pattern.sub(MASK, clean)
         if clean == text and _can_be_remembered(text):
@@ -221,10 +221,10 @@ def _unless_random(value: object) -> object:
 
 def _can_be_remembered(text: str) -> bool:
     """Tell whether a text that has no credential now is short, and can't turn out to hold one later."""
-    return len(text) < _LONGEST_REMEMBERED and not may_be_issued(text)
+    return len(text) < _LONGEST_REMEMBERED and not may_be_returned(text)
 
 
-def _without_issued(call: dict[str, Any]) -> dict[str, Any]:
+def _without_returned(call: dict[str, Any]) -> dict[str, Any]:
     """Mask what a tool that deals in credentials returns, and those of its arguments that may be one."""
     shown = dict(call)
     if type(call.get("result")) not in _NUMBERS:

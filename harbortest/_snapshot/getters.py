@@ -17,9 +17,9 @@ import types
 from collections.abc import Iterator, MutableMapping, MutableSequence
 from typing import Any
 
-from .marks import Unread
+from .classes import is_users, per_class
 from .readers import is_opaque
-from .shapes import is_users, per_class
+from .values import Unread
 
 _ITERATION = ("__iter__", "__aiter__")
 _PACKAGES_WITH_NO_DATA = {"anyio", "asyncio", "itertools", "json", "time"}  # A stream may sleep between its items.

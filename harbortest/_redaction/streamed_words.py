@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 from typing import Any
 
-from .marks import CANARY_PREFIX
+from .._snapshot.values import CANARY_PREFIX
 
 FIELD = "token"
 _FIELDS_OF_A_SERVER_SENT_EVENT = {"data", "event", "id", "retry"}

@@ -7,10 +7,10 @@ from typing import Any
 
 import wrapt
 
-from .marks import Unread
+from .values import Unread
 
 
-class Recording:
+class ItemsRead:
     """What has been read of a stream."""
 
     def __init__(self, kind: type) -> None:
@@ -36,17 +36,17 @@ class Recording:
             raise self.error
 
 
-class Replay(wrapt.ObjectProxy):  # type: ignore[type-arg]
+class Rereadable(wrapt.ObjectProxy):  # type: ignore[type-arg]
     """Passes for a stream. It gives the recorded items, and then whatever ``rest`` still has."""
 
-    def __init__(self, source: Any, recording: Recording, rest: Any) -> None:
+    def __init__(self, source: Any, items_read: ItemsRead, rest: Any) -> None:
         super().__init__(source)
-        self._self_recording = recording
-        self._self_items = recording.again()
+        self._self_read = items_read
+        self._self_items = items_read.again()
         self._self_rest = rest
 
 
-class SyncReplay(Replay):
+class RereadableIterator(Rereadable):
     """A replayed iterator, or a replayed iterable that can be read once."""
 
     def __iter__(self) -> Iterator[Any]:
@@ -62,7 +62,7 @@ class SyncReplay(Replay):
         return self
 
 
-class CursorReplay(SyncReplay):
+class RereadableCursor(RereadableIterator):
     """A replayed database cursor."""
 
     def fetchone(self) -> Any:
@@ -77,7 +77,7 @@ class CursorReplay(SyncReplay):
         return list(self)
 
 
-class AsyncReplay(Replay):
+class RereadableAsyncIterator(Rereadable):
     """A replayed async iterator. Its items can be read on any event loop."""
 
     def __aiter__(self) -> AsyncIterator[Any]:
@@ -86,7 +86,7 @@ class AsyncReplay(Replay):
     async def __anext__(self) -> Any:
         for item in self._self_items:
             return item
-        if self._self_recording.has_ended:
+        if self._self_read.has_ended:
             raise StopAsyncIteration
         return await anext(self._self_rest)
 
@@ -113,9 +113,9 @@ class ChunksAsFile(io.RawIOBase):
         return size
 
 
-def recording_of(value: object) -> Recording | None:
+def items_read_from(value: object) -> ItemsRead | None:
     """Return what was read of a stream, if ``value`` is its replay."""
-    if not issubclass(type(value), Replay):  # A replay lies to isinstance, as a proxy does.
+    if not issubclass(type(value), Rereadable):  # A replay lies to isinstance, as a proxy does.
         return None
-    recording: Recording = value._self_recording  # type: ignore[attr-defined]
-    return recording
+    items_read: ItemsRead = value._self_read  # type: ignore[attr-defined]
+    return items_read

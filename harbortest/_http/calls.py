@@ -4,19 +4,19 @@ from http import HTTPStatus
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from .._events.http.bodies import describe_request, describe_response
-from .._events.http.content_encoding import decompressor
-from .._events.http.framing import EVENT_STREAMS, ServerSentEvents
-from .._events.http.headers import header, media_type
+from .._snapshot.http.bodies import describe_request, describe_response
+from .._snapshot.http.content_encoding import decompressor
+from .._snapshot.http.framing import EVENT_STREAMS, ServerSentEvents
+from .._snapshot.http.headers import header, media_type
 from .._tools.call import Call, current_call
 from .._tools.exchange import BadReply, Exchange
 from .._tools.failures import ErrorClass, class_of_status
 from .._tools.spec import ToolSpec
 from .._tools.watch import Watches
-from .messages import Arrived, Reply, Transfer, finish, read_all
-from .refusals import REFUSALS, error_body, refusal_of
+from .error_replies import REFUSALS, error_body, error_reply
+from .messages import BufferedBody, OutgoingRequest, Reply, read_all, run_sync
 from .routes import UNROUTED, route_for, routing_test
-from .streaming import Streamed, Transcript
+from .streaming import BodySoFar, StreamedBody
 from .unreadable import unread_body
 
 _PART_OF_A_MODEL_CALL = ToolSpec(lambda: None, UNROUTED)
@@ -50,170 +50,172 @@ def interested_test() -> Watches | None:
 def is_sending_a_request() -> bool:
     """Tell whether the calling code is a lower layer of a client whose request is already a call."""
     call = current_call()
-    return call is not None and isinstance(call.exchange, _Request) and call.exchange.is_on_its_way
+    return call is not None and isinstance(call.exchange, _RequestCall) and call.exchange.is_on_its_way
 
 
-def carry(transfer: Transfer) -> Any:
+def make_call(outgoing: OutgoingRequest) -> Any:
     """Make a request, and return the library's response or, for an async client, an awaitable of it."""
     watches = interested_test()
     parent = current_call()
     around = parent.exchange if parent else None
-    if watches is None or (isinstance(around, _Request) and around.is_passed_on_as(transfer)):
-        return transfer.send_untouched()
-    is_a_models_own = parent is not None and parent.spec.kind == "model" and not isinstance(around, _Request)
-    spec = route_for(watches, transfer.url, is_in_process=transfer.is_in_process, is_a_models_own=is_a_models_own)
+    if watches is None or (isinstance(around, _RequestCall) and around.is_passed_on_as(outgoing)):
+        return outgoing.send_untouched()
+    is_a_models_own = parent is not None and parent.spec.kind == "model" and not isinstance(around, _RequestCall)
+    spec = route_for(watches, outgoing.url, is_in_process=outgoing.is_in_process, is_a_models_own=is_a_models_own)
     is_faulted = faulted_model() is not None
     if spec is None and not is_faulted:
-        return transfer.send_untouched()
+        return outgoing.send_untouched()
     is_to_a_model = is_faulted or (spec is not None and spec.kind == "model")
-    steps = _Request(transfer, is_to_a_model).make(watches, spec)
-    if transfer.is_async:
+    steps = _RequestCall(outgoing, is_to_a_model).make(watches, spec)
+    if outgoing.is_async:
         return steps
-    return finish(steps)
+    return run_sync(steps)
 
 
-def _destination(transfer: Transfer) -> tuple[str, str | None, str]:
+def _destination(outgoing: OutgoingRequest) -> tuple[str, str | None, str]:
     """Return where a request goes, in a form on which two libraries agree."""
-    url = urlsplit(transfer.url)
-    return transfer.method, url.hostname, unquote(url.path) or "/"
+    url = urlsplit(outgoing.url)
+    return outgoing.method, url.hostname, unquote(url.path) or "/"
 
 
-class _Request(Exchange):
+class _RequestCall(Exchange):
     """One request, as the call path sees it. Its reply is a :class:`Reply`."""
 
     inherits = True
     is_plain = False
 
-    def __init__(self, transfer: Transfer, is_to_a_model: bool) -> None:
-        self._transfer = transfer
+    def __init__(self, outgoing: OutgoingRequest, is_to_a_model: bool) -> None:
+        self._outgoing = outgoing
         self._is_to_a_model = is_to_a_model
-        self.time_limit = transfer.read_timeout
+        self.time_limit = outgoing.read_timeout
         self._is_sending = self._has_fault = False
-        self._transcript: Transcript | None = None
-        self._streamed: Streamed | None = None
+        self._so_far: BodySoFar | None = None
+        self._streamed: StreamedBody | None = None
         self._refused_midway: ErrorClass | None = None
 
     @property
     def is_on_its_way(self) -> bool:
         """Whether its client is sending it just now. What an app in this process sends in reply is another request."""
-        return self._is_sending and not self._transfer.is_in_process
+        return self._is_sending and not self._outgoing.is_in_process
 
-    def is_passed_on_as(self, inner: Transfer) -> bool:
+    def is_passed_on_as(self, inner: OutgoingRequest) -> bool:
         """Tell whether a request made within this one is the same, on its way through another layer."""
-        return self.is_on_its_way and _destination(inner) == _destination(self._transfer)
+        return self.is_on_its_way and _destination(inner) == _destination(self._outgoing)
 
     async def make(self, watches: Watches, spec: ToolSpec | None) -> Any:
-        transfer = self._transfer
-        content = await transfer.read_request()
+        outgoing = self._outgoing
+        content = await outgoing.read_request()
         body = unread_body() if content is None else content
-        arguments = describe_request(transfer.method, transfer.url, transfer.headers, body)
+        arguments = describe_request(outgoing.method, outgoing.url, outgoing.headers, body)
         reply = watches.record(
             spec or _PART_OF_A_MODEL_CALL,
             arguments,
-            self._send if transfer.is_async else lambda: finish(self._send()),
+            self._send if outgoing.is_async else lambda: run_sync(self._send()),
             self,
-            is_async=transfer.is_async,
+            is_async=outgoing.is_async,
             is_recorded=spec is not None,
         )
-        if transfer.is_async:
+        if outgoing.is_async:
             reply = await reply
         # The call holds this object. Were that to hold the response, dropping the response wouldn't end the call.
         streamed = self._streamed
         self._streamed = None
         if not self._has_fault:
-            del self._transfer
+            del self._outgoing
         if streamed is not None:
             if streamed.decompresses:
                 reply = reply.with_plain_body(streamed)
             else:
                 reply = reply.with_body(streamed)
-        return await transfer.hand_back(reply)
+        return await outgoing.to_response(reply)
 
     async def _send(self) -> Reply:
         call = current_call()
-        wants_whole_json = self._transfer.reads_json_at_once or bool(call and call.strike and call.strike.cuts)
+        wants_whole_json = self._outgoing.reads_json_at_once or bool(call and call.strike and call.strike.cuts)
         self._is_sending = True
         try:
-            reply = await self._transfer.send()
+            reply = await self._outgoing.send()
         finally:
             self._is_sending = False
         if reply.body is None or reply.status == HTTPStatus.SWITCHING_PROTOCOLS:
             return Reply(reply.status, reply.reason, reply.headers, None)
         # A body that is sure to end is read now, so that its call ends even if the caller never reads it.
-        is_finite = self._transfer.method == "HEAD" or reply.status in _BODILESS
+        is_finite = self._outgoing.method == "HEAD" or reply.status in _BODILESS
         if media_type(reply.headers) not in EVENT_STREAMS:
-            is_finite |= isinstance(reply.body, Arrived) or bool(header(reply.headers, "content-length"))
+            is_finite |= isinstance(reply.body, BufferedBody) or bool(header(reply.headers, "content-length"))
             is_finite |= reply.status >= HTTPStatus.BAD_REQUEST or (wants_whole_json and _is_json(reply))
         if is_finite:
             return reply.with_body(await read_all(reply.body))
         return reply
 
     def simulate(self, error_class: ErrorClass, *, is_midway: bool) -> Any:
-        transfer = self._transfer
+        outgoing = self._outgoing
         if error_class is ErrorClass.TIMEOUT:
-            return transfer.timeout(in_body=is_midway)
+            return outgoing.timeout(in_body=is_midway)
         if error_class in REFUSALS:
             if not is_midway:
-                return refusal_of(error_class, transfer.method, transfer.headers)
+                return error_reply(error_class, outgoing.method, outgoing.headers)
             self._refused_midway = error_class
-        return transfer.reset(in_body=is_midway)
+        return outgoing.reset(in_body=is_midway)
 
     def discard(self, reply: Reply) -> Any:
         if reply.body is None:
             return None
-        if self._transfer.is_async:
+        if self._outgoing.is_async:
             return reply.body.close()
-        return finish(reply.body.close())
+        return run_sync(reply.body.close())
 
     def failure_in(self, reply: Reply) -> BadReply | None:
         if reply.status >= HTTPStatus.BAD_REQUEST:
             error_class = class_of_status(reply.status) or ErrorClass.PERMANENT
             return BadReply(f"HTTP {reply.status} {reply.reason}".strip(), error_class)
-        if isinstance(reply.body, Arrived) and (error := reply.body.error):
+        if isinstance(reply.body, BufferedBody) and (error := reply.body.error):
             return BadReply(f"the reply broke off: {error!r}")
         return None
 
     def can_be_halved(self, reply: Reply) -> bool:
         if media_type(reply.headers) in EVENT_STREAMS:
             return False
-        if isinstance(reply.body, Arrived):
+        if isinstance(reply.body, BufferedBody):
             return bool(reply.body.content)
         return _is_json(reply)
 
     def halve(self, reply: Reply) -> Reply:
-        assert isinstance(reply.body, Arrived)
+        assert isinstance(reply.body, BufferedBody)
         content = reply.body.content
         if decompress := decompressor(reply.encoding):
             content = decompress(content)
-        return reply.with_plain_body(Arrived(content[: len(content) // 2]))
+        return reply.with_plain_body(BufferedBody(content[: len(content) // 2]))
 
     def follow(self, reply: Reply, call: Call) -> None:
-        is_whole = isinstance(reply.body, Arrived) and media_type(reply.headers) not in EVENT_STREAMS
+        is_whole = isinstance(reply.body, BufferedBody) and media_type(reply.headers) not in EVENT_STREAMS
         if (
             reply.body is not None
             and not is_whole
-            and self._transfer.method != "HEAD"
+            and self._outgoing.method != "HEAD"
             and reply.status not in _BODILESS
         ):
             self._has_fault = call.strike is not None
-            self._transcript = Transcript(reply)
-            self._streamed = Streamed(reply, self._transcript, call, self._last_words, is_async=self._transfer.is_async)
+            self._so_far = BodySoFar(reply)
+            self._streamed = StreamedBody(
+                reply, self._so_far, call, self._error_event, is_async=self._outgoing.is_async
+            )
 
     def describe(self, reply: Reply, items: list[Any] | None) -> Any:
         content = None
         is_decompressed = reply.is_decompressed
-        if self._transcript is not None:
-            content = bytes(self._transcript.content)
-            is_decompressed |= self._transcript.decompress is not None
-        elif isinstance(reply.body, Arrived):
+        if self._so_far is not None:
+            content = bytes(self._so_far.content)
+            is_decompressed |= self._so_far.decompress is not None
+        elif isinstance(reply.body, BufferedBody):
             content = reply.body.content
         return describe_response(reply.status, reply.headers, content, is_decompressed=is_decompressed)
 
-    def _last_words(self, error: Exception) -> bytes:
+    def _error_event(self, error: Exception) -> bytes:
         """It is too late for a status, so a model's server tells of its failure in an event."""
-        framing = self._transcript and self._transcript.framing
+        framing = self._so_far and self._so_far.framing
         if self._refused_midway and self._is_to_a_model and isinstance(framing, ServerSentEvents):
-            return framing.error_event(error_body(self._refused_midway, self._transfer.headers))
+            return framing.error_event(error_body(self._refused_midway, self._outgoing.headers))
         return b""
 
 

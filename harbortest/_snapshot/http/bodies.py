@@ -9,8 +9,8 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import parse_qsl
 
+from ..classes import by_key
 from ..compression import compressed_with
-from ..shapes import by_key
 from .content_encoding import decompressor
 from .framing import EVENT_STREAMS, read_data
 from .headers import Headers, header, media_type, read_headers

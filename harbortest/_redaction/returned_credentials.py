@@ -7,26 +7,26 @@ import re
 import threading
 from collections.abc import Iterator
 
+from .._snapshot.values import MASK, Secret
 from .credentials import Credentials, has_hint, looks_random
-from .marks import MASK, Secret
 
 _MOST_KEPT = 10_000
 _MOST_LEVELS = 3  # A reply's body, its "data", and the token in that.
 _WORD = re.compile(r"[A-Za-z0-9_.~+/-]{16,}+")
 _USUAL_CREDENTIALS = Credentials(())
 
-_issued: dict[str, None] = {}
+_returned: dict[str, None] = {}
 _lock = threading.Lock()
 
 
-def note_issued(tool: str, result: object) -> None:
+def note_returned_credentials(tool: str, result: object) -> None:
     """Keep what a tool that is named for a credential has returned, if it is too random to be anything else."""
-    if _USUAL_CREDENTIALS.is_issuer(tool) or has_hint(tool):
+    if _USUAL_CREDENTIALS.deals_in_credentials(tool) or has_hint(tool):
         texts = list(_texts_in(result, _MOST_LEVELS))
         with _lock:
-            _issued.update((word, None) for text in texts for word in _words_in(text) if looks_random(word))
-            while len(_issued) > _MOST_KEPT:
-                del _issued[next(iter(_issued))]
+            _returned.update((word, None) for text in texts for word in _words_in(text) if looks_random(word))
+            while len(_returned) > _MOST_KEPT:
+                del _returned[next(iter(_returned))]
 
 
 def _texts_in(result: object, levels: int) -> Iterator[str]:
@@ -48,13 +48,13 @@ def _words_in(text: str) -> list[str]:
     return [word.rstrip(".") for word in _WORD.findall(text)]
 
 
-def mask_issued(text: str) -> str:
+def mask_returned(text: str) -> str:
     """Return ``text`` without the credentials that tools have returned."""
-    if not _issued:
+    if not _returned:
         return text
-    return _WORD.sub(lambda word: MASK if word[0].rstrip(".") in _issued else word[0], text)
+    return _WORD.sub(lambda word: MASK if word[0].rstrip(".") in _returned else word[0], text)
 
 
-def may_be_issued(text: str) -> bool:
+def may_be_returned(text: str) -> bool:
     """Tell whether a tool could yet return a part of ``text`` as a credential."""
     return _WORD.search(text) is not None and any(map(looks_random, _words_in(text)))

@@ -26,7 +26,7 @@ _FRAMEWORK_CONTEXTS = {
     "mcp.Context",
     "pydantic_ai.RunContext",
 }
-MACHINERY = {
+NOT_DATA = {
     *_FRAMEWORK_CONTEXTS,
     "_contextvars.Context",
     "_contextvars.ContextVar",
@@ -95,7 +95,7 @@ def package_of(cls: type) -> str:
 
 
 @per_class
-def lineage(cls: type) -> list[str]:
+def class_names(cls: type) -> list[str]:
     """Return a class and its bases, each as ``package.Class``."""
     return [f"{package_of(base)}.{base.__name__}" for base in cls.__mro__]
 
@@ -103,7 +103,7 @@ def lineage(cls: type) -> list[str]:
 @per_class
 def is_framework_context(cls: type) -> bool:
     """Tell whether a framework passes objects of this class to tools beside their real arguments."""
-    return not _FRAMEWORK_CONTEXTS.isdisjoint(lineage(cls))
+    return not _FRAMEWORK_CONTEXTS.isdisjoint(class_names(cls))
 
 
 @per_class

@@ -8,7 +8,7 @@ import zipfile
 import zlib
 from collections.abc import Callable
 
-from .marks import Unread
+from .values import Unread
 
 # Text seldom shrinks to less than a fiftieth. The bound keeps the cost linear in what was recorded.
 _GREATEST_RATIO = 200

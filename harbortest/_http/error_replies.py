@@ -4,9 +4,9 @@ import json
 from http import HTTPStatus
 from typing import Any, NamedTuple
 
-from .._events.http.headers import Headers, header
+from .._snapshot.http.headers import Headers, header
 from .._tools.failures import ErrorClass, SimulatedRateLimitError
-from .messages import Arrived, Reply
+from .messages import BufferedBody, Reply
 
 
 class _Refusal(NamedTuple):
@@ -44,7 +44,7 @@ def error_body(error_class: ErrorClass, request_headers: Headers) -> dict[str, A
     return {"error": {"message": message, "type": refusal.type, "param": None, "code": None}, "message": message}
 
 
-def refusal_of(error_class: ErrorClass, method: str, request_headers: Headers) -> Reply:
+def error_reply(error_class: ErrorClass, method: str, request_headers: Headers) -> Reply:
     """Return the reply that stands for a class of failure."""
     refusal = REFUSALS[error_class]
     content = json.dumps(error_body(error_class, request_headers)).encode()
@@ -55,4 +55,4 @@ def refusal_of(error_class: ErrorClass, method: str, request_headers: Headers) -
         headers.append(("x-amzn-ErrorType", refusal.amazon_type))
     if method == "HEAD":
         content = b""
-    return Reply(refusal.status.value, refusal.status.phrase, headers, Arrived(content))
+    return Reply(refusal.status.value, refusal.status.phrase, headers, BufferedBody(content))

@@ -16,10 +16,10 @@ from collections.abc import AsyncIterator, Awaitable, Iterable, Iterator, Mappin
 from typing import Any, NamedTuple
 
 from .._identity import Identity
+from .classes import NOT_DATA, attributes, by_key, class_names, has_method, has_private_data, is_connection, is_users
 from .libraries import PROXIES, QUEUES, READERS, Reader, pending
-from .marks import Opaque, Secret, Text, Unread
-from .replays import Replay
-from .shapes import MACHINERY, attributes, by_key, has_method, has_private_data, is_connection, is_users, lineage
+from .rereadable import Rereadable
+from .values import Opaque, Secret, Text, Unread
 
 OBJECT_LEVELS = 30
 """How many objects deep a snapshot reads. Past that, a graph of objects is seldom still the data."""
@@ -90,8 +90,8 @@ def _exception(error: BaseException) -> dict[str, Any]:
     return found
 
 
-def _replayed(replay: Any) -> object:
-    items = replay._self_recording.contents()
+def _rereadable(replay: Any) -> object:
+    items = replay._self_read.contents()
     source = replay.__wrapped__
     if is_users(type(source)):
         fields = attributes(source, with_private=False)
@@ -190,8 +190,8 @@ _OTHER_VALUES: list[tuple[Any, Reader]] = [
 @functools.lru_cache(maxsize=1024)  # Every mock has a class of its own.
 def reading_for(cls: type, is_output: bool) -> Reading:
     """Choose how to record the objects of a class, in a run's output or elsewhere."""
-    for name in lineage(cls):
-        if name in MACHINERY or (name in QUEUES and not is_output):
+    for name in class_names(cls):
+        if name in NOT_DATA or (name in QUEUES and not is_output):
             return Reading(_opaque)
         if read := READERS.get(name) or QUEUES.get(name):
             reads_private = True if name == "pydantic.BaseModel" else None
@@ -218,8 +218,8 @@ def _reading_of_value(cls: type) -> Reading | None:
 
 
 def _reading_of_stream(cls: type, is_output: bool) -> Reading | None:
-    if issubclass(cls, Replay):
-        return Reading(_replayed)
+    if issubclass(cls, Rereadable):
+        return Reading(_rereadable)
     if cls in _COPYABLE_ITERATORS:
         return Reading(lambda iterator: list(copy.copy(iterator)))
     if is_output and has_method(cls, "seek") and has_method(cls, "seekable"):

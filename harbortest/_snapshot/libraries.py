@@ -7,10 +7,10 @@ import sys
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+from .classes import attributes, class_names, has_private_data
 from .http.requests import REQUESTS
-from .http_messages import RESPONSES, read_response
-from .marks import Opaque, Secret, Unread
-from .shapes import attributes, has_private_data, lineage
+from .http.responses import RESPONSES, read_response
+from .values import Opaque, Secret, Unread
 
 Reader: TypeAlias = Callable[[Any], Any]
 """Gives what an object holds. The result is snapshotted in turn."""
@@ -98,7 +98,7 @@ def _django_lazy_text(lazy: Any) -> object:
 
 def _sqlalchemy_result(result: Any) -> object:
     """Give the rows that are left. Its query has run, so they are fetched into its own buffer and stay there."""
-    if not result._yield_per and "sqlalchemy.IteratorResult" in lineage(type(result)):
+    if not result._yield_per and "sqlalchemy.IteratorResult" in class_names(type(result)):
         rows = list(result.iterator)
         result.iterator = iter(rows)
         return rows

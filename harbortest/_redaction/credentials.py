@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from urllib.parse import unquote
 
-from .marks import MASK
+from .._snapshot.values import MASK
 from .streamed_words import FIELD, places_of_text
 
 # A name is matched in lower case, with all but its letters and digits taken out.
@@ -103,7 +103,7 @@ class Credentials:
         if not all(extras):
             raise ValueError("Each of extra_keys needs a letter or a digit, or it would mask every value.")
         self._names = "|".join([_CREDENTIAL_NAME, *(f"{name}$" for name in extras)])
-        self._issuers = f"{self._names}|{_SIGNING_IN}"
+        self._tool_names = f"{self._names}|{_SIGNING_IN}"
         self.shows_streamed_words = FIELD not in extras
 
     def is_name(self, key: object) -> bool:
@@ -116,9 +116,9 @@ class Credentials:
         """Tell whether the value under ``key`` is a credential if it looks random."""
         return isinstance(key, str) and len(key) < _LONGEST_NAME and (key.lower().endswith("key") or has_hint(key))
 
-    def is_issuer(self, tool: object) -> bool:
+    def deals_in_credentials(self, tool: object) -> bool:
         """Tell whether a tool is named for a credential, as ``get_access_token`` and ``login`` are."""
-        return isinstance(tool, str) and _is_among(self._issuers, tool[-_LONGEST_NAME:])
+        return isinstance(tool, str) and _is_among(self._tool_names, tool[-_LONGEST_NAME:])
 
     def mask(self, text: str) -> str:
         """Return ``text`` with its credentials masked. Each pattern is tried only if it could match."""
