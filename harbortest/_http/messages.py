@@ -16,7 +16,7 @@ from .._snapshot.http.headers import Headers, header
 
 T = TypeVar("T")
 
-_ABOUT_THE_BYTES = ("content-encoding", "content-length", "outgoing-encoding")
+_ABOUT_THE_BYTES = ("content-encoding", "content-length", "transfer-encoding")
 
 
 def run_sync(steps: Coroutine[Any, Any, T]) -> T:
@@ -118,7 +118,7 @@ class Reply:
         if isinstance(body, BufferedBody):
             headers.append(("Content-Length", str(len(body.content))))
         else:
-            headers.append(("OutgoingRequest-Encoding", "chunked"))
+            headers.append(("Transfer-Encoding", "chunked"))
         return Reply(self.status, self.reason, headers, body)
 
 

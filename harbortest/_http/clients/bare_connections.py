@@ -64,7 +64,7 @@ def _request(proceed: Any, connection: Any, /, *args: Any, **kwargs: Any) -> Non
 def _is_body_still_to_come(arguments: dict[str, Any]) -> bool:
     """Tell whether the caller will go on with ``send``, so that waiting for the reply now would hang."""
     headers = as_headers((arguments.get("headers") or {}).items())
-    promises_a_body = header(headers, "content-length") not in ("", "0") or header(headers, "outgoing-encoding")
+    promises_a_body = header(headers, "content-length") not in ("", "0") or header(headers, "transfer-encoding")
     return arguments.get("body") is None and bool(promises_a_body)
 
 

@@ -16,7 +16,7 @@ _DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
 class SocketRequest(OutgoingRequest):
-    """A outgoing at the level where a failure is still the socket's own error."""
+    """A request at the level where a failure is still the socket's own error."""
 
     def reset(self, *, in_body: bool) -> Exception:
         return connection_reset()
@@ -113,7 +113,7 @@ def _bytes_of(reply: Reply, body: Body) -> Iterator[bytes]:
     yield head_of(reply)
     # When a real body is cut off, the bytes just end. The reader then raises this itself, with what it has read.
     with suppress(http.client.IncompleteRead):
-        if header(reply.headers, "outgoing-encoding").lower() == "chunked":
+        if header(reply.headers, "transfer-encoding").lower() == "chunked":
             for chunk in body.chunks():
                 yield b"%x\r\n%b\r\n" % (len(chunk), chunk)
             yield b"0\r\n\r\n"
