@@ -1,7 +1,7 @@
 """Writes a scenario as the string that ``replay=`` takes, and reads it back.
 
 ``interleaved/tenant/A@before:get_order#1/B/A2`` has a family, a cast and steps: A runs until a stop,
-B runs, and A visits a second time. ``A!cancel`` cancels a paused visit, and ``A!refund#1:timeout:lost``
+B runs, and A visits a second time. ``B~2`` plays only two turns, ``A!cancel`` cancels a paused visit, and ``A!refund#1:timeout:lost``
 is a fault. A sweep's string has only faults.
 
 Some failures need what earlier scenarios left behind in a module. Their string, like ``until/3fa9c21e``,
@@ -19,7 +19,8 @@ from .scenario import MOMENTS, NO_CAST, Cast, Error, Family, Injection, Scenario
 
 _UNTIL = "until/"
 _VISIT = r"(?P<letters>[A-Z]+)(?P<number>\d*)"
-_STEP = re.compile(rf"{_VISIT}(?:@(?P<moment>[a-z]+):(?P<name>.*)#(?P<nth>\d+)|(?P<cancels>!cancel))?", re.DOTALL)
+_STOP = r"@(?P<moment>[a-z]+):(?P<name>.*)#(?P<nth>\d+)"
+_STEP = re.compile(rf"{_VISIT}(?:~(?P<turns>[1-9]\d*))?(?:{_STOP}|(?P<cancels>!cancel))?", re.DOTALL)
 _FAULT = re.compile(rf"(?:{_VISIT}!)?(?P<tool>.+)#(?P<nth>\d+):(?P<error>[^:]+):(?P<moment>[a-z_]+)", re.DOTALL)
 
 
@@ -52,9 +53,12 @@ def read_replay(text: str, vocabulary: Vocabulary) -> Scenario:
     family, cast, *parts = text.split("/")
     steps = []
     faults = []
+    lengths = []
     for part in parts:
         if found := _STEP.fullmatch(part):
             steps.append(_read_step(found))
+            if found["turns"]:
+                lengths.append((steps[-1].visit, int(found["turns"])))
         else:
             faults.append(read_fault(part, vocabulary.errors))
     scenario = Scenario(
@@ -62,6 +66,7 @@ def read_replay(text: str, vocabulary: Vocabulary) -> Scenario:
         {each.name: each for each in vocabulary.casts}[cast],
         tuple(steps),
         tuple(faults),
+        tuple(lengths),
     )
     if not steps or any(fault.visit is None for fault in faults):
         raise ValueError(text)
@@ -86,12 +91,16 @@ def _tokens(scenario: Scenario) -> Iterator[str]:
     if scenario.cast != NO_CAST:
         yield scenario.family.name
         yield scenario.cast.name
-    yield from map(_step_token, scenario.steps)
+    lengths = dict(scenario.lengths)
+    for step in scenario.steps:
+        yield _step_token(step, lengths.pop(step.visit, None))  # Only a visit's first step gives its length.
     yield from map(_fault_token, scenario.faults)
 
 
-def _step_token(step: Step) -> str:
+def _step_token(step: Step, turns: int | None) -> str:
     token = _visit_token(step.visit)
+    if turns is not None:
+        token += f"~{turns}"
     if step.cancels:
         return f"{token}!cancel"
     if step.until is not None:

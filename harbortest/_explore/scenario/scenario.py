@@ -128,6 +128,8 @@ class Scenario(NamedTuple):
     cast: Cast = NO_CAST
     steps: tuple[Step, ...] = ()
     faults: tuple[Injection, ...] = ()
+    lengths: tuple[tuple[Visit, int], ...] = ()
+    """The visits that leave before the end of their conversation, each with how many turns it plays."""
 
     @property
     def visits(self) -> list[Visit]:

@@ -12,6 +12,8 @@ Lock order: ``_lock`` guards the baton, the counts and the gates. Nothing is tak
 """
 
 import asyncio
+import sys
+import traceback
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
@@ -29,7 +31,7 @@ from ..._tools.call import Call
 from ..._tools.faults import Fault
 from ..._waiting.clock import Signal
 from ..._waiting.orderly import OrderlyStarts
-from ..scenario.scenario import EVERY_STOP, NEXT_STOP, Stop, Visit
+from ..scenario.scenario import EVERY_STOP, NEXT_STOP, Family, Stop, Visit
 from ..trial.faults import FaultSchedule
 from .user_code import UserCode
 
@@ -44,6 +46,12 @@ class ReachedStop(NamedTuple):
     stop: Stop
     round: int
     """How many times this turn has come to the same place from the same line."""
+    turn: int
+    """The turn of the conversation that it was in, counted from 1."""
+    place: object
+    """Equal for the stops that the same code takes. For a caller alone, the way that led there counts too."""
+    is_in_library: bool
+    """Whether it is one of the awaits, often many, that a library makes under one line of the user's."""
 
 
 class VisitState:
@@ -52,6 +60,7 @@ class VisitState:
     def __init__(self, visit: Visit) -> None:
         self.visit = visit
         self.is_open = True
+        self.turn = 0
         self.reached: list[ReachedStop] = []
         self.waits: set[Stop] = set()
         """The stops at which it slept, timed out or awaited something."""
@@ -70,11 +79,13 @@ class VisitState:
         """Tell whether it has got to a named stop."""
         return stop.is_named and self._counts[stop.moment, stop.name] >= stop.nth
 
-    def arrive(self, moment: str, name: str, site: object) -> ReachedStop:
+    def arrive(self, moment: str, name: str, site: object, path: object, is_in_library: bool) -> ReachedStop:
         """Count a stop."""
         self._counts[moment, name] += 1
         self._rounds[moment, name, site] += 1
-        reached = ReachedStop(Stop(moment, name, self._counts[moment, name]), self._rounds[moment, name, site])
+        stop = Stop(moment, name, self._counts[moment, name])
+        place = moment, name, site, path
+        reached = ReachedStop(stop, self._rounds[moment, name, site], self.turn, place, is_in_library)
         self.reached.append(reached)
         if moment == TURN:
             self._rounds.clear()
@@ -89,18 +100,19 @@ def is_next_stop(reached: ReachedStop, at_lines: bool) -> bool:
 
 
 class Baton(Hooks):
-    """The hooks of one trial. ``at_lines`` says which stops ``NEXT_STOP`` and ``EVERY_STOP`` stand for."""
+    """The hooks of one trial. Its ``family`` says which stops ``NEXT_STOP`` and ``EVERY_STOP`` stand for."""
 
     stops_at_awaits = True
 
-    def __init__(self, faults: FaultSchedule, user_code: UserCode, order: OrderlyStarts, at_lines: bool) -> None:
+    def __init__(self, faults: FaultSchedule, user_code: UserCode, order: OrderlyStarts, family: Family) -> None:
         self.running: VisitState | None = None
         """The visit that has the baton."""
         self.visits: dict[RunState, VisitState] = {}
         self.setups = (order,)
         self._faults = faults
         self._user_code = user_code
-        self._at_lines = at_lines
+        self._at_lines = family.stops_at_lines
+        self._notes_paths = family.is_alone
         self._order = order
         self._may_pause_tests = _integrations.provided("may_pause")
         self._lock = RealLock()
@@ -132,7 +144,7 @@ class Baton(Hooks):
         visit = self._own_visit() or self._served_visit()
         if visit is None:
             return None
-        return self._faults.fault_for(call, visit.visit)
+        return self._faults.fault_for(call, visit.visit, visit.turn, self._path())
 
     def stop(self, moment: str, name: str) -> None:
         """Pause this thread if the baton is to pass."""
@@ -178,12 +190,14 @@ class Baton(Hooks):
             frame = innermost
         visit.spawner = None
         if frame is not None:
-            self._arrive(AWAIT, name_site((frame.f_code, frame.f_lasti)), is_wait=awaited is not None)
+            name = name_site((frame.f_code, frame.f_lasti))
+            self._arrive(AWAIT, name, frames, is_wait=awaited is not None, is_in_library=frame is not innermost)
 
     def wakes(self, coroutine: Any) -> asyncio.Future[None] | None:
         """Take a stop, for the visit that has the baton, at a shared task's innermost await in the user's code."""
-        frame = self._innermost_of_user(list(await_chain(coroutine)))
-        if frame and (visit := self._arrive(AWAIT, name_site((frame.f_code, frame.f_lasti)), is_shared=True)):
+        frames = list(await_chain(coroutine))
+        frame = self._innermost_of_user(frames)
+        if frame and (visit := self._arrive(AWAIT, name_site((frame.f_code, frame.f_lasti)), frames, is_shared=True)):
             return self._gate_for(visit)
         return None
 
@@ -194,6 +208,17 @@ class Baton(Hooks):
 
     def _innermost_of_user(self, frames: list[FrameType]) -> FrameType | None:
         return next(filter(self._user_code.has, reversed(frames)), None)
+
+    def _path(self, frames: list[FrameType] | None = None) -> object:
+        """Return the user's lines that have led here, so that a helper's stop is a new place for each of its callers.
+
+        Only the visits alone are planned from, so the others are spared the walk up the stack.
+        """
+        if not self._notes_paths:
+            return None
+        if frames is None:
+            frames = [frame for frame, _ in traceback.walk_stack(sys._getframe())]
+        return frozenset((frame.f_code, frame.f_lineno) for frame in frames if self._user_code.has(frame))
 
     def _own_visit(self) -> VisitState | None:
         """Return the open visit that the calling code descends from."""
@@ -215,7 +240,16 @@ class Baton(Hooks):
             return False
         return all(may_pause() for may_pause in self._may_pause_tests)
 
-    def _arrive(self, moment: str, name: str, is_wait: bool = False, is_shared: bool = False) -> VisitState | None:
+    def _arrive(
+        self,
+        moment: str,
+        name: str,
+        frames: list[FrameType] | None = None,
+        *,
+        is_wait: bool = False,
+        is_shared: bool = False,
+        is_in_library: bool = False,
+    ) -> VisitState | None:
         """Count a stop. If it is the target of the visit that has the baton, take that away and return the visit."""
         visit = self._own_visit()
         if visit is None and (moment in AT_CALLS or moment == TURN or is_shared):
@@ -227,8 +261,9 @@ class Baton(Hooks):
             site = calling_site(1)
         elif isinstance(name, LineName):
             site = name.where  # Two lines with the same words have one name, but are not rounds of a loop.
+        path = self._path(frames)
         with self._lock:
-            reached = visit.arrive(moment, name, site)
+            reached = visit.arrive(moment, name, site, path, is_in_library)
             if is_wait or moment in (SLEEP, TIMEOUT):
                 visit.waits.add(reached.stop)
             if visit is not self.running or not self._is_target(visit.target, reached):

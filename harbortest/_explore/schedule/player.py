@@ -54,9 +54,7 @@ class Player:
         self._callers = scenario.cast.make_callers()
         self._played = PlayedVisits(trial, trial.schedule_faults(scenario.faults, _LONGEST_OUTAGE))
         self._visitors = self._played.visitors
-        self._baton = Baton(
-            self._played.faults, agent.user_code, trial.settings.orderly_starts, scenario.family.stops_at_lines
-        )
+        self._baton = Baton(self._played.faults, agent.user_code, trial.settings.orderly_starts, scenario.family)
         self._pauses_left = Counter(step.visit for step in scenario.steps if step.until)
         self._blocked: list[Visitor] = []
         """The visits that were to run to their end, but had to wait for a paused one."""

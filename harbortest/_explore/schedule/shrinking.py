@@ -108,7 +108,8 @@ class _Shrinker:
         family = scenario.family
         if self._without_overlap is not None and family.is_about_overlap and not any(step.until for step in steps):
             family = self._without_overlap
-        return Scenario(family, scenario.cast, steps, faults).without_closing_steps()
+        lengths = tuple((renamed[visit], turns) for visit, turns in scenario.lengths if visit in renamed)
+        return scenario._replace(family=family, steps=steps, faults=faults, lengths=lengths).without_closing_steps()
 
     def _is_better(self, candidate: Scenario) -> bool:
         if candidate in self._tried or len(self._tried) > _MOST_TRIES:

@@ -45,6 +45,7 @@ class Visitor(VisitState):
         """What ``make_input`` raised, which ended the visit. A rule judges it."""
         self.has_waited = False
         """Whether the baton was taken from it because it was waiting for a paused caller."""
+        self._length = dict(trial.scenario.lengths).get(visit)
         self._agent = agent
         self._trial = trial
         self._baton = baton
@@ -75,7 +76,7 @@ class Visitor(VisitState):
                 run = self._new_run()
                 with self._tracing():
                     await perform(run, agent, input)
-                if run.error is not None:
+                if run.error is not None or len(self.runs) == self._length:
                     return
 
     async def _wait_for_next_turn(self) -> bool:
@@ -150,6 +151,7 @@ class Visitor(VisitState):
             run.setups += (self.tracer,)
         self._baton.visits[run] = self
         self.runs.append(run)
+        self.turn = len(self.runs)
         return run
 
     def _tracing(self) -> AbstractContextManager[None]:

@@ -24,6 +24,10 @@ class SeenCall(NamedTuple):
     nth_here: int
     """Its number among those that came from the same place in the user's code."""
     call: Call
+    turn: int = 0
+    """The turn that its visit was in. ``call.run`` may be an earlier one, if a session's own task makes the call."""
+    path: object = None
+    """For a caller alone: equal for the calls that the same lines of the user's have led to."""
 
     @property
     def tool(self) -> str:
@@ -62,7 +66,7 @@ class FaultSchedule:
         self._longest_outage = longest_outage
         self._lock = threading.Lock()
 
-    def fault_for(self, call: Call, visit: Visit | None = None) -> Fault | None:
+    def fault_for(self, call: Call, visit: Visit | None = None, turn: int = 0, path: object = None) -> Fault | None:
         """Count a call, and return its fault."""
         key = visit, call.spec.name
         with self._lock:
@@ -70,7 +74,7 @@ class FaultSchedule:
             self._counts_by_site[key, call.site] += 1
             nth = self.counts[key]
             self._maybe_open.append(call)
-            self.seen.append(SeenCall(visit, nth, self._counts_by_site[key, call.site], call))
+            self.seen.append(SeenCall(visit, nth, self._counts_by_site[key, call.site], call, turn, path))
         for injection in self._aimed_at.get(key, ()):
             if self._covers(injection, nth):
                 note_failure(call.run)  # A sleep that follows is a backoff, which the clock may skip.
