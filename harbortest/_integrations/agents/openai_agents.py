@@ -18,7 +18,15 @@ from ..._tools.targets import innermost
 from ..._tools.watch import Watches, WatchOptions
 from .models import fail_in_its_requests, is_providers_model, model_options
 from .running import call_with, called_as, watch_when_called_as
-from .watching import is_a, nothing_to_watch, refuse_name, watch_dispatcher, watch_methods, watch_tool_functions
+from .watching import (
+    include_copies,
+    is_a,
+    nothing_to_watch,
+    refuse_name,
+    watch_dispatcher,
+    watch_methods,
+    watch_tool_functions,
+)
 
 _AGENTS = Library("openai-agents", "agents")
 _AGENT = "agents.Agent"
@@ -165,6 +173,7 @@ def _watch_model(model: object, watches: Watches, options: WatchOptions, *, incl
         spec.record_arguments_with(_prompt)
         spec.read_result = _reply
         fail_in_its_requests(watches, options, spec, _speaks_http)
+    include_copies(watches, _MODEL)  # Sentry copies the model for each call.
 
 
 def _speaks_http(model: object) -> bool:

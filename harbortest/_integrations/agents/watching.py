@@ -1,7 +1,10 @@
 """How the frameworks' modules watch a tool, or the methods of a tool or a model."""
 
+import copy
 import functools
+import weakref
 from collections.abc import Callable, Container, Iterable
+from dataclasses import dataclass
 from types import FunctionType
 from typing import Any
 
@@ -11,6 +14,9 @@ from ..._tools.spec import ToolSpec
 from ..._tools.targets import innermost
 from ..._tools.watch import Watches, WatchOptions
 from .running import called_as, innermost_running, recorded_elsewhere, track, watch_when_called_as
+
+_originals: dict[int, object] = {}
+"""By the ``id`` of a live copy, what it was copied from."""
 
 
 def is_a(target: object, *classes: str) -> bool:
@@ -101,10 +107,28 @@ def _is_call_of_method(watch: Watch, is_like: Callable[[Any], bool], args: Args)
     running = innermost_running.get()
     if running.instance is instance and running.function is not watch.interceptor.target:
         return False  # Another of its watched methods is calling this one. That is one call.
+    instance = _originals.get(id(instance), instance)
     if instance is watch.instance:
         return True
     has_own_watch = any(other.instance is instance for other in watch.interceptor.watches)
     return not has_own_watch and is_like(instance)
+
+
+def include_copies(watches: Watches, base: str) -> None:
+    """Have ``watch_methods`` take a shallow copy of a ``base``, given as ``"package.Class"``, for its original."""
+    watches.tap(copy.copy, around=_AroundCopy(base))
+
+
+@dataclass(frozen=True)  # Equal taps act once, however many objects are watched.
+class _AroundCopy:
+    base: str
+
+    def __call__(self, proceed: Callable[[object], object], original: object) -> object:
+        duplicate = proceed(original)
+        if duplicate is not original and is_a(original, self.base):
+            _originals[id(duplicate)] = _originals.get(id(original), original)
+            weakref.finalize(duplicate, _originals.pop, id(duplicate))
+        return duplicate
 
 
 def refuse_name(target: object, options: WatchOptions) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 from ... import _patches
 from ..._waiting import connections
+from .methods import wrap_method
 from .servers import for_its_sender
 
 
@@ -19,7 +20,7 @@ def _handle_request(handle: Callable[..., Any], protocol: Any, args: Any, kwargs
 
 def _install() -> Iterator[_patches.Patch]:
     yield from connections.install()
-    yield _patches.wrap(importlib.import_module("aiohttp.web").RequestHandler, "_handle_request", _handle_request)
+    yield wrap_method(importlib.import_module("aiohttp.web").RequestHandler, "_handle_request", _handle_request)
 
 
 patches = _patches.PatchGroup(_install)

@@ -12,6 +12,7 @@ from typing import Any
 
 from ... import _patches
 from ..._context.current import current_origin, hooks_of
+from .methods import wrap_method
 
 _sync: Any = importlib.import_module("asgiref.sync")
 
@@ -44,8 +45,8 @@ def _servers_executor() -> Any:
 def _install() -> Iterator[_patches.Patch]:
     for name in ("thread_sensitive_context", "single_thread_executor", "context_to_thread_executor"):
         getattr(_sync.SyncToAsync, name)  # A missing name must show now, and not in the middle of a run.
-    yield _patches.wrap(_sync.CurrentThreadExecutor, "__init__", _make_executor)
-    yield _patches.wrap(_sync.CurrentThreadExecutor, "submit", _submit)
+    yield wrap_method(_sync.CurrentThreadExecutor, "__init__", _make_executor)
+    yield wrap_method(_sync.CurrentThreadExecutor, "submit", _submit)
 
 
 patches = _patches.PatchGroup(_install)

@@ -23,6 +23,7 @@ from ..._context.current import current_origin, note_obstacle
 from ..._context.obstacles import Obstacle
 from ..._context.setups import Job
 from ..._libraries import Library
+from .methods import wrap_method
 
 T = TypeVar("T")
 
@@ -204,7 +205,7 @@ def _redirect() -> Iterator[_patches.Patch]:
     yield _patches.replace(_Connection, "cursor", _noting_raw_sql)
     for path, wrapper in _WRAPPERS.items():
         owner, _, name = path.rpartition(".")
-        yield _patches.wrap(_DJANGO.load(owner), name, wrapper)
+        yield wrap_method(_DJANGO.load(owner), name, wrapper)
 
 
 _redirections = _patches.PatchGroup(_redirect)

@@ -9,6 +9,7 @@ from typing import Any
 from ... import _patches
 from ..._context.current import current_origin, hooks_of
 from ..._context.run import RunState
+from .methods import wrap_method
 
 _clients: Any = importlib.import_module("django.test.client")
 _sync: Any = importlib.import_module("asgiref.sync")
@@ -50,9 +51,9 @@ def _check_exception(check: Callable[..., None], client: Any, args: Any, kwargs:
 
 
 def _install() -> Iterator[_patches.Patch]:
-    yield _patches.wrap(_clients.AsyncClientHandler, "__call__", _handle)
+    yield wrap_method(_clients.AsyncClientHandler, "__call__", _handle)
     yield _patches.replace(_clients.ClientMixin, "store_exc_info", _storing_by_run)
-    yield _patches.wrap(_clients.ClientMixin, "check_exception", _check_exception)
+    yield wrap_method(_clients.ClientMixin, "check_exception", _check_exception)
 
 
 patches = _patches.PatchGroup(_install)

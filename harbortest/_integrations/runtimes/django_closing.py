@@ -10,6 +10,7 @@ from typing import Any
 
 from ... import _patches
 from ..._waiting.outsiders import is_idle
+from .methods import wrap_method
 
 _Connection: Any = importlib.import_module("django.db.backends.base.base").BaseDatabaseWrapper
 _SyncToAsync: Any = importlib.import_module("asgiref.sync").SyncToAsync
@@ -53,7 +54,7 @@ def after_test() -> None:
 
 
 def _install() -> Iterator[_patches.Patch]:
-    yield _patches.wrap(_Connection, "connect", _connect)
+    yield wrap_method(_Connection, "connect", _connect)
 
 
 patches = _patches.PatchGroup(_install)

@@ -18,6 +18,7 @@ from ..._context.obstacles import Obstacle
 from ..._context.run import RunState
 from ..._context.spawning import KitThread
 from ..._errors import HarborError
+from .methods import wrap_method
 
 _engines: Any = importlib.import_module("sqlalchemy.engine")
 _pools: Any = importlib.import_module("sqlalchemy.pool")
@@ -138,14 +139,14 @@ def _end_session(close: Callable[..., None], transaction: Any, args: Any, kwargs
 
 
 def _install() -> Iterator[_patches.Patch]:
-    yield _patches.wrap(_pools.SingletonThreadPool, "__init__", _make_pool)
-    yield _patches.wrap(_engines.Engine, "raw_connection", _check_out)
-    yield _patches.wrap(_engines.Connection, "__init__", _connect)
-    yield _patches.wrap(_engines.Connection, "_execute_context", _execute)
+    yield wrap_method(_pools.SingletonThreadPool, "__init__", _make_pool)
+    yield wrap_method(_engines.Engine, "raw_connection", _check_out)
+    yield wrap_method(_engines.Connection, "__init__", _connect)
+    yield wrap_method(_engines.Connection, "_execute_context", _execute)
     for name in ("_commit_impl", "_rollback_impl", "close"):
-        yield _patches.wrap(_engines.Connection, name, _end)
+        yield wrap_method(_engines.Connection, name, _end)
     if orm := sys.modules.get("sqlalchemy.orm"):
-        yield _patches.wrap(orm.SessionTransaction, "close", _end_session)
+        yield wrap_method(orm.SessionTransaction, "close", _end_session)
 
 
 patches = _patches.PatchGroup(_install)

@@ -10,6 +10,7 @@ from typing import Any
 from ... import _patches
 from ..._libraries import UnsupportedRelease
 from ..._waiting import connections
+from .methods import wrap_method
 from .servers import for_its_sender
 
 
@@ -34,7 +35,7 @@ def _run_asgi(run_asgi: Callable[..., Any], request: Any, args: Any, kwargs: Any
 def _install() -> Iterator[_patches.Patch]:
     yield from connections.install()
     for kind in _request_classes():
-        yield _patches.wrap(kind, "run_asgi", _run_asgi)
+        yield wrap_method(kind, "run_asgi", _run_asgi)
 
 
 patches = _patches.PatchGroup(_install)
