@@ -267,7 +267,7 @@ class Harness(Assertions):
     @override
     def _lend(self) -> Test:
         self._require_open()
-        return Test(self._runtime, self.catalog, self._limits, self._open_trial)
+        return Test(self._runtime, self.catalog, self._limits, self._open_trial, self._watches)
 
     @contextmanager
     def _open_trial(self) -> Iterator[tuple[TestScope, EventLog]]:

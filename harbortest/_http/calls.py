@@ -1,5 +1,7 @@
-"""Makes a request a call: recorded if a test routes it, and open to its own fault or a watched model's."""
+"""Makes a request a call: recorded if a test routes it, and open to its own fault or one that is handed down."""
 
+import math
+from collections.abc import Iterator
 from http import HTTPStatus
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -19,7 +21,7 @@ from .routes import UNROUTED, route_for, routing_test
 from .streaming import BodySoFar, StreamedBody
 from .unreadable import unread_body
 
-_PART_OF_A_MODEL_CALL = ToolSpec(lambda: None, UNROUTED)
+_PART_OF_ITS_PARENT = ToolSpec(lambda: None, UNROUTED)
 _BODILESS = (HTTPStatus.NO_CONTENT, HTTPStatus.NOT_MODIFIED)
 
 
@@ -27,24 +29,44 @@ class HandsDown(Exchange):
     """A call whose fault its requests suffer."""
 
     watches: Watches
+    requests_to_fail: float = math.inf
+    """How many more of them suffer it."""
 
 
-def faulted_model() -> Call | None:
-    """Return the call around the calling code that is handing its fault down."""
+class ObservedCall(Exchange):
+    """A call of a plain function, which notes where its requests go and changes nothing."""
+
+    def __init__(self, watches: Watches) -> None:
+        self.watches = watches
+        self.destinations: set[object] = set()
+
+
+def _enclosing_calls() -> Iterator[Call]:
     call = current_call()
-    while call is not None and not (call.is_open and call.strike and call.strike.is_handed_down):
+    while call is not None:
+        if call.is_open:
+            yield call
         call = call.parent
-    return call
+
+
+def call_handing_down() -> Call | None:
+    """Return the call around the calling code that is handing its fault down."""
+    for call in _enclosing_calls():
+        if call.strike is not None and call.strike.is_handed_down:
+            return call
+    return None
 
 
 def interested_test() -> Watches | None:
     """Return the watches of the test that wants to see a request made now, if any does."""
-    model = faulted_model()
-    if model and isinstance(model.exchange, HandsDown):
-        handing_down = model.exchange.watches
-    else:
-        handing_down = None
-    return routing_test() or handing_down
+    if watches := routing_test():
+        return watches
+    if (faulted := call_handing_down()) and isinstance(faulted.exchange, HandsDown):
+        return faulted.exchange.watches
+    for call in _enclosing_calls():
+        if isinstance(call.exchange, ObservedCall):
+            return call.exchange.watches
+    return None
 
 
 def is_sending_a_request() -> bool:
@@ -60,16 +82,33 @@ def make_call(outgoing: OutgoingRequest) -> Any:
     around = parent.exchange if parent else None
     if watches is None or (isinstance(around, _RequestCall) and around.is_passed_on_as(outgoing)):
         return outgoing.send_untouched()
+    for call in _enclosing_calls():
+        if isinstance(call.exchange, ObservedCall):
+            call.exchange.destinations.add(_destination(outgoing))
     is_a_models_own = parent is not None and parent.spec.kind == "model" and not isinstance(around, _RequestCall)
     spec = route_for(watches, outgoing.url, is_in_process=outgoing.is_in_process, is_a_models_own=is_a_models_own)
-    is_faulted = faulted_model() is not None
-    if spec is None and not is_faulted:
+    faulted = _take_handed_down_fault()
+    if spec is None and faulted is None:
         return outgoing.send_untouched()
-    is_to_a_model = is_faulted or (spec is not None and spec.kind == "model")
-    steps = _RequestCall(outgoing, is_to_a_model).make(watches, spec)
+    is_to_a_model = any(each is not None and each.kind == "model" for each in (spec, faulted))
+    request = _RequestCall(outgoing, is_to_a_model)
+    request.inherits = faulted is not None
+    steps = request.make(watches, spec)
     if outgoing.is_async:
         return steps
     return run_sync(steps)
+
+
+def _take_handed_down_fault() -> ToolSpec | None:
+    """Return the model or function whose fault a request made now is to suffer, if there is one."""
+    call = call_handing_down()
+    if call is None:
+        return None
+    if isinstance(call.exchange, HandsDown):
+        if call.exchange.requests_to_fail <= 0:
+            return None
+        call.exchange.requests_to_fail -= 1
+    return call.spec
 
 
 def _destination(outgoing: OutgoingRequest) -> tuple[str, str | None, str]:
@@ -81,7 +120,6 @@ def _destination(outgoing: OutgoingRequest) -> tuple[str, str | None, str]:
 class _RequestCall(Exchange):
     """One request, as the call path sees it. Its reply is a :class:`Reply`."""
 
-    inherits = True
     is_plain = False
 
     def __init__(self, outgoing: OutgoingRequest, is_to_a_model: bool) -> None:
@@ -108,7 +146,7 @@ class _RequestCall(Exchange):
         body = unread_body() if content is None else content
         arguments = describe_request(outgoing.method, outgoing.url, outgoing.headers, body)
         reply = watches.record(
-            spec or _PART_OF_A_MODEL_CALL,
+            spec or _PART_OF_ITS_PARENT,
             arguments,
             self._send if outgoing.is_async else lambda: run_sync(self._send()),
             self,

@@ -59,10 +59,14 @@ def watch_http(watches: Watches, routes: Mapping[str, object]) -> None:
 
 def tap_clients_in_use(watches: Watches) -> None:
     """Let the requests of the libraries that are imported suffer a fault that is handed down."""
-    for name in _CLIENTS:
-        if library := sys.modules.get(name):
-            with suppress(UnsupportedRelease):  # The fault is then raised by the call around the request.
-                _install(watches, name, library)
+    for name in clients_in_use():
+        with suppress(UnsupportedRelease):  # The fault is then raised by the call around the request.
+            _install(watches, name, sys.modules[name])
+
+
+def clients_in_use() -> list[str]:
+    """Return the names of the libraries that are imported."""
+    return [name for name in _CLIENTS if sys.modules.get(name)]
 
 
 @functools.cache

@@ -134,6 +134,7 @@ class Explorer(ABC, Generic[Played]):
 
     def learn(self, usual: list[Outcome[Played]]) -> bool:
         """Have the rules learn from the first trials, and tell whether the search can go on."""
+        self.settings.requesting_functions.stop_learning()
         for outcome in usual:
             if outcome.unexcused:
                 self.fail(self.report(outcome, outcome.unexcused[0]))

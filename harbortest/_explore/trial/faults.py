@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from ..._http.calls import HandsDown
+from ..._http.functions import RequestingFunctions
 from ..._tools.call import Call
 from ..._tools.failures import BEFORE_EFFECT_ONLY, ErrorClass, classify
 from ..._tools.faults import Fault
@@ -54,7 +55,7 @@ class SeenCall(NamedTuple):
 class FaultSchedule:
     """The faults of one trial. Any thread may call it. An outage lasts for ``longest_outage`` calls."""
 
-    def __init__(self, injections: Iterable[Injection], longest_outage: float) -> None:
+    def __init__(self, injections: Iterable[Injection], longest_outage: float, functions: RequestingFunctions) -> None:
         self.seen: list[SeenCall] = []
         self.counts: Counter[tuple[Visit | None, str]] = Counter()
         self._maybe_open: list[Call] = []
@@ -64,6 +65,7 @@ class FaultSchedule:
         for injection in self._faults:
             self._aimed_at[injection.visit, injection.tool].append(injection)
         self._longest_outage = longest_outage
+        self._functions = functions
         self._lock = threading.Lock()
 
     def fault_for(self, call: Call, visit: Visit | None = None, turn: int = 0, path: object = None) -> Fault | None:
@@ -78,8 +80,10 @@ class FaultSchedule:
         for injection in self._aimed_at.get(key, ()):
             if self._covers(injection, nth):
                 note_failure(call.run)  # A sleep that follows is a backoff, which the clock may skip.
+                self._functions.prepare(call, self._faults[injection], is_outage=injection.moment == FOR_GOOD)
                 return self._faults[injection]
         forget_failure()
+        self._functions.prepare(call, None, is_outage=False)
         return None
 
     def _covers(self, injection: Injection, nth: int) -> bool:

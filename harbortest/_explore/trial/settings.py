@@ -7,11 +7,13 @@ from typing import NamedTuple
 
 from ..._arguments import seconds
 from ..._context.run import Limits, TestScope
+from ..._http.functions import RequestingFunctions
 from ..._results.log import EventLog
 from ..._run.lifecycle import check_call
 from ..._run.runtime import Runtime
 from ..._run.worker import LoopWorker
 from ..._tools.catalog import ToolCatalog
+from ..._tools.watch import Watches
 from ..._waiting.loops import can_observe
 from ..._waiting.orderly import OrderlyStarts
 from ..account.account import Account
@@ -27,6 +29,7 @@ class Test(NamedTuple):
     limits: Limits | None
     open_trial: Callable[[], AbstractContextManager[tuple[TestScope, EventLog]]]
     """Gives a trial a fresh bus, log and fault plan."""
+    watches: Watches
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,10 @@ class TrialSettings:
     orderly_starts: OrderlyStarts = field(default_factory=OrderlyStarts)
     patience: Patience = field(default_factory=Patience)
     quiet_logs: QuietLogs = field(default_factory=QuietLogs)
+    requesting_functions: RequestingFunctions = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.requesting_functions = RequestingFunctions(self.test.watches)
 
     @property
     def timeout(self) -> float:

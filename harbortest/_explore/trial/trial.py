@@ -200,7 +200,7 @@ class Trial:
 
     def schedule_faults(self, faults: Iterable[Injection], longest_outage: float) -> FaultSchedule:
         """Return a schedule whose calls count as this trial's."""
-        self._schedules.append(FaultSchedule(faults, longest_outage))
+        self._schedules.append(FaultSchedule(faults, longest_outage, self.settings.requesting_functions))
         return self._schedules[-1]
 
     # Waiting.

@@ -7,7 +7,7 @@ model is taken to be scripted. It isn't run, and raises an error that its framew
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-from ..._http.models import ModelCall
+from ..._http.handing_down import HandedDownCall
 from ..._snapshot.classes import class_names, is_users
 from ..._tools.failures import ErrorSource, as_error_table
 from ..._tools.spec import ToolSpec
@@ -39,7 +39,7 @@ def fail_in_its_requests(
     """Give a model's faults to its requests if ``speaks_http(model)``, unless ``options`` has the test's own error."""
     overridden = as_error_table(options.errors)
 
-    def make_exchange(model: object, /, *args: object, **kwargs: object) -> ModelCall:
-        return ModelCall(watches, lambda: speaks_http(model), overridden)
+    def make_exchange(model: object, /, *args: object, **kwargs: object) -> HandedDownCall:
+        return HandedDownCall(watches, lambda: speaks_http(model), overridden)
 
     spec.make_exchange = make_exchange

@@ -1,4 +1,4 @@
-"""Hands a watched model's fault to the requests that it makes, so that its own library raises the error."""
+"""Hands the fault of a watched model or function to its requests, so that its own library raises the error."""
 
 import asyncio
 import time
@@ -10,12 +10,12 @@ from .._context.current import current_origin
 from .._tools.call import Call
 from .._tools.failures import ErrorClass
 from .._tools.watch import Watches
-from .calls import HandsDown, faulted_model
+from .calls import HandsDown, call_handing_down
 from .watching import tap_clients_in_use
 
 
-class ModelCall(HandsDown):
-    """One call of a watched model. Nothing is asked or patched unless the call has a fault."""
+class HandedDownCall(HandsDown):
+    """One call of a watched model or function. Nothing is asked or patched unless the call has a fault."""
 
     def __init__(self, watches: Watches, speaks_http: Callable[[], bool], overridden: Collection[ErrorClass]) -> None:
         """``overridden`` are the classes for which the test has given an exception of its own."""
@@ -39,7 +39,7 @@ class ModelCall(HandsDown):
         return False
 
     def follow(self, reply: Any, call: Call) -> None:
-        """Fail a model that made no request after all, as when a test has mocked a part of its SDK."""
+        """Fail a call that made no request after all, as when a test has mocked a part of its SDK."""
         strike = call.strike
         is_missed = strike is not None and strike.is_handed_down and not strike.has_landed
         if strike is not None and is_missed and strike.fault.raises and strike.fault.after_items is None:
@@ -53,7 +53,7 @@ class ModelCall(HandsDown):
 
 def _is_backing_off() -> bool:
     """Tell whether an SDK is waiting to retry a request that is bound to fail again."""
-    call = faulted_model()
+    call = call_handing_down()
     return call is not None and call.strike is not None and call.strike.has_landed
 
 

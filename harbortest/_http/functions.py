@@ -1,0 +1,76 @@
+"""Lets an exploration fail a watched function at the wire, so that handlers of its library's errors run.
+
+A fault in ``refund`` would otherwise be a built-in ``ConnectionError``, which this handler never catches::
+
+    try:
+        refund(key=uuid4().hex)  # It posts with httpx.
+    except httpx.TransportError:
+        refund(key=uuid4().hex)
+
+So the first trials, which have no fault, note where each function's requests go. If every call of a function sent to
+exactly one destination, its later faults are handed down to its requests, as a model's are. With two destinations the
+first request would take the fault, and a token's lost reply would pass for the refund's. Such a function keeps the
+built-in errors, and ``watchHttp`` is the way to fail each of its requests.
+"""
+
+from collections import defaultdict
+
+from .._tools.call import Call
+from .._tools.exchange import Exchange
+from .._tools.failures import ErrorClass
+from .._tools.faults import Fault
+from .._tools.watch import Watches
+from .calls import ObservedCall
+from .handing_down import HandedDownCall
+from .watching import clients_in_use, tap_clients_in_use
+
+_MOST_REQUESTS_THAT_FAIL = 25
+"""More than any library's retries. A fault that isn't an outage must pass, even for a loop that never gives up."""
+
+
+class RequestingFunctions:
+    """What one check has learnt of its watched functions' requests."""
+
+    def __init__(self, watches: Watches) -> None:
+        self._watches = watches
+        self._usual_calls: defaultdict[str, list[tuple[ObservedCall, list[str]]]] = defaultdict(list)
+        self._tapped: tuple[object, list[str]] | None = None
+        self._with_one_destination: set[str] | None = None
+
+    def stop_learning(self) -> None:
+        """Decide which functions fail at the wire. It is decided once, so that a replay decides the same."""
+        self._with_one_destination = set()
+        for name, calls in self._usual_calls.items():
+            # A call that itself imported its client began before that could be tapped, and so says nothing.
+            counts = {
+                len(each.destinations) for each, tapped in calls if each.destinations or tapped == clients_in_use()
+            }
+            if counts == {1}:
+                self._with_one_destination.add(name)
+        self._usual_calls.clear()
+
+    def prepare(self, call: Call, fault: Fault | None, *, is_outage: bool) -> None:
+        """Take a call that is about to begin, with the fault that the trial has for it."""
+        spec = call.spec
+        if type(call.exchange) is not Exchange or spec.errors or spec.kind == "memory":
+            return  # Its integration, or the test, has said how it fails.
+        if self._with_one_destination is None:
+            call.exchange = ObservedCall(self._watches)
+            self._usual_calls[spec.name].append((call.exchange, self._tap_clients()))
+        elif fault is not None and spec.name in self._with_one_destination and _can_happen_at_the_wire(fault):
+            call.exchange = HandedDownCall(self._watches, speaks_http=lambda: True, overridden=())
+            if not is_outage:
+                call.exchange.requests_to_fail = _MOST_REQUESTS_THAT_FAIL
+
+    def _tap_clients(self) -> list[str]:
+        """Tap the clients once in each trial, and again if another has been imported. Return their names."""
+        clients = clients_in_use()
+        if self._tapped != (self._watches.test.current, clients):
+            tap_clients_in_use(self._watches)
+            self._tapped = self._watches.test.current, clients
+        return clients
+
+
+def _can_happen_at_the_wire(fault: Fault) -> bool:
+    # A function's own stream needn't be a reply's, so it is broken where it is. So is a result that is cut short.
+    return fault.after_items is None and fault.error_class not in (ErrorClass.CUT_SHORT, ErrorClass.CANCELLED)
