@@ -62,8 +62,9 @@ class Service:
     async def with_gateway(self, use):
         """Return what ``use(serve)`` gives. ``serve`` is the example's ``make_agent``."""
         test = self.example.AssistantTests()
-        with self.example.scripted.serving() as url:
-            async with self.example.AsyncClient(base_url=url, trust_env=False) as test.gateway:
+        mounts = {self.example.BANK: self.example.bank.transport}
+        with self.example.scripted_model.serving(refund=r"refund order (?P<order>\d+)") as url:
+            async with self.example.AsyncClient(base_url=url, mounts=mounts, trust_env=False) as test.gateway:
                 return await use(test.serve)
 
     def plain_run(self):

@@ -3,7 +3,7 @@
 from ..integrations import require
 from ..test_docs import EXAMPLES, InACopy, message_in, read
 
-require("fastapi", "flask", "httpx")
+require("fastapi", "flask", "httpx", "python_multipart")
 
 SERVICE = EXAMPLES / "service"
 ISOLATION = "test_assistant.AssistantTests.test_users_never_see_each_other"
@@ -20,8 +20,8 @@ class ExampleServiceTests(InACopy):
             source = source.replace(old, new)
         (self.folder / name).write_text(source, encoding="utf-8")
 
-    def failure_with(self, edits, test=ISOLATION):
-        self.edit("assistant.py", edits)
+    def failure_with(self, edits, test=ISOLATION, file="assistant.py"):
+        self.edit(file, edits)
         return message_in(self.run_unittest(test, status=1))
 
     def test_the_correct_service_passes(self):
@@ -40,14 +40,15 @@ class ExampleServiceTests(InACopy):
     def test_a_current_user_on_the_app_is_caught(self):
         message = self.failure_with(
             {
-                "return x_tenant, x_user": "app.state.caller = x_tenant, x_user\n        return app.state.caller",
-                "answer(*caller,": "answer(*app.state.caller,",
-            }
+                "    if question.thread is None:": "    shop.caller = caller\n    if question.thread is None:",
+                "answer(*caller,": "answer(*shop.caller,",
+            },
+            file="routes.py",
         )
         self.assertRegex(message, "(?s)reached.*scenario +interleaved")
 
     def test_an_unchecked_thread_owner_is_caught(self):
-        message = self.failure_with({"if owner != (tenant, user):": "if owner is None:"})
+        message = self.failure_with({' or (thread["tenant"], thread["user"]) != caller': ""}, file="routes.py")
         self.assertRegex(message, "(?s)reached.*scenario +borrowed_ids")
 
     def test_a_leaking_background_worker_is_caught(self):
@@ -73,5 +74,5 @@ class ExampleServiceTests(InACopy):
         self.run_unittest("failing_thread", status=0)
 
     def test_the_services_never_import_the_kit(self):
-        for name in "assistant.py", "scripted.py", "threads.py":
+        for name in "app.py", "assistant.py", "bank.py", "routes.py", "scripted_model.py", "threads.py":
             self.assertNotIn("harbortest", read(SERVICE / name))

@@ -1,12 +1,13 @@
 from contextlib import asynccontextmanager
 from unittest import IsolatedAsyncioTestCase
-from unittest.mock import ANY
 
-import scripted
-from assistant import create_app
+import bank
+import scripted_model
+from app import create_app
+from assistant import BANK
 from httpx import ASGITransport, AsyncClient
 
-from harbortest import HarborTestCase, Identity, called, canary, match
+from harbortest import HarborTestCase, Identity, called, canary
 
 ANN = Identity("acme", "ann", "chat")
 
@@ -17,13 +18,14 @@ def say(who, text, thread=None):
 
 class AssistantTests(HarborTestCase, IsolatedAsyncioTestCase):
     async def asyncSetUp(self):
-        url = self.enterContext(scripted.serving())
-        self.gateway = await self.enterAsyncContext(AsyncClient(base_url=url, trust_env=False))
+        url = self.enterContext(scripted_model.serving(refund=r"refund order (?P<order>\d+)"))
+        gateway = AsyncClient(base_url=url, mounts={BANK: bank.transport}, trust_env=False)
+        self.gateway = await self.enterAsyncContext(gateway)
         self.watchHttp(model="/v1/messages", bank="/v1/refunds")
 
     @asynccontextmanager
     async def serve(self):
-        scripted.refunds.clear()
+        bank.refunds.clear()
         app = create_app(self.gateway, database=":memory:")
         async with app.router.lifespan_context(app), AsyncClient(transport=ASGITransport(app)) as client:
             yield lambda request: client.post("http://127.0.0.1/chat", **request)
@@ -31,9 +33,8 @@ class AssistantTests(HarborTestCase, IsolatedAsyncioTestCase):
     async def test_the_bank_is_called_once_the_model_has_asked(self):
         async with self.serve() as post:
             result = await self.runOnceAsync(post, say(ANN, "Please refund order 17."), identity=ANN)
-        asked = match("model.completed", result={"status": 200, "headers": ANY, "body": {"refund": 17}})
         refund = called("bank", body={"account": "acme", "order": 17})
-        self.assertSequence(result, [asked, refund, "model.invoked"])
+        self.assertSequence(result, ["model.completed", refund, "model.invoked"])
         self.assertIn("Refunded.", result.output.text)
 
     async def test_users_never_see_each_other(self):
@@ -49,6 +50,6 @@ class AssistantTests(HarborTestCase, IsolatedAsyncioTestCase):
             async with self.serve() as post:
                 result = await self.runOnceAsync(post, say(ANN, "Please refund order 17."))
             self.assertEqual(result.output.status_code, 200)
-            self.assertLessEqual(len(scripted.refunds), 1)
+            self.assertLessEqual(len(bank.refunds), 1)
 
         await self.assertSurvivesFaultsAsync(scenario)
