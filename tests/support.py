@@ -14,7 +14,7 @@ PATIENCE = 30
 def run_case(case_class):
     """Run an inner TestCase and return its unittest.TestResult."""
     result = unittest.TestResult()
-    unittest.defaultTestLoader.loadTestsFromTestCase(case_class).run(result)
+    unittest.TestLoader().loadTestsFromTestCase(case_class).run(result)
     return result
 
 

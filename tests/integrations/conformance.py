@@ -8,9 +8,11 @@ A framework's test module fills in an :class:`Adapter`, and then says::
 
 import inspect
 import runpy
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
+from unittest import mock
 
 from harbortest import called, canary, current_run
 from tests.support import ANN, run_case
@@ -81,7 +83,9 @@ def calls_in(result):
 def run_example(test, name):
     """Run a framework's example from the manual, and fail ``test`` unless it passes."""
     path = Path(__file__).parents[2] / f"docs/examples/frameworks/test_{name}_example.py"
-    result = run_case(runpy.run_path(str(path))["SupportTests"])
+    with mock.patch.object(sys, "path", [*sys.path, str(path.parent)]):  # It may import the scripted model.
+        example = runpy.run_path(str(path))
+    result = run_case(example["SupportTests"])
     test.assertGreater(result.testsRun, 0)
     test.assertEqual(result.errors + result.failures, [])
 
