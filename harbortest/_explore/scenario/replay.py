@@ -1,8 +1,8 @@
 """Writes a scenario as the string that ``replay=`` takes, and reads it back.
 
 ``interleaved/tenant/A@before:get_order#1/B/A2`` has a family, a cast and steps: A runs until a stop,
-B runs, and A visits a second time. ``B~2`` plays only two turns, ``A!cancel`` cancels a paused visit, and ``A!refund#1:timeout:lost``
-is a fault. A sweep's string has only faults.
+B runs, and A visits a second time. ``B~2`` plays only two turns, ``A!cancel`` cancels a paused visit,
+and ``A!refund#1:timeout:lost`` is a fault. A sweep's string has only faults.
 
 Some failures need what earlier scenarios left behind in a module. Their string, like ``until/3fa9c21e``,
 stands for the whole search up to the scenario with that fingerprint.

@@ -42,6 +42,8 @@ class Family:
     """Whether later callers ask with the first caller's ids."""
     has_faults: bool = False
     """Whether it makes calls fail, or cancels callers."""
+    priority: int = 3
+    """Its share of the runs while families take turns. One whose bugs are rare has a lower one."""
 
 
 def _nobody_in_particular() -> Callers:

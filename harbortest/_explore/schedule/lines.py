@@ -11,6 +11,7 @@ from typing import Any
 from ..._context.hooks import LINE, Hooks
 from ..._context.setups import Job
 from ..._context.sites import KIT, name_line
+from .effects import Effect, effect_of
 from .user_code import UserCode
 
 _LOOP_RUNNERS = ("asyncio", "anyio._core", "anyio._backends", "nest_asyncio", "uvloop")
@@ -23,6 +24,8 @@ class LineStops:
         self._hooks = hooks
         self._user_code = user_code
         self._is_wanted = is_wanted
+        self._effect_of_callee = Effect.NONE
+        """Of the last line of a function that has returned since the last stop."""
 
     @contextmanager
     def prepare(self, job: Job | None) -> Iterator[None]:
@@ -47,17 +50,30 @@ class LineStops:
             sys.settrace(other)
 
     def _local_tracer(self, others_local: Any) -> Any:
+        last_effect = Effect.NONE  # Of this frame's last line, whose store comes after any call that it makes.
+
         def on_event(frame: FrameType, event: str, arg: Any) -> Any:
-            nonlocal others_local
+            nonlocal others_local, last_effect
             if others_local is not None:
                 others_local = others_local(frame, event, arg)
             if event == "line":
-                self._hooks.stop(LINE, name_line(frame.f_code, frame.f_lineno))
+                effect = effect_of(frame.f_code, frame.f_lineno)
+                self._stop(name_line(frame.f_code, frame.f_lineno), max(effect, last_effect))
+                last_effect = effect
             elif event == "return" and self._is_outermost(frame):  # What follows may be on a loop, with no stop.
-                self._hooks.stop(LINE, f"{frame.f_code.co_name} returned")
+                self._stop(f"{frame.f_code.co_name} returned", max(last_effect, Effect.READS))
+            elif event == "return":
+                self._effect_of_callee = max(self._effect_of_callee, last_effect)
             return on_event
 
         return on_event
+
+    def _stop(self, name: str, effect: Effect) -> None:
+        """Take a stop, and note the most that the code on either side of it may do."""
+        effects = self._user_code.effects_beside
+        effects[name] = max(effect, self._effect_of_callee, effects.get(name, Effect.NONE))
+        self._effect_of_callee = Effect.NONE
+        self._hooks.stop(LINE, name)
 
     def _is_outermost(self, frame: FrameType) -> bool:
         return not any(self._user_code.has(caller) for caller, _ in traceback.walk_stack(frame.f_back or frame))

@@ -9,12 +9,15 @@ from types import FrameType, ModuleType
 
 from ..._arguments import several
 from ..._context.sites import KIT, is_user_frame
+from .effects import Effect
 
 
 class UserCode:
     """The code of one check in which a caller can be paused."""
 
     def __init__(self, packages: Iterable[ModuleType | str] | ModuleType | str) -> None:
+        self.effects_beside: dict[str, Effect] = {}
+        """By the name of each line that has had a stop, the most that the code on either side of that stop may do."""
         self._paths: tuple[str, ...] = ()
         for package in several(packages):
             self._add(_as_module(package))

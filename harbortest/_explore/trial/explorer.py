@@ -2,8 +2,8 @@
 
 import contextvars
 import gc
+import math
 from abc import ABC, abstractmethod
-from collections import deque
 from collections.abc import Generator, Iterable, Sequence
 from functools import partial
 from typing import Any, Generic, TypeAlias
@@ -221,24 +221,35 @@ class Explorer(ABC, Generic[Played]):
     # Many scenarios.
 
     def explore(self, families: Iterable[Scenarios[Played]]) -> None:
-        """Take a scenario from each family in turn, until they are used up or the search is over."""
-        queue: deque[tuple[Scenarios[Played], Any]] = deque((family, None) for family in families)
-        while queue and not self._is_over:
-            if self._has_replayed:
-                return
-            family, last_outcome = queue.popleft()
+        """Play the families' scenarios until they are used up or the search is over.
+
+        The family that has had the fewest runs goes next, so that each shows its likeliest bugs early.
+        """
+        runs_so_far = dict.fromkeys(families, 0.0)
+        last_outcomes: dict[Scenarios[Played], Any] = {}
+        while runs_so_far and not self._is_over and not self._has_replayed:
+            family = min(runs_so_far, key=runs_so_far.__getitem__)
             try:
-                scenario = family.send(last_outcome)
+                scenario = family.send(last_outcomes.pop(family, None))
             except StopIteration:
+                del runs_so_far[family]
                 continue
             may_be_cut = self.account.by_family.total() >= self.fewest_scenarios
             if may_be_cut and not self.account.may_try(scenario.family.name):
+                del runs_so_far[family]
                 continue
             outcome = self.try_once(scenario, may_be_cut=may_be_cut)
             self.account.count_scenario(scenario.family.name)
             self.reach.note_outcome(outcome)
             self._take_findings(outcome)
-            queue.append((family, outcome))
+            last_outcomes[family] = outcome
+            runs_so_far[family] += self._cost_of(outcome)
+
+    def _cost_of(self, outcome: Outcome[Played]) -> float:
+        """Under ``max_scenarios`` a scenario is what counts. Otherwise it is runs, which take the time."""
+        if self.account.max_scenarios < math.inf:
+            return 1
+        return max(len(outcome.played.trial.scope.runs), 1) / outcome.scenario.family.priority
 
     def _take_findings(self, outcome: Outcome[Played]) -> None:
         new: dict[str, Finding] = {}

@@ -1,6 +1,8 @@
 """A call fails or is slow for one caller, before another's turn or during it."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from ...._context.hooks import BEFORE
 from ...._context.obstacles import Obstacle
@@ -24,6 +26,7 @@ from ...scenario.scenario import (
     in_turn,
 )
 from ...scenario.wording import describe_call
+from ...schedule.outline import calls_of, place_of_call, telling_rounds
 from ...schedule.played import PlayedVisits
 from ...trial.faults import SeenCall
 from .plan import FamilyScenarios, Plan
@@ -32,43 +35,67 @@ AFTER_FAULT = Family("after_fault", has_faults=True)
 
 _FAILURES_IN_A_ROW = 5  # The usual threshold of a circuit breaker.
 _NOT_RETRIED = (ErrorClass.TIMEOUT, ErrorClass.PERMANENT)
-"""In an overlap B suffers these, and A the kinds that are usually retried, each of which may have its own handler."""
+
+
+class _Way(NamedTuple):
+    """One way to fail one call."""
+
+    fault: Injection
+    turn: int
+    """The turn in which the call is made. Its victim leaves after that turn."""
 
 
 def after_fault(plan: Plan) -> FamilyScenarios:
     """Fail each call in its likeliest way first, then in the others, and then while callers overlap."""
-    if not plan.calls:
+    calls = plan.outline.calls_to_try()
+    if not calls:
         plan.account.does_not_apply(AFTER_FAULT.name, "the agent made no recorded call")
         return
     plan.reach.expect_faults(_always_called(plan), "leave after_fault out of families=")
-    ways = [_ways_to_fail(seen) for seen in plan.calls]
-    on_return = [fault for seen in plan.calls_on_return for fault in _ways_to_fail(seen)[:2]]
-    first_at_each_site = [seen for seen in plan.calls if seen.nth_here == 1]
-    if len(first_at_each_site) < len(plan.calls):
-        plan.account.note("A call that a loop repeats is failed in every way in its first round only.")
+    if len(calls) < len(plan.outline.calls):
+        plan.account.note("A call that is repeated is failed only in its first, second and last rounds.")
+    ways = [_ways_to_fail(seen) for seen in calls]
+    on_return = [way for seen in _calls_on_return(plan) for way in _ways_to_fail(seen)[:2]]
+    first_at_each_site = [seen for seen in calls if seen.nth_here == 1]
     for cast in plan.nearest:
-        yield from _chain(plan, cast, [faults[0] for faults in ways])
-        yield from _chain(plan, cast, [fault for faults in ways for fault in faults[1:]])
+        yield from _chain(plan, cast, [of_call[0] for of_call in ways])
+        yield from _chain(plan, cast, [way for of_call in ways for way in of_call[1:]])
         yield from _chain(plan, cast, on_return, healthy_visits=1)
+        if not plan.is_hindered(AFTER_FAULT, Obstacle.OVERLAP):
+            for sharing_a_site in _by_site(first_at_each_site):
+                yield from _in_overlap(plan, cast, sharing_a_site)
         for seen in first_at_each_site:
-            if not plan.is_hindered(AFTER_FAULT, Obstacle.OVERLAP):
-                yield from _in_overlap(plan, cast, seen)
             if seen.call.can_suffer(ErrorClass.SLOW):
                 yield from _slow(plan, cast, seen)
             else:
                 plan.account.note("A call is made slow only on virtual time, while its run waits for it.")
     if plan.outer not in plan.nearest:  # These leave a part of a text behind, in which a canary may be cut short.
-        cutting = [fault for faults in ways for fault in faults if fault.moment in (MIDWAY, FOR_GOOD)]
-        yield from _chain(plan, plan.outer, [fault for fault in cutting if fault.nth == 1])
-    for seen in plan.calls:
+        cutting = [way for of_call in ways for way in of_call if way.fault.moment in (MIDWAY, FOR_GOOD)]
+        yield from _chain(plan, plan.outer, [way for way in cutting if way.fault.nth == 1])
+    for seen in calls:
         if seen.nth == 1:
-            yield _outage_for_all(plan.inner, seen)
+            yield _outage_for_all(plan, seen)
+
+
+def _calls_on_return(plan: Plan) -> list[SeenCall]:
+    """Return the calls that only a caller who comes back makes."""
+    usual = {(seen.tool, seen.nth) for seen in plan.outline.calls}
+    calls = [seen for seen in calls_of(plan.alone[0], Visit(0, 2)) if (seen.tool, seen.nth) not in usual]
+    return telling_rounds(calls, place_of_call)
+
+
+def _by_site(calls: list[SeenCall]) -> list[list[SeenCall]]:
+    """Group calls by the line that makes them. A framework's tools share one, and so share its error handling."""
+    groups = defaultdict(list)
+    for seen in calls:
+        groups[seen.call.site, seen.call.spec.kind].append(seen)
+    return list(groups.values())
 
 
 def _always_called(plan: Plan) -> list[str]:
     """Return the tools that every lone caller's own run called. Others may be sampled, or be a worker's."""
     callers = [{seen.tool for seen in played.faults.seen if not seen.call.origin.is_shared()} for played in plan.alone]
-    tools = (seen.tool for seen in plan.calls if seen.call.run is not None)
+    tools = (seen.tool for seen in plan.outline.calls if seen.call.run is not None)
     return [tool for tool in dict.fromkeys(tools) if all(tool in called for called in callers)]
 
 
@@ -84,7 +111,7 @@ def _outage(seen: SeenCall) -> Injection:
     return seen.injection(error)
 
 
-def _ways_to_fail(seen: SeenCall) -> list[Injection]:
+def _ways_to_fail(seen: SeenCall) -> list[_Way]:
     """Return every kind for a tool's first call, and fewer for its later ones. The likeliest comes first."""
     errors = _errors_of(seen)
     likeliest = ErrorClass.TIMEOUT if ErrorClass.TIMEOUT in errors else errors[0]
@@ -98,62 +125,100 @@ def _ways_to_fail(seen: SeenCall) -> list[Injection]:
         if can_follow_effect:
             ways.append(seen.injection(likeliest, LOST))
         ways += map(seen.injection, errors)
-    return list(dict.fromkeys(ways))
+    return [_Way(fault, seen.turn) for fault in dict.fromkeys(ways)]
 
 
-def _chain(plan: Plan, cast: Cast, faults: list[Injection], healthy_visits: int = 0) -> FamilyScenarios:
+def _chain(plan: Plan, cast: Cast, ways: list[_Way], healthy_visits: int = 0) -> FamilyScenarios:
     """A fails in one way after another, with a new caller after each, and at last comes back in health.
 
     For calls that only a returning caller makes, everybody first has ``healthy_visits``.
     """
 
-    def aimed(index: int, fault: Injection) -> Injection:
-        return fault._replace(visit=Visit(0, healthy_visits + index + 1))
+    def aimed(index: int, way: _Way) -> Injection:
+        return way.fault._replace(visit=Visit(0, healthy_visits + index + 1))
 
-    def make(faults: Sequence[Injection], first: Sequence[int] = ()) -> Scenario:
+    def make(ways: Sequence[_Way], first: Sequence[int] = ()) -> Scenario:
         callers = [*first] + [0] * healthy_visits
-        for follower in range(2, len(faults) + 2):
+        for follower in range(2, len(ways) + 2):
             callers += [0] + [follower] * (healthy_visits + 1)
-        aimed_faults = tuple(aimed(index, fault) for index, fault in enumerate(faults))
-        return Scenario(AFTER_FAULT, cast, in_turn(*callers, 0), aimed_faults)
+        faults = tuple(aimed(index, way) for index, way in enumerate(ways))
+        victims = {fault.visit: way.turn for fault, way in zip(faults, ways, strict=True) if fault.visit}
+        return plan.outline.shortened(Scenario(AFTER_FAULT, cast, in_turn(*callers, 0), faults), victims)
 
-    def is_done(played: PlayedVisits, index: int, fault: Injection) -> bool:
-        return played.faults.has_reached(aimed(index, fault))
+    def is_done(played: PlayedVisits, index: int, way: _Way) -> bool:
+        return played.faults.has_reached(aimed(index, way))
 
-    if not faults:
+    def give_up(way: _Way) -> None:
+        plan.account.missed(AFTER_FAULT.name, f"the {describe_call(way.fault.tool, way.fault.nth)} was never reached")
+
+    if not ways:
         return
     # B goes first, since a fallback to the last good answer needs one. But B may also warm a cache.
-    outcome = yield make(faults, first=[1])
-    left = [fault for index, fault in enumerate(faults) if not is_done(outcome.played, index, fault)]
-    yield from plan.covering(left, make, is_done, lambda fault: f"the {describe_call(fault.tool, fault.nth)}")
+    outcome = yield make(ways, first=[1])
+    left = [way for index, way in enumerate(ways) if not is_done(outcome.played, index, way)]
+    yield from plan.covering(left, make, is_done, give_up)
 
 
-def _in_overlap(plan: Plan, cast: Cast, seen: SeenCall) -> FamilyScenarios:
-    """One of two callers in lockstep fails. If one queues behind the other, the other is also slow."""
-    errors = _errors_of(seen)
-    if seen.nth > 1:
-        errors = errors[:1]
+def _in_overlap(plan: Plan, cast: Cast, calls: list[SeenCall]) -> FamilyScenarios:
+    """Callers go in lockstep: a healthy one, and one for each kind of error. The site's tools take the kinds in turn.
+
+    The kinds that are usually retried come before the healthy caller, so that it gets in during the
+    backoff. The others come after it, so that their clean-up happens while it is under way.
+    """
+    kinds = _errors_of(calls[0]) if any(seen.nth == 1 for seen in calls) else _errors_of(calls[0])[:1]
+    faults = []
+    for index in range(max(len(calls), len(kinds))):
+        seen = calls[index % len(calls)]
+        errors = _errors_of(seen)
+        faults.append(seen.injection(errors[index % len(errors)]))
+    faults = list(dict.fromkeys(faults))
+    left = faults
     has_queued = False
-    for error in errors:
-        victim = B if error in _NOT_RETRIED else A
-        outcome = yield Scenario(AFTER_FAULT, cast, plan.lockstep(), (seen.injection(error)._replace(visit=victim),))
+    if len(faults) > 1 and not plan.casts.are_given:
+        outcome = yield _lockstep_with(plan, cast, faults)
+        has_queued = outcome.played.has_anyone_waited
+        # One caller's fault may keep the others from the call, or end a worker that they all need.
+        left = [fault._replace(visit=None) for fault in outcome.played.faults.unreached()]
+        if has_queued or outcome.played.has_lost_a_worker:
+            left = faults
+    for fault in left:
+        outcome = yield _lockstep_with(plan, cast, [fault])
         has_queued |= outcome.played.has_anyone_waited
-    if has_queued and seen.call.can_suffer(ErrorClass.SLOW):
-        steps = Step(A, Stop(BEFORE, seen.tool, seen.nth)), Step(B), Step(A), Step(B), Step(C)
-        yield Scenario(AFTER_FAULT, cast, steps, (seen.injection(ErrorClass.SLOW)._replace(visit=A),))
+        if not outcome.has_happened and not plan.account.has_run_out:
+            plan.account.note("Some faults were not reached while callers overlapped, as when a cache serves one.")
+    if not has_queued:
+        return
+    for seen in calls:  # One caller queues behind another, so let that other be slow.
+        if seen.call.can_suffer(ErrorClass.SLOW):
+            steps = Step(A, Stop(BEFORE, seen.tool, seen.nth)), Step(B), Step(A), Step(B), Step(C)
+            fault = seen.injection(ErrorClass.SLOW)._replace(visit=A)
+            yield plan.outline.shortened(Scenario(AFTER_FAULT, cast, steps, (fault,)))
+
+
+def _lockstep_with(plan: Plan, cast: Cast, faults: list[Injection]) -> Scenario:
+    retried = [fault for fault in faults if fault.error not in _NOT_RETRIED]
+    others = [fault for fault in faults if fault.error in _NOT_RETRIED]
+    by_caller = [*retried, None, *others]
+    aimed = tuple(fault._replace(visit=Visit(caller)) for caller, fault in enumerate(by_caller) if fault is not None)
+    steps = plan.lockstep([Visit(caller) for caller in range(len(by_caller))], plan.outline.short)
+    return plan.outline.shortened(Scenario(AFTER_FAULT, cast, steps, aimed))
 
 
 def _slow(plan: Plan, cast: Cast, seen: SeenCall) -> FamilyScenarios:
     """If the agent gives up on a slow call and leaves it going, also release it once the next caller has begun."""
     fault = seen.injection(ErrorClass.SLOW)._replace(visit=A)
-    outcome = yield Scenario(AFTER_FAULT, cast, in_turn(0, 1, 0), (fault,))
+    outcome = yield plan.outline.shortened(Scenario(AFTER_FAULT, cast, in_turn(0, 1, 0), (fault,)), {A: seen.turn})
     is_left_going = any(call.outlasted_run or call.run is None for call in outcome.played.faults.failed_calls())
     if is_left_going and not plan.is_hindered(AFTER_FAULT, Obstacle.OVERLAP):
         steps = Step(A), Step(B, NEXT_STOP), Step(B), Step(Visit(0, 2))
-        yield Scenario(AFTER_FAULT, cast, steps, (fault._replace(moment=LATE),))
+        late = Scenario(AFTER_FAULT, cast, steps, (fault._replace(moment=LATE),))
+        yield plan.outline.shortened(late, {A: seen.turn})
 
 
-def _outage_for_all(cast: Cast, seen: SeenCall) -> Scenario:
+def _outage_for_all(plan: Plan, seen: SeenCall) -> Scenario:
     """Two callers share a fallback, and then a breaker opens before a third comes."""
     steps = in_turn(0, 1, *[0] * (_FAILURES_IN_A_ROW - 2), 2)
-    return Scenario(AFTER_FAULT, cast, steps, tuple(_outage(seen)._replace(visit=step.visit) for step in steps[:-1]))
+    victims = [step.visit for step in steps[:-1]]
+    faults = tuple(_outage(seen)._replace(visit=victim) for victim in victims)
+    only_to_open_a_breaker = dict.fromkeys(victims[2:], seen.turn)
+    return plan.outline.shortened(Scenario(AFTER_FAULT, plan.inner, steps, faults), only_to_open_a_breaker)

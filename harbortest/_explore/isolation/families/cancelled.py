@@ -1,18 +1,17 @@
 """An async caller is cancelled at each stop, as when a client disconnects: alone, in overlap, and in a queue."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from ...._context.hooks import AFTER, READING, TURN
 from ...._context.obstacles import Obstacle
 from ...scenario.scenario import A, B, C, Cast, Family, Scenario, Step, Stop, Visit
-from ...schedule.baton import AT_CALLS
+from ...schedule.baton import AT_CALLS, ReachedStop
+from ...schedule.outline import first_rounds, place_of_stop
 from ...schedule.played import PlayedVisits
-from .overlaps import describe_pause
 from .plan import FamilyScenarios, Plan
 
 CANCELLED = Family("cancelled", has_faults=True)
-
-_ROUNDS = 2  # The second round of a loop finds what the first has left.
 
 
 def cancelled(plan: Plan) -> FamilyScenarios:
@@ -20,45 +19,46 @@ def cancelled(plan: Plan) -> FamilyScenarios:
     if not plan.agent.is_async:
         plan.account.does_not_apply(CANCELLED.name, "the agent is sync, so it can't be cancelled")
         return
-    stops = [each for each in plan.stops if each.round <= _ROUNDS and each.stop.moment != TURN]
+    stops = [each for each in plan.outline.stops_to_try(within=plan.outline.short) if each.stop.moment != TURN]
     if not stops:
         plan.account.does_not_apply(CANCELLED.name, "the agent never suspends, so it can't be cancelled")
         return
-    if any(each.round > _ROUNDS for each in plan.stops):
-        plan.account.note("A caller is cancelled only in the first rounds of a loop.")
+    if len(stops) < sum(each.stop.moment != TURN for each in plan.outline.stops):
+        plan.account.note("At a place that is repeated, a caller is cancelled in its first, second and last rounds.")
     if plan.is_hindered(CANCELLED, Obstacle.CANCEL):
         stops = [each for each in stops if each.stop.moment in AT_CALLS]
-    in_flight = [each.stop for each in stops if each.round == 1 and each.stop.moment not in (AFTER, READING)]
+    in_flight = [each for each in first_rounds(stops, place_of_stop) if each.stop.moment not in (AFTER, READING)]
     for cast in plan.nearest:
-        yield from _cancel_at_each(plan, cast, [each.stop for each in stops], overlaps=False)
+        yield from _cancel_at_each(plan, cast, stops, overlaps=False)
         if not plan.is_hindered(CANCELLED, Obstacle.OVERLAP):
             yield from _cancel_at_each(plan, cast, in_flight, overlaps=True)
     if plan.outer not in plan.nearest:  # A stream's first items may hold only the start of a canary.
-        in_streams = [each.stop for each in stops if each.stop.moment == READING]
+        in_streams = [each for each in stops if each.stop.moment == READING]
         yield from _cancel_at_each(plan, plan.outer, in_streams, overlaps=False)
 
 
-def _cancel_at_each(plan: Plan, cast: Cast, stops: list[Stop], overlaps: bool) -> FamilyScenarios:
+def _cancel_at_each(plan: Plan, cast: Cast, stops: list[ReachedStop], overlaps: bool) -> FamilyScenarios:
     """A visits once for each stop. With ``overlaps``, the other caller has got to the same stop by then."""
     with_a_queue: list[Stop] = []
 
-    def make(stops: Sequence[Stop]) -> Scenario:
+    def make(stops: Sequence[ReachedStop]) -> Scenario:
         steps = []
-        for number, stop in enumerate(stops, 1):
+        for number, reached in enumerate(stops, 1):
             victim = Visit(0, number)
             other = Visit(number)
-            steps.append(Step(victim, stop))
+            steps.append(Step(victim, reached.stop))
             if overlaps:
-                steps.append(Step(other, stop))
+                steps.append(Step(other, reached.stop))
             steps += [Step(victim, cancels=True), Step(other)]
-        return Scenario(CANCELLED, cast, (*steps, Step(Visit(0, len(stops) + 1))))
+        return plan.outline.shortened(Scenario(CANCELLED, cast, (*steps, Step(Visit(0, len(stops) + 1)))))
 
-    def is_done(played: PlayedVisits, index: int, stop: Stop) -> bool:
+    def is_done(played: PlayedVisits, index: int, reached: ReachedStop) -> bool:
         other = played.visitors.get(Visit(index + 1))
         if other is not None and other.has_waited:
-            with_a_queue.append(stop)
-        return played.has_reached(Visit(0, index + 1), stop)
+            with_a_queue.append(reached.stop)
+        return played.has_reached(Visit(0, index + 1), reached.stop)
 
-    yield from plan.covering(stops, make, is_done, describe_pause)
+    yield from plan.covering(stops, make, is_done, partial(plan.give_up_stop, CANCELLED))
     for stop in dict.fromkeys(with_a_queue):  # Now the one who is queueing disconnects.
-        yield Scenario(CANCELLED, cast, (Step(A, stop), Step(B), Step(B, cancels=True), Step(A), Step(C)))
+        steps = Step(A, stop), Step(B), Step(B, cancels=True), Step(A), Step(C)
+        yield plan.outline.shortened(Scenario(CANCELLED, cast, steps))

@@ -3,7 +3,7 @@
 from ...scenario.scenario import Family, Scenario, in_turn
 from .plan import FamilyScenarios, Plan
 
-LOOKALIKE_IDS = Family("lookalike_ids", has_odd_ids=True)
+LOOKALIKE_IDS = Family("lookalike_ids", has_odd_ids=True, priority=1)
 BORROWED_IDS = Family("borrowed_ids", borrows=True)
 
 
@@ -14,7 +14,7 @@ def lookalike_ids(plan: Plan) -> FamilyScenarios:
         return
     refused = []
     for cast in plan.casts.lookalikes:
-        outcome = yield Scenario(LOOKALIKE_IDS, cast, in_turn(*cast.order))
+        outcome = yield plan.outline.shortened(Scenario(LOOKALIKE_IDS, cast, in_turn(*cast.order)))
         if len({visitor.who for visitor in outcome.played.visitors.values() if visitor.runs}) < 2:
             refused.append(cast.name)
     # To raise in make_input is how a test says that its system can't have such ids.
@@ -30,4 +30,4 @@ def borrowed_ids(plan: Plan) -> FamilyScenarios:
         plan.account.does_not_apply(BORROWED_IDS.name, "make_input is no conversation of two turns or more")
         return
     for cast in plan.at_each_boundary:
-        yield Scenario(BORROWED_IDS, cast, in_turn(0, 1, 0))
+        yield plan.outline.shortened(Scenario(BORROWED_IDS, cast, in_turn(0, 1, 0)))

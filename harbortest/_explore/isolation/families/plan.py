@@ -4,15 +4,17 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TypeAlias, TypeVar
 
 from ...._checks.canaries import ids_in
+from ...._context.hooks import AWAIT
 from ...._context.obstacles import Obstacle
 from ...account.account import Account
 from ...scenario.scenario import NEXT_STOP, A, B, Cast, Family, Scenario, Step, Stop, Visit
+from ...scenario.wording import describe_stop
 from ...schedule.agent import AgentUnderTest
-from ...schedule.baton import is_next_stop
+from ...schedule.baton import EARLY_ROUNDS, ReachedStop, is_next_stop
 from ...schedule.casts import Casts
+from ...schedule.outline import Outline
 from ...schedule.played import PlayedVisits
 from ...trial.explorer import Scenarios
-from ...trial.faults import SeenCall, calls_to_fail
 from ...trial.reach import Reach
 from ..rules.event_contents import EventContents
 from ..rules.issued import IssuedValues
@@ -45,12 +47,10 @@ class Plan:
         self.alone = alone
         self._obstacles = obstacles
         latest = alone[-1]  # The first also did what a process does only once.
-        self.stops = latest.visitors[A].reached
-        self.turns = len(latest.visitors[A].runs)
-        self.calls = _calls_of(latest, A)
-        usual = {(seen.tool, seen.nth) for seen in self.calls}
-        self.calls_on_return = [seen for seen in _calls_of(alone[0], Visit(0, 2)) if (seen.tool, seen.nth) not in usual]
-        """The calls that only a caller who comes back makes."""
+        self.outline = Outline(latest)
+        self.turns = self.outline.turns
+        if self.outline.short < self.turns:
+            account.note(f"Turns after the first {self.outline.short} do nothing new, so few scenarios play them.")
         self.outer = casts.boundaries[0]
         """Callers who differ in the tenant. A canary that is cut short tells no others apart."""
         self.nearest = _nearest_casts(casts, latest, issued)
@@ -74,25 +74,32 @@ class Plan:
             self.account.missed(family.name, reason, wholly=True)
         return bool(reason)
 
-    def lockstep(self, visits: Sequence[Visit] = (A, B)) -> tuple[Step, ...]:
-        """Return a lockstep over the stops at calls, awaits and sleeps."""
-        return lockstep(sum(is_next_stop(each, at_lines=False) for each in self.stops), visits=visits)
+    def lockstep(self, visits: Sequence[Visit], turns: int) -> tuple[Step, ...]:
+        """Return a lockstep over the stops at calls, awaits and sleeps in the first ``turns``."""
+        return lockstep(count_stops(self.outline.stops, turns, at_lines=False), visits=visits)
 
     def covering(
         self,
         targets: list[T],
         make: Callable[[Sequence[T]], Scenario],
         is_done: Callable[[PlayedVisits, int, T], bool],
-        describe: Callable[[T], str],
+        give_up: Callable[[T], None],
     ) -> FamilyScenarios:
         """Try many targets on one agent. Those that its changed state put out of reach get a new one."""
         while targets:
-            scenario = make(targets)
-            outcome = yield scenario
+            outcome = yield make(targets)
             left = [target for index, target in enumerate(targets) if not is_done(outcome.played, index, target)]
             if left[:1] == targets[:1] and not self.account.has_run_out:  # Even a new agent doesn't get there.
-                self.account.missed(scenario.family.name, f"{describe(left.pop(0))} was never reached")
+                give_up(left.pop(0))
             targets = left
+
+    def give_up_stop(self, family: Family, reached: ReachedStop) -> None:
+        """Record that a caller on a new agent never got to a stop."""
+        if reached.stop.moment == AWAIT and (reached.is_in_library or reached.round > EARLY_ROUNDS):
+            # Such an await may suspend or not, as a socket's buffer happens to be full.
+            self.account.note("An await in a library, or late in a loop, didn't recur, so nobody was paused there.")
+        else:
+            self.account.missed(family.name, f"the pause {describe_stop(reached.stop)} was never reached")
 
 
 def lockstep(count: int, lead: int = 0, visits: Sequence[Visit] = (A, B), until: Stop = NEXT_STOP) -> tuple[Step, ...]:
@@ -104,8 +111,9 @@ def lockstep(count: int, lead: int = 0, visits: Sequence[Visit] = (A, B), until:
     return tuple(Step(visit, until) for visit in start + list(visits) * (count + _SPARE_STOPS))
 
 
-def _calls_of(played: PlayedVisits, visit: Visit) -> list[SeenCall]:
-    return calls_to_fail([seen for seen in played.faults.seen if seen.visit == visit])
+def count_stops(stops: list[ReachedStop], turns: int, *, at_lines: bool) -> int:
+    """Return how many steps a visit of so many turns takes in a lockstep."""
+    return sum(each.turn <= turns and is_next_stop(each, at_lines) for each in stops)
 
 
 def _nearest_casts(casts: Casts, alone: PlayedVisits, issued: IssuedValues) -> list[Cast]:
