@@ -17,7 +17,6 @@ from .lines import LineStops
 from .played import PlayedVisits
 from .visitor import Visitor
 
-_LONGEST_OUTAGE = 10  # Calls: enough to use up most retry policies, and the others still get to finish.
 _SETTLING_SECONDS = 3600.0
 _AFTER_RELEASE_SECONDS = 60.0
 
@@ -45,16 +44,24 @@ class _UntilBlockedOrAbandoned(UntilBlocked):
 
 
 class Player:
-    """The director of one trial in which callers visit an agent."""
+    """The director of one trial in which callers visit an agent. A check may give it parts of its own."""
+
+    played_class = PlayedVisits
+    baton_class = Baton
+    visitor_class = Visitor
+    longest_outage: float = 10
+    """In calls: enough to use up most retry policies, and the others still get to finish."""
 
     def __init__(self, scenario: Scenario, trial: Trial, agent: AgentUnderTest) -> None:
         self._plan = scenario
         self._trial = trial
         self._agent = agent
         self._callers = scenario.cast.make_callers()
-        self._played = PlayedVisits(trial, trial.schedule_faults(scenario.faults, _LONGEST_OUTAGE))
+        self._played = self.played_class(trial, trial.schedule_faults(scenario.faults, self.longest_outage))
         self._visitors = self._played.visitors
-        self._baton = Baton(self._played.faults, agent.user_code, trial.settings.orderly_starts, scenario.family)
+        self._baton = self.baton_class(
+            self._played.faults, agent.user_code, trial.settings.orderly_starts, scenario.family
+        )
         self._pauses_left = Counter(step.visit for step in scenario.steps if step.until)
         self._blocked: list[Visitor] = []
         """The visits that were to run to their end, but had to wait for a paused one."""
@@ -91,7 +98,7 @@ class Player:
                 self._pauses_left[step.visit] -= 1
             visitor = self._visitors.get(step.visit)
             if visitor is None:
-                if self._is_out_of_time():
+                if self.should_end_early():
                     return
                 if step.until is not None or self._let_blocked_visits_finish():
                     self._take(step, self._admit(step.visit))
@@ -101,7 +108,8 @@ class Player:
             elif step.until is not None and step.until.is_named:
                 return  # What follows was meant for this pause. The stop shows as unreached.
 
-    def _is_out_of_time(self) -> bool:
+    def should_end_early(self) -> bool:
+        """Tell whether to leave out the visits that have not begun."""
         return self._trial.may_be_cut and not self._trial.account.has_time_for(self._plan.family.name)
 
     def _let_blocked_visits_finish(self) -> bool:
@@ -117,7 +125,7 @@ class Player:
 
     def _admit(self, visit: Visit) -> Visitor:
         family = self._plan.family
-        visitor = Visitor(visit, self._callers(visit.caller), self._agent, self._trial, self._baton)
+        visitor = self.visitor_class(visit, self._callers(visit.caller), self._agent, self._trial, self._baton)
         if family.borrows and self._visitors:
             visitor.lender = next(iter(self._visitors.values()))
         is_ever_paused = any(step.visit == visit and step.until for step in self._plan.steps)
@@ -194,6 +202,7 @@ class Player:
                 break
             if is_paused():
                 return
+            self.after_turn(visitor)
             if visitor.assignment.done.is_set():
                 visitor.assignment.raise_crash()
                 self._trial.settle(visitor.runs, 0, is_paused)
@@ -208,6 +217,9 @@ class Player:
             visitor.begin_next_turn()
         visitor.has_waited = True
         self._baton.running = None
+
+    def after_turn(self, visitor: Visitor) -> None:
+        """Learn that a turn has ended. Its visit still has the baton, and what the turn left may be at work."""
 
     def _wait_for_turn_to_end(self, visitor: Visitor) -> bool:
         """Wait until a visit is paused or its turn is over. Return false if it is blocked by a paused one."""

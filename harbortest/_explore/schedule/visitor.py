@@ -73,11 +73,15 @@ class Visitor(VisitState):
                     raise InvalidAgentError(f"The conversation has not ended after {_MOST_TURNS} turns. Bound it.")
                 if self.runs and not await self._wait_for_next_turn():
                     return
-                run = self._new_run()
-                with self._tracing():
-                    await perform(run, agent, input)
-                if run.error is not None or len(self.runs) == self._length:
+                if not await self.take_turn(agent, input):
                     return
+
+    async def take_turn(self, agent: Callable[[Any], Any], input: Any) -> bool:
+        """Run the agent on one input, and tell whether the conversation goes on."""
+        run = self._new_run()
+        with self._tracing():
+            await perform(run, agent, input)
+        return run.error is None and len(self.runs) != self._length
 
     async def _wait_for_next_turn(self) -> bool:
         """Wait for the director, and take the stop between turns. Return false if the caller has gone meanwhile."""

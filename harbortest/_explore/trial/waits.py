@@ -56,7 +56,13 @@ class UntilTime(WaitPolicy):
 
     def watcher(self) -> Watcher:
         """Return the director's next wait."""
-        return Watcher(lambda wait, *_: wait.deadline <= self._end)
+        watcher = Watcher(self._allows)
+        watcher.ignores_io = True  # A server's idle connections never close.
+        watcher.is_hurried = True
+        return watcher
+
+    def _allows(self, wait: Wait, seconds: float, can_skip: bool) -> bool:
+        return wait.deadline <= self._end and (can_skip or not self._clock.skips)
 
     def should_leave(self, is_stalled: bool) -> bool:
         """On real time the rest can't be skipped, so it is waited out."""
