@@ -1,7 +1,6 @@
-"""Makes a request a call: recorded if a test routes it, and open to its own fault or one that is handed down."""
+"""Makes a request a call: recorded if a test routes it, and open to its own fault or one that is delegated."""
 
 import math
-from collections.abc import Iterator
 from http import HTTPStatus
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -10,7 +9,7 @@ from .._snapshot.http.bodies import describe_request, describe_response
 from .._snapshot.http.content_encoding import decompressor
 from .._snapshot.http.framing import EVENT_STREAMS, ServerSentEvents
 from .._snapshot.http.headers import header, media_type
-from .._tools.call import Call, current_call
+from .._tools.call import Call, current_call, delegating_call, enclosing_calls
 from .._tools.exchange import BadReply, Exchange
 from .._tools.failures import ErrorClass, class_of_status
 from .._tools.spec import ToolSpec
@@ -25,7 +24,7 @@ _PART_OF_ITS_PARENT = ToolSpec(lambda: None, UNROUTED)
 _BODILESS = (HTTPStatus.NO_CONTENT, HTTPStatus.NOT_MODIFIED)
 
 
-class HandsDown(Exchange):
+class DelegatingCall(Exchange):
     """A call whose fault its requests suffer."""
 
     watches: Watches
@@ -41,29 +40,13 @@ class ObservedCall(Exchange):
         self.destinations: set[object] = set()
 
 
-def _enclosing_calls() -> Iterator[Call]:
-    call = current_call()
-    while call is not None:
-        if call.is_open:
-            yield call
-        call = call.parent
-
-
-def call_handing_down() -> Call | None:
-    """Return the call around the calling code that is handing its fault down."""
-    for call in _enclosing_calls():
-        if call.strike is not None and call.strike.is_handed_down:
-            return call
-    return None
-
-
 def interested_test() -> Watches | None:
     """Return the watches of the test that wants to see a request made now, if any does."""
     if watches := routing_test():
         return watches
-    if (faulted := call_handing_down()) and isinstance(faulted.exchange, HandsDown):
+    if (faulted := delegating_call()) and isinstance(faulted.exchange, DelegatingCall):
         return faulted.exchange.watches
-    for call in _enclosing_calls():
+    for call in enclosing_calls():
         if isinstance(call.exchange, ObservedCall):
             return call.exchange.watches
     return None
@@ -82,7 +65,7 @@ def make_call(outgoing: OutgoingRequest) -> Any:
     around = parent.exchange if parent else None
     if watches is None or (isinstance(around, _RequestCall) and around.is_passed_on_as(outgoing)):
         return outgoing.send_untouched()
-    for call in _enclosing_calls():
+    for call in enclosing_calls():
         if isinstance(call.exchange, ObservedCall):
             call.exchange.destinations.add(_destination(outgoing))
     is_a_models_own = parent is not None and parent.spec.kind == "model" and not isinstance(around, _RequestCall)
@@ -92,7 +75,7 @@ def make_call(outgoing: OutgoingRequest) -> Any:
         return outgoing.send_untouched()
     is_to_a_model = any(each is not None and each.kind == "model" for each in (spec, faulted))
     request = _RequestCall(outgoing, is_to_a_model)
-    request.inherits = faulted is not None
+    request.takes_delegated_fault = faulted is not None
     steps = request.make(watches, spec)
     if outgoing.is_async:
         return steps
@@ -101,10 +84,10 @@ def make_call(outgoing: OutgoingRequest) -> Any:
 
 def _take_handed_down_fault() -> ToolSpec | None:
     """Return the model or function whose fault a request made now is to suffer, if there is one."""
-    call = call_handing_down()
+    call = delegating_call()
     if call is None:
         return None
-    if isinstance(call.exchange, HandsDown):
+    if isinstance(call.exchange, DelegatingCall):
         if call.exchange.requests_to_fail <= 0:
             return None
         call.exchange.requests_to_fail -= 1
@@ -169,7 +152,9 @@ class _RequestCall(Exchange):
 
     async def _send(self) -> Reply:
         call = current_call()
-        wants_whole_json = self._outgoing.reads_json_at_once or bool(call and call.strike and call.strike.cuts)
+        wants_whole_json = self._outgoing.reads_json_at_once or bool(
+            call and call.active_fault and call.active_fault.cuts
+        )
         self._is_sending = True
         try:
             reply = await self._outgoing.send()
@@ -233,7 +218,7 @@ class _RequestCall(Exchange):
             and self._outgoing.method != "HEAD"
             and reply.status not in _BODILESS
         ):
-            self._has_fault = call.strike is not None
+            self._has_fault = call.active_fault is not None
             self._so_far = BodySoFar(reply)
             self._streamed = StreamedBody(
                 reply, self._so_far, call, self._error_event, is_async=self._outgoing.is_async

@@ -8,7 +8,7 @@ A fault in ``refund`` would otherwise be a built-in ``ConnectionError``, which t
         refund(key=uuid4().hex)
 
 So the first trials, which have no fault, note where each function's requests go. If every call of a function sent to
-exactly one destination, its later faults are handed down to its requests, as a model's are. With two destinations the
+exactly one destination, its later faults are delegated to its requests, as a model's are. With two destinations the
 first request would take the fault, and a token's lost reply would pass for the refund's. Such a function keeps the
 built-in errors, and ``watchHttp`` is the way to fail each of its requests.
 """
@@ -21,7 +21,7 @@ from .._tools.failures import ErrorClass
 from .._tools.faults import Fault
 from .._tools.watch import Watches
 from .calls import ObservedCall
-from .handing_down import HandedDownCall
+from .delegating import HandedDownCall
 from .watching import clients_in_use, tap_clients_in_use
 
 _MOST_REQUESTS_THAT_FAIL = 25

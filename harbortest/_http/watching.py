@@ -58,7 +58,7 @@ def watch_http(watches: Watches, routes: Mapping[str, object]) -> None:
 
 
 def tap_clients_in_use(watches: Watches) -> None:
-    """Let the requests of the libraries that are imported suffer a fault that is handed down."""
+    """Let the requests of the libraries that are imported suffer a fault that is delegated."""
     for name in clients_in_use():
         with suppress(UnsupportedRelease):  # The fault is then raised by the call around the request.
             _install(watches, name, sys.modules[name])

@@ -6,6 +6,6 @@
 """
 
 from .agents import watch
-from .runtimes import after_test, patches_in_place, pause_conditions, provided, thread_setups, trial_fixtures
+from .runtimes import after_test, patches_in_place, pause_conditions, thread_setups, trial_fixtures
 
-__all__ = ["after_test", "patches_in_place", "pause_conditions", "provided", "thread_setups", "trial_fixtures", "watch"]
+__all__ = ["after_test", "patches_in_place", "pause_conditions", "thread_setups", "trial_fixtures", "watch"]

@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, cast
 from unittest import SkipTest
 
+from .. import _integrations
 from .._arguments import seconds
 from .._context.current import hooks_of, in_context
 from .._context.green_threads import refuse_green_threads
@@ -30,7 +31,7 @@ from .deadline import SLICE_SECONDS, Deadline, whereabouts
 from .handle import Run
 from .lifecycle import abandon, as_agent, begin, check_part, finish, new_run, perform
 from .outputs import drain_output_here
-from .runtime import Runtime, following_frameworks, framework_setups
+from .runtime import Runtime
 from .worker import UNWINDING_SECONDS, Assignment, Work
 
 _NOTE = "harbortest: the run's events"
@@ -162,13 +163,13 @@ def run_on_worker(
     """Do the work of ``run_once``, on a test's runtime or on one of its own."""
     refuse_green_threads()  # The test may have patched them since it began.
     function, limit = as_agent(agent), seconds("timeout", timeout)
-    with stack as run, following_frameworks(), ExitStack() as surroundings:
+    with stack as run, _integrations.patches_in_place(), ExitStack() as surroundings:
         if runtime is None:
             runtime = Runtime(run.scope and run.scope.test, lambda: [run])
             surroundings.callback(runtime.close)
         clock = _enter_clock(run, runtime, virtual_time, surroundings)
         surroundings.push(stack.abandon_on_error)  # Or closing the runtime would end the run as if all were well.
-        run.setups = framework_setups()
+        run.setups = _integrations.thread_setups()
         setups = [*run.setups, clock] if inline and clock else run.setups
         assignment = Assignment(perform(run, function, input), contextvars.copy_context(), setups)
         if inline:
@@ -239,9 +240,9 @@ async def run_once_async(
 async def run_on_this_loop(stack: RunStack, agent: Any, input: object, timeout: float | None, check: bool) -> RunResult:
     """Do the work of ``run_once_async``."""
     function, limit = as_agent(agent), seconds("timeout", timeout)
-    with stack as run, following_frameworks():
+    with stack as run, _integrations.patches_in_place():
         clock = observing_clock()  # Then the loop's timers are not real, and a trial keeps the deadline.
-        run.setups, run.is_virtual = framework_setups(), clock is not None and clock.skips
+        run.setups, run.is_virtual = _integrations.thread_setups(), clock is not None and clock.skips
         # A task of its own keeps the deadline outside an agent that swallows cancellation.
         task = asyncio.Task(perform(run, function, input))
         deadline = Deadline(limit)
@@ -276,11 +277,11 @@ async def _put_down(tasks: list[asyncio.Task[Any]], run: RunState) -> None:
 def acting(run: RunState, runtime: Runtime) -> Iterator[Run]:
     """Make a block of the calling code into ``run``."""
     before = in_context.get()
-    run.setups, run.thread = framework_setups(), threading.current_thread()
+    run.setups, run.thread = _integrations.thread_setups(), threading.current_thread()
     in_context.set(begin(run, None, calling_site(1)))
     try:
         try:
-            with runtime.showing_time(), following_frameworks():
+            with runtime.showing_time(), _integrations.patches_in_place():
                 yield run.handle
         finally:
             run.output = run.handle.output

@@ -14,25 +14,10 @@ from .. import _integrations
 from .._context.green_threads import refuse_green_threads
 from .._context.holding import Hold
 from .._context.run import RunState, TestScope
-from .._context.setups import ThreadSetup
 from .._waiting import loops, time_functions
 from .._waiting.clock import Clock, clocks
 from .._waiting.observing import observing
 from .worker import UNWINDING_SECONDS, Assignment, LoopWorker, Worker
-
-
-def framework_setups() -> tuple[ThreadSetup, ...]:
-    """Return what the frameworks in use need on a run's threads, such as the test's connections."""
-    return tuple(setup for make in _integrations.provided("thread_setup") if (setup := make()) is not None)
-
-
-@contextmanager
-def following_frameworks() -> Iterator[None]:
-    """Follow work into the servers and thread pools of the frameworks in use, for a block."""
-    with ExitStack() as stack:
-        for patches in _integrations.provided("following"):
-            stack.enter_context(patches)
-        yield
 
 
 def _free_worker(workers: list[Worker]) -> Worker:
@@ -140,8 +125,7 @@ class Runtime:
                 worker.assign(None)
             for worker in filter(Worker.is_free, workers):
                 worker.thread.join(UNWINDING_SECONDS)
-        for clean_up in _integrations.provided("after_test"):
-            clean_up()
+        _integrations.after_test()
 
     def _slow_calls(self) -> list[Hold]:
         return [hold for run in self._active_runs() for hold in run.holds if hold.is_waiting]

@@ -8,7 +8,7 @@ context, such as a task. Between a stream's items the reader is not within the c
 import itertools
 import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any, NoReturn
@@ -19,11 +19,11 @@ from .._context.sites import Site
 from .._redaction.returned_credentials import note_returned_credentials
 from .._snapshot.classes import is_framework_context
 from .._snapshot.snapshot import ATOMS, snapshot, snapshot_fields
+from .active_fault import ActiveFault
 from .exchange import BadReply, Exchange
 from .failures import ErrorClass, classify, injected_error
 from .faults import Fault, FaultPlan
 from .spec import ToolSpec
-from .strike import Strike
 
 _PLAIN = Exchange()
 _NO_REPLY = object()
@@ -38,6 +38,23 @@ def current_call() -> "Call | None":
     while call is not None and not call.is_open:  # A task may outlive the call that started it.
         call = call.parent
     return call if call is not None and call.run is current_origin().run else None
+
+
+def enclosing_calls() -> "Iterator[Call]":
+    """Yield the open calls that the calling code is within, the innermost first."""
+    call = current_call()
+    while call is not None:
+        if call.is_open:
+            yield call
+        call = call.parent
+
+
+def delegating_call() -> "Call | None":
+    """Return the nearest call around the calling code that has delegated its fault to the calls within it."""
+    for call in enclosing_calls():
+        if call.active_fault is not None and call.active_fault.is_delegated:
+            return call
+    return None
 
 
 class Within:
@@ -59,7 +76,7 @@ class Call:
 
     exchange = _PLAIN
     fault: Fault | None = None
-    strike: Strike | None = None
+    active_fault: ActiveFault | None = None
     items: list[Any] | None = None
     """What has been read of its stream, if it has one."""
     error: BaseException | None = None
@@ -128,16 +145,17 @@ class Call:
         self._publish(self.spec.invoked, {"tool": self.spec.name, "call_id": self.id, "args": shown})
         if run is not None and self.is_recorded:
             run.in_flight[self.id] = self
-        giver = self._giver() if self.exchange.inherits else None
+        outer = delegating_call() if self.exchange.takes_delegated_fault else None
+        giver = outer.active_fault if outer else None
         if giver is not None:
             self.fault = giver.fault
         for plan in self._plans:
             if plan.waiting and self.fault is None:
                 self.fault = self._on_the_tests_behalf(plan.take, self.spec.names, arguments)
         if self.fault is not None:
-            self.strike = Strike(self.fault, self.exchange, self._served, self._make_error)
+            self.active_fault = ActiveFault(self.fault, self.exchange, self._served, self._make_error)
             if giver is not None:
-                giver.hand_to(self.strike)
+                giver.hand_to(self.active_fault)
 
     def refuse(self, arguments: dict[str, Any], error: Exception) -> NoReturn:
         """Record a call that can't be made, and raise ``error``, which no fault may replace."""
@@ -170,8 +188,8 @@ class Call:
     def conclude(self, result: Any) -> Any:
         """Take what the tool returned, and return what its caller gets. The call ends unless a body is to come."""
         self._gave_text = self.exchange.can_be_halved(result)
-        if self._gave_text and self.strike is not None and self.strike.cuts:
-            self.strike.fire()
+        if self._gave_text and self.active_fault is not None and self.active_fault.cuts:
+            self.active_fault.fire()
             result = self.exchange.halve(result)
         self._reply = result
         if self.exchange is not _PLAIN:
@@ -199,8 +217,8 @@ class Call:
 
     def fail(self, error: BaseException) -> None:
         """Record an exception."""
-        if self.strike is not None and self.strike.caused(error):
-            self._record_failure(error, self.strike.fault.error_class, True)
+        if self.active_fault is not None and self.active_fault.caused(error):
+            self._record_failure(error, self.active_fault.fault.error_class, True)
         elif self.is_open:
             self._record_failure(error, classify(error, self.spec.errors), False)
 
@@ -231,8 +249,8 @@ class Call:
     def _end(self, type: str, data: dict[str, Any]) -> None:
         self.is_open = False
         self._reply = _NO_REPLY  # An exploration keeps its calls, which must not keep the agent's objects alive.
-        if self.strike is not None:
-            self.strike.explain_miss()
+        if self.active_fault is not None:
+            self.active_fault.explain_miss()
         self.exchange.end()
         self._publish(type, data)
         if self.run is not None:
@@ -242,13 +260,6 @@ class Call:
     def _publish(self, type: str, data: dict[str, Any]) -> None:
         if self._bus is not None:
             self._bus._deliver(type, data, self._identity, self._run_id, self.origin, self.site)
-
-    def _giver(self) -> Strike | None:
-        """Return the fault that the nearest call around this one hands down."""
-        call = self.parent
-        while call is not None and not (call.is_open and call.strike and call.strike.is_handed_down):
-            call = call.parent
-        return call.strike if call else None
 
     def _make_error(self, error_class: ErrorClass) -> BaseException:
         assert self.fault is not None

@@ -36,7 +36,7 @@ class _Waiter:
 
 def follow_future(future: Future[Any], call: Call) -> Future[Any]:
     """Return a ``concurrent.futures.Future`` as it is, or one that gives its outcome as the call's fault leaves it."""
-    if call.strike is not None and (call.strike.takes_reply or call.strike.cuts):
+    if call.active_fault is not None and (call.active_fault.takes_reply or call.active_fault.cuts):
         return _faulted(call, lambda: future, future)
     waiter = _Waiter(call)
     with future._condition:
@@ -51,26 +51,26 @@ def fault_before_future(call: Call, submit: Callable[[], Future[Any]]) -> Future
 
 
 def _faulted(call: Call, submit: Callable[[], Future[Any]], submitted: Future[Any] | None) -> Future[Any]:
-    strike = call.strike
-    assert strike is not None
+    active_fault = call.active_fault
+    assert active_fault is not None
     outer: Future[Any] = Future()
     outer.set_running_or_notify_cancel()
 
     def settle(_: object = None) -> None:
         try:
-            if strike.comes_first:
-                strike.land()
+            if active_fault.comes_first:
+                active_fault.land()
             result = submit().result()
-            if strike.takes_reply:
-                strike.land()
+            if active_fault.takes_reply:
+                active_fault.land()
             outer.set_result(call.conclude(result))
         except BaseException as error:
             call.fail(error)
             outer.set_exception(error)
 
-    if submitted is None and strike.fault.raises:
+    if submitted is None and active_fault.fault.raises:
         settle()
-    elif submitted is None or strike.fault.error_class is ErrorClass.SLOW:
+    elif submitted is None or active_fault.fault.error_class is ErrorClass.SLOW:
         threading.Thread(target=settle, daemon=True).start()  # The wait must not be the caller's, or the pool's.
     else:
         submitted.add_done_callback(settle)

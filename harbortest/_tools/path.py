@@ -7,13 +7,13 @@ from functools import partial
 from typing import Any, NoReturn, TypeAlias
 
 from .._context.turns import next_turn
+from .active_fault import SimulatedReply
 from .call import Call, Within, innermost_call
 from .futures import fault_before_future, follow_future, record_outcome
 from .inputs import record_inputs
 from .promises import Promise, expected_promise, note_promise, promise_of
 from .proxies import Observer, Proxy, is_followed, make_proxy
 from .streams import Reader, is_async_read, record_stream
-from .strike import SimulatedReply
 
 Arguments: TypeAlias = dict[str, Any]
 
@@ -27,11 +27,11 @@ def call_sync(call: Call, arguments: Arguments, function: Callable[..., Any], ar
         hooks.stop("before", call.spec.name)
     try:
         args, kwargs = _begin(call, arguments, args, kwargs)
-        strike = call.strike
-        if strike is not None and strike.comes_first and not call.spec.is_lazy:
+        active_fault = call.active_fault
+        if active_fault is not None and active_fault.comes_first and not call.spec.is_lazy:
             if promise := expected_promise(call):
                 return _fault_later(call, promise, partial(function, *args, **kwargs))
-            strike.land()
+            active_fault.land()
         token = innermost_call.set(call)  # Cheaper than Within, which a body that can't suspend doesn't need.
         try:
             result = function(*args, **kwargs)
@@ -42,9 +42,9 @@ def call_sync(call: Call, arguments: Arguments, function: Callable[..., Any], ar
             note_promise(call, promise_of(type(result)))
             return _follow(call, result)
         call.spec.returned.add(None)
-        if strike is not None and strike.takes_reply:
+        if active_fault is not None and active_fault.takes_reply:
             try:
-                strike.land()
+                active_fault.land()
             except BaseException:
                 call.exchange.discard(result)
                 raise
@@ -84,22 +84,22 @@ def _begin(call: Call, arguments: Arguments, args: Any, kwargs: Any) -> tuple[An
 
 
 async def _await_result(call: Call, start: Callable[[], Awaitable[Any]]) -> Any:
-    strike = call.strike
+    active_fault = call.active_fault
     try:
         if call.hooks is not None:
             await call.hooks.keep_in_flight(call)
-        if strike is not None:
-            if strike.comes_first:
-                await strike.land_async()
-            strike.cancel_at_next_suspension()
+        if active_fault is not None:
+            if active_fault.comes_first:
+                await active_fault.land_async()
+            active_fault.cancel_at_next_suspension()
         with Within(call):
             awaitable = start()
             result = await awaitable
         if is_followed(type(result)) and call.exchange.is_plain and result is not awaitable:
             return _follow(call, result)
-        if strike is not None and strike.takes_reply:
+        if active_fault is not None and active_fault.takes_reply:
             try:
-                await strike.land_async()
+                await active_fault.land_async()
             except (Exception, asyncio.CancelledError):
                 if inspect.isawaitable(discarding := call.exchange.discard(result)):
                     await discarding
@@ -128,7 +128,7 @@ def _follow(call: Call, result: Any) -> Any:
 
 
 def _follow_asyncio_future(future: asyncio.Future[Any], call: Call) -> asyncio.Future[Any]:
-    if call.strike is not None:
+    if call.active_fault is not None:
         task = _as_task(call, lambda: future, future.get_loop())
         task.add_done_callback(lambda _: task.cancelled() and future.cancel())
         return task

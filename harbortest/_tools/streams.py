@@ -13,9 +13,9 @@ from typing import Any
 
 from .._context.turns import next_turn
 from .._errors import Stopped
+from .active_fault import ActiveFault
 from .call import Call, Within
 from .proxies import Observer, Proxy, make_proxy, observer_of
-from .strike import Strike
 
 _READS_THAT_STOP = 3  # Later reads are much like these, and would use up an exploration's budget.
 
@@ -92,9 +92,9 @@ class Reader(Observer):
         self.call.complete()
         return close(*args, **kwargs)
 
-    def _due(self) -> Strike | None:
-        strike = self.call.strike
-        return strike if strike is not None and strike.is_due(len(self._items)) else None
+    def _due(self) -> ActiveFault | None:
+        active_fault = self.call.active_fault
+        return active_fault if active_fault is not None and active_fault.is_due(len(self._items)) else None
 
     def _read(self, source: Any, advance: Callable[..., Any], may_break: bool, *args: Any) -> Any:
         call = self.call
@@ -105,9 +105,13 @@ class Reader(Observer):
         if call.hooks and len(self._items) < _READS_THAT_STOP:
             call.hooks.stop("reading", call.spec.name)
         try:
-            strike = self._due() if may_break else None
+            active_fault = self._due() if may_break else None
             with Within(call):
-                item = advance(*args) if strike is None else self._suffer(strike, source, partial(advance, *args))
+                item = (
+                    advance(*args)
+                    if active_fault is None
+                    else self._suffer(active_fault, source, partial(advance, *args))
+                )
             call.add_item(item)
         except StopIteration:
             call.complete()
@@ -120,20 +124,20 @@ class Reader(Observer):
                 call.hooks.stop("after", call.spec.name)
         return item
 
-    def _suffer(self, strike: Strike, source: Any, advance: Callable[[], Any]) -> Any:
+    def _suffer(self, active_fault: ActiveFault, source: Any, advance: Callable[[], Any]) -> Any:
         """Make the read at which the fault lands."""
-        if not strike.fault.raises and not strike.cuts:
-            if not strike.loses_reply:
-                strike.land(is_midway=True)
+        if not active_fault.fault.raises and not active_fault.cuts:
+            if not active_fault.loses_reply:
+                active_fault.land(is_midway=True)
                 return advance()
             item = advance()
-            strike.land(is_midway=True)
+            active_fault.land(is_midway=True)
             return item
-        if strike.cuts:
+        if active_fault.cuts:
             advance()  # If the stream ends here anyway, nothing is cut.
         self._is_broken = True
-        strike.break_inner_streams()
-        if strike.loses_reply or strike.is_handed_down:
+        active_fault.break_inner_streams()
+        if active_fault.loses_reply or active_fault.is_delegated:
             with suppress(StopIteration):
                 while True:
                     next(source)
@@ -141,7 +145,7 @@ class Reader(Observer):
         for each in self._to_close(source):
             if hasattr(each, "close"):
                 each.close()
-        raise _ending(strike, StopIteration())
+        raise _ending(active_fault, StopIteration())
 
     async def _read_async(self, source: Any, advance: Callable[..., Any], may_break: bool, *args: Any) -> Any:
         call = self.call
@@ -154,10 +158,10 @@ class Reader(Observer):
                 await call.hooks.stop_async("reading", call.spec.name)
             if call.hooks and not self._items:
                 await next_turn()  # An instant fake would never be in flight beside another call.
-            strike = self._due() if may_break else None
+            active_fault = self._due() if may_break else None
             with Within(call):
                 read = partial(advance, *args)
-                item = await (read() if strike is None else self._suffer_async(strike, source, read))
+                item = await (read() if active_fault is None else self._suffer_async(active_fault, source, read))
             call.add_item(item)
         except StopAsyncIteration:
             call.complete()
@@ -170,29 +174,29 @@ class Reader(Observer):
                 await call.hooks.stop_async("after", call.spec.name)
         return item
 
-    async def _suffer_async(self, strike: Strike, source: Any, advance: Callable[[], Any]) -> Any:
-        if not strike.fault.raises and not strike.cuts:
-            return await self._hold_or_cancel(strike, source, advance)
-        if strike.cuts:
+    async def _suffer_async(self, active_fault: ActiveFault, source: Any, advance: Callable[[], Any]) -> Any:
+        if not active_fault.fault.raises and not active_fault.cuts:
+            return await self._hold_or_cancel(active_fault, source, advance)
+        if active_fault.cuts:
             await advance()  # If the stream ends here anyway, nothing is cut.
         self._is_broken = True
-        strike.break_inner_streams()
-        if strike.loses_reply or strike.is_handed_down:
+        active_fault.break_inner_streams()
+        if active_fault.loses_reply or active_fault.is_delegated:
             with suppress(StopAsyncIteration):
                 while True:
                     await anext(source)
                     self.call.count_item()
         await self._close_async(source)
-        raise _ending(strike, StopAsyncIteration())
+        raise _ending(active_fault, StopAsyncIteration())
 
-    async def _hold_or_cancel(self, strike: Strike, source: Any, advance: Callable[[], Any]) -> Any:
+    async def _hold_or_cancel(self, active_fault: ActiveFault, source: Any, advance: Callable[[], Any]) -> Any:
         try:
-            if not strike.loses_reply:
-                await strike.land_async(is_midway=True)
+            if not active_fault.loses_reply:
+                await active_fault.land_async(is_midway=True)
                 return await advance()
-            strike.cancel_at_next_suspension()
+            active_fault.cancel_at_next_suspension()
             item = await advance()
-            await strike.land_async(is_midway=True)
+            await active_fault.land_async(is_midway=True)
         except asyncio.CancelledError:
             await self._close_async(source)  # A real one would have been raised inside the source, and ended it.
             raise
@@ -208,9 +212,9 @@ class Reader(Observer):
         return [source] if source is self._returned else [source, self._returned]
 
 
-def _ending(strike: Strike, plain_end: Exception) -> BaseException:
+def _ending(active_fault: ActiveFault, plain_end: Exception) -> BaseException:
     """Return what ends a stream that a fault has broken off."""
-    if strike.cuts:
-        strike.fire()
+    if active_fault.cuts:
+        active_fault.fire()
         return plain_end
-    return strike.error(strike.fault.error_class, is_midway=True)
+    return active_fault.error(active_fault.fault.error_class, is_midway=True)

@@ -92,7 +92,7 @@ class Response:
 
 
 class Request(Exchange):
-    inherits, is_plain = True, False
+    takes_delegated_fault, is_plain = True, False
 
     def __init__(self, time_limit):
         self.time_limit = time_limit
@@ -113,8 +113,8 @@ class Request(Exchange):
         return {"status": reply.status, "body": items}
 
 
-class HandsDown(Exchange):
-    def hands_down(self, error_class):
+class DelegatingCall(Exchange):
+    def delegates(self, error_class):
         return True
 
 
@@ -210,7 +210,7 @@ class HandedDownTests(WireCase):
         self.ask, self.stream = ask, stream
         for model in ask, stream:
             spec = self.harness._watches.add_function(model, WatchOptions("model", "model"), shares_name=True)
-            spec.make_exchange = lambda *args: HandsDown()
+            spec.make_exchange = lambda *args: DelegatingCall()
 
     def test_every_request_within_fails_and_it_is_one_failed_call(self):
         self.harness.simulate_failure("model", "5xx")

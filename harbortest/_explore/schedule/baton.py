@@ -114,7 +114,7 @@ class Baton(Hooks):
         self._at_lines = family.stops_at_lines
         self._notes_paths = family.is_alone
         self._order = order
-        self._may_pause_tests = _integrations.provided("may_pause")
+        self._may_pause_tests = _integrations.pause_conditions()
         self._lock = RealLock()
 
     # What the director does.

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from ..._http.calls import HandsDown
+from ..._http.calls import DelegatingCall
 from ..._http.functions import RequestingFunctions
 from ..._tools.call import Call
 from ..._tools.failures import BEFORE_EFFECT_ONLY, ErrorClass, classify
@@ -132,7 +132,7 @@ def calls_to_fail(calls: list[SeenCall]) -> list[SeenCall]:
         request = each.call
         if request.exchange.is_plain or request.parent is None:
             continue
-        if isinstance(request.parent.exchange, HandsDown):
+        if isinstance(request.parent.exchange, DelegatingCall):
             repeats.add(request.id)
         else:
             repeats.add(request.parent.id)

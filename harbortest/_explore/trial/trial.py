@@ -29,7 +29,6 @@ from ..._redaction.redaction import redact_text
 from ..._run.deadline import Deadline, format_frames, stack_of, whereabouts
 from ..._run.lifecycle import abandon
 from ..._run.once import describe_hang
-from ..._run.runtime import following_frameworks, framework_setups
 from ..._run.worker import UNWINDING_SECONDS, Assignment, LoopWorker, Work, Worker
 from ..._tools.call import Call
 from ..._tools.failures import SimulatedFailure
@@ -95,7 +94,7 @@ class Trial:
         self.settings.quiet_logs.begin_trial(expects_errors=not self.scenario.is_faultless)
         with ExitStack() as self._stack:
             self.scope, self.log = self._stack.enter_context(test.open_trial())
-            self._stack.enter_context(following_frameworks())
+            self._stack.enter_context(_integrations.patches_in_place())
             self.context = contextvars.copy_context()
             # None: the test's own loop makes and enters them all.
             async_arounds = self._enter_sync_arounds() if self.settings.loop is None else None
@@ -118,7 +117,7 @@ class Trial:
 
     def _make_arounds(self) -> Iterable[Any]:
         around = self.settings.options.around
-        makers = _integrations.provided("around_trial") if around is None else [around]
+        makers = _integrations.trial_fixtures() if around is None else [around]
         return (make() for make in makers)
 
     def _enter_sync_arounds(self) -> list[Any]:
@@ -132,7 +131,7 @@ class Trial:
                 else:
                     rest.append(made)
         self.context = contextvars.copy_context()
-        self.setups = framework_setups()
+        self.setups = _integrations.thread_setups()
         return rest
 
     def _leave_sync_around(self, around: AbstractContextManager[object]) -> None:
@@ -144,7 +143,7 @@ class Trial:
 
     async def _enter_all_arounds(self, stack: AsyncExitStack) -> None:
         await _enter_each(self._make_arounds(), stack)
-        self.setups = framework_setups()
+        self.setups = _integrations.thread_setups()
 
     def enter_fixture(self, build: Callable[[AsyncExitStack], Awaitable[Any]]) -> Any:
         """Build a fixture on a worker, keep it up until the trial ends, and return its value."""

@@ -17,7 +17,7 @@ from ..unreadable import record_unreadable_request
 def install(watches: Watches, pycurl: Any) -> None:
     """Replace the class in pycurl, and in each module that has imported it by name."""
     if routing_test() is not watches:
-        return  # Only a fault is being handed down, and these requests can't take one.
+        return  # Only a fault is being delegated, and these requests can't take one.
     real = next((base for base in getattr(pycurl.Curl, "__mro__", ()) if base.__module__ == "pycurl"), None)
     if real is None:
         return  # It is a mock.

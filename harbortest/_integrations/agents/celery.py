@@ -4,7 +4,7 @@ from typing import Any
 
 from ..._snapshot.classes import class_names
 from ..._tools.watch import Watches, WatchOptions
-from .watching import is_a
+from .tool_watches import is_a
 
 
 def watch(target: Any, watches: Watches, options: WatchOptions) -> bool:

@@ -13,7 +13,7 @@ from ..._tools.spec import ToolSpec
 from ..._tools.watch import Watches, WatchOptions
 from .mcp_calls import note_client_requests, serve
 from .running import call_with, called_as, recorded_elsewhere
-from .watching import is_a, needs_a_watch, nothing_to_watch, refuse_name, watch_dispatcher, watch_tool_functions
+from .tool_watches import is_a, needs_a_watch, nothing_to_watch, refuse_name, watch_dispatcher, watch_tool_functions
 
 _FASTMCP = Library("fastmcp", "fastmcp")
 _FUNCTION_TOOL = "fastmcp.FunctionTool"

@@ -7,7 +7,7 @@ from typing import Any
 from ..._tools.watch import Watches, WatchOptions
 from .mcp_calls import MCP, note_client_requests, serve
 from .running import set_called_as
-from .watching import is_a, needs_a_watch, nothing_to_watch, refuse_name, watch_tool_functions
+from .tool_watches import is_a, needs_a_watch, nothing_to_watch, refuse_name, watch_tool_functions
 
 
 def watch(target: object, watches: Watches, options: WatchOptions) -> bool:

@@ -17,9 +17,9 @@ from ..._tools.interceptor import Args, watch_of
 from ..._tools.streams import call_of
 from ..._tools.targets import innermost
 from ..._tools.watch import Watches, WatchOptions
-from .models import fail_in_its_requests, model_options
+from .model_faults import fail_in_its_requests, model_options
 from .running import innermost_running
-from .watching import is_a
+from .tool_watches import is_a
 
 _OPENAI = Library("openai", "openai")
 _CLIENTS = ("openai.OpenAI", "openai.AsyncOpenAI")

@@ -16,9 +16,9 @@ from ..._tools.failures import ErrorClass, ErrorSource
 from ..._tools.interceptor import watch_of
 from ..._tools.targets import innermost
 from ..._tools.watch import Watches, WatchOptions
-from .models import fail_in_its_requests, is_providers_model, model_options
+from .model_faults import fail_in_its_requests, is_providers_model, model_options
 from .running import call_with, called_as, watch_when_called_as
-from .watching import (
+from .tool_watches import (
     include_copies,
     is_a,
     nothing_to_watch,

@@ -71,30 +71,28 @@ def patches_in_place() -> Iterator[None]:
 
 def thread_setups() -> tuple[ThreadSetup, ...]:
     """Return what the libraries need on a run's threads, such as the test's database connections."""
-    setups = [make() for make in provided("thread_setup")]
+    setups = [make() for make in _functions_named("thread_setup")]
     return tuple(setup for setup in setups if setup is not None)
 
 
 def trial_fixtures() -> list[Callable[[], AbstractContextManager[object]]]:
     """Return what makes the context managers that each trial runs in, unless the test gives its own."""
-    return provided("around_trial")
+    return _functions_named("around_trial")
 
 
 def pause_conditions() -> list[Callable[[], bool]]:
     """Return the functions that must all be true where a caller is to be paused."""
-    return provided("may_pause")
+    return _functions_named("may_pause")
 
 
 def after_test() -> None:
     """Let the libraries clean up after a test whose workers have ended."""
-    for clean_up in provided("after_test"):
+    for clean_up in _functions_named("after_test"):
         clean_up()
 
 
-def provided(name: str) -> list[Any]:
+def _functions_named(name: str) -> list[Any]:
     """Return the functions of that name in the modules that are switched on."""
-    if name == "following":
-        return [patches_in_place()]
     functions = []
     for runtime in _switched_on():
         try:

@@ -12,7 +12,7 @@ from typing import Any
 from ...._tools.interceptor import watch_of
 from ...._tools.watch import Watches, WatchOptions
 from ..running import call_with, innermost_running, watch_when_called_as
-from ..watching import is_a, nothing_to_watch, refuse_name
+from ..tool_watches import is_a, nothing_to_watch, refuse_name
 from .library import CONFIGURABLE, CORE, GRAPH, GRAPH_BUILDER, LANGGRAPH, MODEL, TOOL
 from .memory import watch_memory
 from .model_calls import watch_model

@@ -6,7 +6,7 @@ from typing import Any
 from ...._tools.interceptor import watch_of
 from ...._tools.spec import ToolSpec
 from ...._tools.watch import Watches, WatchOptions
-from ..watching import is_a, watch_methods
+from ..tool_watches import is_a, watch_methods
 from .library import LANGGRAPH
 
 _STORE_METHODS = ("get", "search", "put", "delete", "list_namespaces")

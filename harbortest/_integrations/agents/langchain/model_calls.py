@@ -7,8 +7,8 @@ from typing import Any
 from ...._snapshot.values import Secret
 from ...._tools.failures import ErrorClass, ErrorSource
 from ...._tools.watch import Watches, WatchOptions
-from ..models import fail_in_its_requests, is_providers_model, model_options
-from ..watching import is_a, watch_methods
+from ..model_faults import fail_in_its_requests, is_providers_model, model_options
+from ..tool_watches import is_a, watch_methods
 from .library import CORE, MODEL
 
 _METHODS = ("_generate", "_agenerate", "_stream", "_astream")

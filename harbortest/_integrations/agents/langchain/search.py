@@ -22,7 +22,7 @@ from ...._context.sites import is_user_file
 from ...._snapshot.classes import attributes, package_of, per_class
 from ...._snapshot.snapshot import ATOMS
 from ...._tools.interceptor import interceptors
-from ..watching import is_a
+from ..tool_watches import is_a
 from .library import CONFIGURABLE, GRAPH, MODEL, TOOL
 from .tools import functions_of
 

@@ -5,7 +5,7 @@ from typing import Any
 from ...._tools.signatures import parameters_of
 from ...._tools.watch import Watches, WatchOptions
 from ..running import set_called_as
-from ..watching import tool_options, watch_methods, watch_tool_functions
+from ..tool_watches import tool_options, watch_methods, watch_tool_functions
 from .library import CORE
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from ...._tools.interceptor import watch_of
 from ...._tools.watch import Watches, WatchOptions
-from ..watching import is_a, nothing_to_watch, refuse_name
+from ..tool_watches import is_a, nothing_to_watch, refuse_name
 from .library import MODEL, PYDANTIC_AI
 from .model_calls import innermost_models, watch_model
 from .tools import ToolWatcher, leaf_toolsets

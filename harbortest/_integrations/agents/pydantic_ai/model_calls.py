@@ -9,8 +9,8 @@ from typing import Any
 from ...._http.error_replies import REFUSALS
 from ...._tools.failures import ErrorClass, ErrorSource
 from ...._tools.watch import Watches, WatchOptions
-from ..models import fail_in_its_requests, is_providers_model, model_options
-from ..watching import is_a, watch_methods
+from ..model_faults import fail_in_its_requests, is_providers_model, model_options
+from ..tool_watches import is_a, watch_methods
 from .library import MODEL, PYDANTIC_AI
 
 _OPTIONAL = ("native_tools", "builtin_tools", "output_object", "prompted_output_template", "return_schemas")

@@ -7,7 +7,7 @@ from ...._tools.interceptor import Args
 from ...._tools.spec import ToolSpec
 from ...._tools.watch import Watches, WatchOptions
 from ..running import call_with, called_as, watch_when_called_as
-from ..watching import is_a, needs_a_watch, watch_dispatcher, watch_tool_functions
+from ..tool_watches import is_a, needs_a_watch, watch_dispatcher, watch_tool_functions
 from .library import PYDANTIC_AI
 
 _EXECUTE_TOOL = "tool_manager:ToolManager.execute_tool_call"

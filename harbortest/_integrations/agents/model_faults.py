@@ -7,7 +7,7 @@ model is taken to be scripted. It isn't run, and raises an error that its framew
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-from ..._http.handing_down import HandedDownCall
+from ..._http.delegating import HandedDownCall
 from ..._snapshot.classes import class_names, is_users
 from ..._tools.failures import ErrorSource, as_error_table
 from ..._tools.spec import ToolSpec

@@ -28,7 +28,7 @@ class SimulatedReply(Exception):
         self.reply = reply
 
 
-class Strike:
+class ActiveFault:
     """A fault on its way to one call. ``run`` is the run that waits for the call."""
 
     def __init__(
@@ -41,44 +41,44 @@ class Strike:
         self.loses_reply = fault.lose_reply
         self._after_items: float | None = 1 if self.cuts and fault.after_items is None else fault.after_items
         can_be_inherited = fault.raises or (self._is_slow and fault.after_items is None)
-        self.is_handed_down = can_be_inherited and fault.error is None and exchange.hands_down(fault.error_class)
-        self.has_landed = False
+        self.is_delegated = can_be_inherited and fault.error is None and exchange.delegates(fault.error_class)
+        self.has_fired = False
         self._error: BaseException | None = None
-        self._giver: Strike | None = None
-        self._heirs: list[Strike] = []
+        self._giver: ActiveFault | None = None
+        self._heirs: list[ActiveFault] = []
         self._is_breaking = False
 
     @property
     def comes_first(self) -> bool:
         """Whether it is to land before the tool's body."""
-        return not (self.has_landed or self.is_handed_down or self.loses_reply) and self._after_items is None
+        return not (self.has_fired or self.is_delegated or self.loses_reply) and self._after_items is None
 
     @property
     def takes_reply(self) -> bool:
         """Whether it is to land once the body has returned."""
-        return self.loses_reply and not (self.is_handed_down or self.cuts)
+        return self.loses_reply and not (self.is_delegated or self.cuts)
 
     def is_due(self, items_read: int) -> bool:
         """Tell whether it is to land at a stream's next read."""
-        if self.has_landed or (self.is_handed_down and self._after_items is None):
+        if self.has_fired or (self.is_delegated and self._after_items is None):
             return False
         return items_read >= (self._after_items or 0)
 
     def caused(self, error: BaseException) -> bool:
         """Tell whether the error that ends the call is this fault's doing."""
-        if self.has_landed and self._cancels:
+        if self.has_fired and self._cancels:
             return isinstance(error, asyncio.CancelledError)
-        if self.has_landed and self.is_handed_down:
+        if self.has_fired and self.is_delegated:
             return isinstance(error, Exception)
         return error is self._error
 
-    def hand_to(self, heir: "Strike") -> None:
+    def hand_to(self, heir: "ActiveFault") -> None:
         """Let a call within this one suffer the fault."""
         heir._giver = self
         if self._after_items is not None:
             heir.loses_reply = False
             heir._after_items = 0 if self._is_breaking else math.inf
-        if self.has_landed:  # A retry must fail too, and must not reach the server again.
+        if self.has_fired:  # A retry must fail too, and must not reach the server again.
             heir.loses_reply, heir._after_items = False, None
         self._heirs.append(heir)
 
@@ -90,13 +90,13 @@ class Strike:
 
     def fire(self) -> None:
         """Note that the fault has reached the code under test."""
-        self.has_landed = self.fault.has_fired = True
+        self.has_fired = self.fault.has_fired = True
         if self._giver is not None:
             self._giver.fire()
 
     def explain_miss(self) -> None:
         """Say why the fault didn't land on a call that has ended, where that isn't plain."""
-        if not self.has_landed and (self.cuts or self.is_handed_down):
+        if not self.has_fired and (self.cuts or self.is_delegated):
             self.fault.obstacle = _NOTHING_TO_CUT if self.cuts else _NO_HEIR
 
     def land(self, *, is_midway: bool = False) -> None:
@@ -110,7 +110,7 @@ class Strike:
         hold = self._begin(is_midway)
         if hold and not await hold.wait_async(self._patience):
             self._time_out(is_midway)
-        if self._cancels and self.has_landed:
+        if self._cancels and self.has_fired:
             await let_cancellation_arrive()
 
     def cancel_at_next_suspension(self) -> None:
@@ -131,7 +131,7 @@ class Strike:
         run = self._run
         if self.fault.raises:
             raise self.error(self.fault.error_class, is_midway=is_midway)
-        if self.has_landed:
+        if self.has_fired:
             return None
         if run is None or run.is_finished or (self._cancels and run.task is None):
             self.fault.obstacle = _NO_TASK if self._cancels else _NO_RUN

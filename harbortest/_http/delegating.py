@@ -7,14 +7,14 @@ from typing import Any
 
 from .. import _patches
 from .._context.current import current_origin
-from .._tools.call import Call
+from .._tools.call import Call, delegating_call
 from .._tools.failures import ErrorClass
 from .._tools.watch import Watches
-from .calls import HandsDown, call_handing_down
+from .calls import DelegatingCall
 from .watching import tap_clients_in_use
 
 
-class HandedDownCall(HandsDown):
+class HandedDownCall(DelegatingCall):
     """One call of a watched model or function. Nothing is asked or patched unless the call has a fault."""
 
     def __init__(self, watches: Watches, speaks_http: Callable[[], bool], overridden: Collection[ErrorClass]) -> None:
@@ -24,7 +24,7 @@ class HandedDownCall(HandsDown):
         self._overridden = overridden
         self._sleep: _patches.Patch | None = None
 
-    def hands_down(self, error_class: ErrorClass) -> bool:
+    def delegates(self, error_class: ErrorClass) -> bool:
         if error_class in self._overridden or not self._speaks_http():
             return False
         tap_clients_in_use(self.watches)
@@ -40,10 +40,15 @@ class HandedDownCall(HandsDown):
 
     def follow(self, reply: Any, call: Call) -> None:
         """Fail a call that made no request after all, as when a test has mocked a part of its SDK."""
-        strike = call.strike
-        is_missed = strike is not None and strike.is_handed_down and not strike.has_landed
-        if strike is not None and is_missed and strike.fault.raises and strike.fault.after_items is None:
-            raise strike.error(strike.fault.error_class, is_midway=False)
+        active_fault = call.active_fault
+        is_missed = active_fault is not None and active_fault.is_delegated and not active_fault.has_fired
+        if (
+            active_fault is not None
+            and is_missed
+            and active_fault.fault.raises
+            and active_fault.fault.after_items is None
+        ):
+            raise active_fault.error(active_fault.fault.error_class, is_midway=False)
 
     def end(self) -> None:
         self._speaks_http = lambda: False  # An exploration keeps its calls, which must not keep the model alive.
@@ -53,8 +58,8 @@ class HandedDownCall(HandsDown):
 
 def _is_backing_off() -> bool:
     """Tell whether an SDK is waiting to retry a request that is bound to fail again."""
-    call = call_handing_down()
-    return call is not None and call.strike is not None and call.strike.has_landed
+    call = delegating_call()
+    return call is not None and call.active_fault is not None and call.active_fault.has_fired
 
 
 def _sleep(sleep: Any, _: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
