@@ -2,16 +2,16 @@
 
 import asyncio
 import gc
-from collections.abc import Coroutine, Generator, Iterator
+from collections.abc import Coroutine, Generator
 from contextlib import suppress
-from types import FrameType
+from types import AsyncGeneratorType, CoroutineType, FrameType, GeneratorType
 from typing import Any
 
 from .hooks import Hooks
 from .run import TestScope
 
-_LINKS = (("cr_frame", "cr_await"), ("gi_frame", "gi_yieldfrom"), ("ag_frame", "ag_await"))
-_OPAQUE_STEPS = ("async_generator_asend", "coroutine_wrapper")  # No attribute leads to what these run.
+# No attribute leads to what these run.
+_OPAQUE_STEPS = ("async_generator_asend", "coroutine_wrapper")
 
 
 class Pausable(Coroutine[Any, Any, Any]):
@@ -29,7 +29,7 @@ class Pausable(Coroutine[Any, Any, Any]):
         """Also true at a gate before the first step: anyio spins until a task that it wants to cancel has started."""
         return self._is_gated or bool(self._coroutine.cr_suspended)
 
-    def send(self, value: Any) -> Any:
+    def send(self, value: Any = None) -> Any:
         """Resume the coroutine, or have the task wait at a gate first."""
         if (gate := self._hooks.gate()) is not None:
             self._is_gated = True
@@ -68,8 +68,7 @@ class Pausable(Coroutine[Any, Any, Any]):
         # A task factory, such as Sentry's, awaits this inside a coroutine of its own. It must still pause.
         return self
 
-    def __next__(self) -> Any:
-        return self.send(None)
+    __next__ = send
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._coroutine, name)
@@ -107,15 +106,30 @@ def resolve_soon(future: asyncio.Future[None]) -> None:
         future.get_loop().call_soon_threadsafe(resolve)
 
 
-def await_chain(awaitable: Any) -> Iterator[FrameType]:
-    """Follow what a suspended coroutine awaits, down to its innermost frame."""
+def await_chain(awaitable: Any) -> list[FrameType]:
+    """Follow what a suspended coroutine awaits, and return its frames, the outermost first.
+
+    It runs for each token of a stream, so the usual kinds are told by their exact type.
+    """
+    frames = []
     while awaitable is not None:
-        if type(awaitable).__name__ in _OPAQUE_STEPS:
+        kind = type(awaitable)
+        if kind is CoroutineType:
+            frame = awaitable.cr_frame
+            awaitable = awaitable.cr_await
+        elif kind is AsyncGeneratorType:
+            frame = awaitable.ag_frame
+            awaitable = awaitable.ag_await
+        elif kind is GeneratorType:
+            frame = awaitable.gi_frame
+            awaitable = awaitable.gi_yieldfrom
+        elif kind.__name__ in _OPAQUE_STEPS:
             awaitable = gc.get_referents(awaitable)[0]
-        for frame_name, link in _LINKS:
-            if frame := getattr(awaitable, frame_name, None):
-                yield frame
-                awaitable = getattr(awaitable, link)
-                break
-        else:
-            return
+            continue
+        else:  # A future ends the chain. A compiled coroutine, or a wrapper of one, has a coroutine's attributes.
+            frame = getattr(awaitable, "cr_frame", None)
+            awaitable = frame and awaitable.cr_await
+        if frame is None:
+            break
+        frames.append(frame)
+    return frames

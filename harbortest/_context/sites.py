@@ -15,6 +15,7 @@ Site: TypeAlias = tuple[CodeType, int]
 KIT = (os.path.dirname(os.path.dirname(__file__)) + os.sep, "<harbortest")
 _NOT_THE_USERS = (*KIT, os.path.dirname(threading.__file__) + os.sep, "<frozen", "<attrs", "<sqlalchemy", "<string>")
 _LONGEST_LINE_NAME = 40
+_MOST_NAMES = 10_000
 _INSTALLED = {"site-packages", "dist-packages"}
 
 
@@ -71,9 +72,19 @@ class LineName(str):
     """The line as a message shows it: ``support.py:41``."""
 
 
+_site_names: dict[tuple[int, int], tuple[CodeType, LineName]] = {}
+"""By the code's ``id``, since hashing code is slow, and the offset. An entry keeps its code, and so its id."""
+
+
 def name_site(site: Site) -> LineName:
     """Return the name of a site's line."""
-    return name_line(site[0], _line_of(site))
+    code, offset = site
+    known = _site_names.get((id(code), offset))
+    if known is None:
+        if len(_site_names) >= _MOST_NAMES:
+            _site_names.clear()
+        known = _site_names[id(code), offset] = code, name_line(code, _line_of(site))
+    return known[1]
 
 
 def name_line(code: CodeType, line: int) -> LineName:
@@ -81,7 +92,7 @@ def name_line(code: CodeType, line: int) -> LineName:
     return _name_line(code.co_filename, code.co_name, code.co_firstlineno, line)
 
 
-@functools.lru_cache(maxsize=10_000)
+@functools.lru_cache(maxsize=_MOST_NAMES)
 def _name_line(filename: str, function: str, first_line: int, line: int) -> LineName:
     statement = linecache.getline(filename, line).partition("  #")[0]
     words = "_".join(re.findall(r"[\w.]+", statement, re.ASCII))[:_LONGEST_LINE_NAME]

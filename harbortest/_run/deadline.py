@@ -116,7 +116,7 @@ def stack_of(worker: "threading.Thread | asyncio.Task[Any]") -> str:
     elif getattr(worker.get_coro(), "cr_running", False):  # It blocks its loop.
         frames = _thread_frames(getattr(worker.get_loop(), "_thread_id", None))
     else:
-        frames = list(await_chain(worker.get_coro()))
+        frames = await_chain(worker.get_coro())
     return format_frames([(frame, frame.f_lineno) for frame in frames])
 
 

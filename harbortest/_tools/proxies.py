@@ -94,7 +94,9 @@ def _proxy_class(base_and_kind: tuple[type[Proxy], type]) -> type[Proxy]:
 def _forwarding(name: str) -> Callable[..., Any]:
     def forward(proxy: Proxy, /, *args: Any, **kwargs: Any) -> Any:
         target = proxy._harbortest_target
-        result = Proxy.__getattr__(proxy, name)(*(target if each is proxy else each for each in args), **kwargs)
+        if args:
+            args = tuple(target if each is proxy else each for each in args)
+        result = proxy._harbortest_observer.wrap(target, name, getattr(target, name))(*args, **kwargs)
         if name == "__aenter__":
             return _entering(proxy, result)
         return proxy if result is target else result

@@ -13,6 +13,7 @@ Invariant: ``offset`` never falls, and it changes only under the lock of :mod:`.
 ``allows`` and every wait's ``is_ready`` are called under that lock.
 """
 
+import _thread
 import math
 import os
 import weakref
@@ -288,6 +289,10 @@ class Clock:
     def _block(self, wait: Wait, real_seconds: float) -> float:
         # A jump is of use only to a wait with a deadline, and a stall only to a watcher. Others needn't look for them.
         is_reviewer = wait.deadline < math.inf or isinstance(wait, Watcher)
+        # Members wake a watcher whenever they begin to wait, so it polls seldom. Each poll takes the GIL from them.
+        shortest_poll = _SHORTEST_POLL
+        if isinstance(wait, Watcher) and self.skips:
+            shortest_poll = _LONGEST_POLL / 2
         waited_out_before = self.waited_out
         while True:
             waited = wait.real_seconds_waited()
@@ -302,7 +307,7 @@ class Clock:
                 return left
             longest = min(left, real_seconds - waited)
             if is_reviewer or wait.needs_polling:
-                longest = min(longest, _LONGEST_POLL, max(_SHORTEST_POLL, waited / 10))
+                longest = min(longest, _LONGEST_POLL, max(shortest_poll, waited / 10))
             wait.block(longest)
             if is_reviewer and not wait.is_ready() and real.monotonic() - self._last_review > _SHORTEST_POLL:
                 self._review_again()
@@ -336,6 +341,7 @@ class Clock:
         """Wake who can go on. If nobody can, tell the watcher, or jump and return the wait that this ends."""
         self._last_review = real_now
         now = real_now + self.offset
+        thread_count = _thread._count() + 1  # First, since an outsider may end just after it has answered.
         waits = self.threads.waits_if_stalled(now)
         if not waits:
             return None
@@ -345,7 +351,7 @@ class Clock:
             return None
 
         slow_calls = self._slow_calls()
-        has_io = not _have_sockets_had_their_time(slow_calls, real_now) and self.threads.has_io(waits)
+        has_io = self.threads.has_io(waits) and not _have_sockets_had_their_time(slow_calls, real_now)
         can_skip = self.skips and not has_io
         if watcher is not None and (seconds == math.inf or not watcher.allows(first, seconds, can_skip)):
             if watcher.ignores_io or not has_io:
@@ -357,11 +363,14 @@ class Clock:
         if slow_calls:
             if self._end_a_slow_call(slow_calls, waits, watcher, now):
                 return None
-        elif self._must_wait_for_outsiders(first, real_now):
+        elif thread_count != len(waits) and self._must_wait_for_outsiders(first, real_now):
             return None
 
-        is_hurried = bool(slow_calls) or (watcher is not None and watcher.is_hurried)
-        self.offset += max(seconds, self._shortest_jump(is_hurried))
+        if slow_calls or (watcher is not None and watcher.is_hurried):
+            seconds = max(seconds, self._shortest_hurried_jump())
+        else:
+            self._hurried_since = None
+        self.offset += seconds
         self.jumps += 1
         if first is not self.threads.states.get(get_ident()):
             first.wake()
@@ -392,10 +401,7 @@ class Clock:
         waited = self._waited_for_outsiders[wait.site] + real_now - wait.began
         return waited < _OUTSIDER_SECONDS and self.may_outsider_answer()
 
-    def _shortest_jump(self, is_hurried: bool) -> float:
-        if not is_hurried:
-            self._hurried_since = None
-            return 0
+    def _shortest_hurried_jump(self) -> float:
         if self._hurried_since is None:
             self._hurried_since = self.jumps, self.offset
         jumps, offset = self._hurried_since
@@ -417,4 +423,4 @@ def _first_due_and_watcher(waits: list[Wait]) -> tuple[Wait, Watcher | None]:
 
 
 def _have_sockets_had_their_time(slow_calls: list[Hold], real_now: float) -> bool:
-    return bool(slow_calls) and any(real_now - call.began >= _QUIET_SOCKET_SECONDS for call in slow_calls)
+    return any(real_now - call.began >= _QUIET_SOCKET_SECONDS for call in slow_calls)

@@ -17,17 +17,19 @@ import selectors
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from threading import get_ident
 from typing import Any
 
 from .. import _patches
 from .._context.current import in_context
 from .backoff import is_backing_off
-from .clock import Clock, observing_clock
+from .clock import Clock, clocks, observing_clock
 from .sockets import has_sockets, may_hear_from_outside
 from .threads import Timer, Wait
 
 _END_OF_SLEEP = asyncio.futures._set_result_unless_cancelled  # type: ignore[attr-defined]
 _PAST_THE_TIMER = 1e-6  # A loop runs a timer only once it is past, and a frozen clock adds nothing of its own.
+_TURNS_BETWEEN_POLLS = 17  # A prime, so that loops which take turns each get their polls.
 _SELECTORS = tuple({selectors.DefaultSelector, selectors.SelectSelector})
 
 _loops: weakref.WeakKeyDictionary[Any, Clock] = weakref.WeakKeyDictionary()
@@ -111,12 +113,22 @@ class _Select(Wait):
                 yield Timer(deadline, timer._context.get(in_context))
 
 
+def _is_members_selector(selector: object) -> bool:
+    return get_ident() in clocks and getattr(asyncio._get_running_loop(), "_selector", None) is selector
+
+
 def _observed_select(patch: _patches.Patch) -> Callable[..., list[Any]]:
     """Return a plain function, since ``wrapt`` would double what the patch adds to each turn of a loop."""
     original: Callable[[Any, float | None], list[Any]] = patch.original
+    quick_turns = 0
 
     def select(selector: Any, timeout: float | None = None) -> list[Any]:
+        nonlocal quick_turns
         if timeout == 0:
+            # With no socket but the one that wakes the loop, only a signal can have come, and it can wait a moment.
+            quick_turns += 1
+            if quick_turns % _TURNS_BETWEEN_POLLS and len(selector._fd_to_key) == 1 and _is_members_selector(selector):
+                return []
             return original(selector, timeout)
         clock = observing_clock()
         loop = asyncio._get_running_loop()

@@ -51,7 +51,9 @@ class _Monotonic(_StandIn):
         clock = clocks.get(get_ident())
         if clock is None:
             return self.original()
-        return self._read(clock.offset)
+        if self._is_in_nanoseconds:
+            return self._read(clock.offset)
+        return self.original() + clock.offset  # A loop reads it four times for each timer.
 
 
 class _Timestamp(_StandIn):

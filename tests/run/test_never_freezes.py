@@ -33,6 +33,16 @@ class FreezeTests(unittest.TestCase):
         """)
         self.assertEqual(output, ["timed out"] * 3)
 
+    def test_an_awaited_check_ends_though_the_agent_blocks_the_tests_own_loop(self):
+        output = self.output_of("""
+            async def agent(_): never_answer()
+            async def test():
+                with Harness() as harness: await harness.assert_isolated_async(lambda: agent, timeout=0.3)
+            show(asyncio.run, test())
+            print(signal.getsignal(signal.SIGURG) == signal.SIG_DFL)
+        """)
+        self.assertEqual(output, ["timed out", "True"])
+
     def test_no_finalizer_runs_while_the_kit_reads_threads(self):
         output = self.output_of("""
             from harbortest._waiting.lock import is_locked_by_me

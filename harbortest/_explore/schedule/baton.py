@@ -14,7 +14,6 @@ Lock order: ``_lock`` guards the baton, the counts and the gates. Nothing is tak
 import asyncio
 import sys
 import traceback
-from collections import Counter
 from collections.abc import Callable
 from functools import partial
 from types import FrameType
@@ -72,20 +71,18 @@ class VisitState:
         """The task that has started another, and has not suspended since."""
         self.has_several_gates = False
         """Whether several of its threads were let go at once, and so must go on one by one."""
-        self._counts: Counter[tuple[str, str]] = Counter()
-        self._rounds: Counter[object] = Counter()
+        self._counts: dict[tuple[str, str], int] = {}
+        self._rounds: dict[object, int] = {}
 
     def has_reached(self, stop: Stop) -> bool:
         """Tell whether it has got to a named stop."""
-        return stop.is_named and self._counts[stop.moment, stop.name] >= stop.nth
+        return stop.is_named and self._counts.get((stop.moment, stop.name), 0) >= stop.nth
 
     def arrive(self, moment: str, name: str, site: object, path: object, is_in_library: bool) -> ReachedStop:
         """Count a stop."""
-        self._counts[moment, name] += 1
-        self._rounds[moment, name, site] += 1
-        stop = Stop(moment, name, self._counts[moment, name])
-        place = moment, name, site, path
-        reached = ReachedStop(stop, self._rounds[moment, name, site], self.turn, place, is_in_library)
+        nth = self._counts[moment, name] = self._counts.get((moment, name), 0) + 1
+        round = self._rounds[moment, name, site] = self._rounds.get((moment, name, site), 0) + 1
+        reached = ReachedStop(Stop(moment, name, nth), round, self.turn, (moment, name, site, path), is_in_library)
         self.reached.append(reached)
         if moment == TURN:
             self._rounds.clear()
@@ -179,11 +176,12 @@ class Baton(Hooks):
         visit = self._own_visit()
         if visit is None:
             return
-        frames = list(await_chain(coroutine))
-        outside_asyncio = (frame for frame in reversed(frames) if frame.f_globals.get("__package__") != "asyncio")
-        innermost = next(outside_asyncio, None)
-        if innermost is None or innermost.f_code.co_filename.startswith(KIT):
+        frames = await_chain(coroutine)
+        while frames and frames[-1].f_globals.get("__package__") == "asyncio":
+            frames.pop()
+        if not frames or frames[-1].f_code.co_filename.startswith(KIT):
             return  # The kit's own awaits have taken their stops already.
+        innermost = frames[-1]
         frame = self._innermost_of_user(frames)
         if frame is None and visit.spawner is asyncio.current_task():
             # A library may pass from one piece of the user's code to the next in a new task, as for a streamed reply.
@@ -195,7 +193,7 @@ class Baton(Hooks):
 
     def wakes(self, coroutine: Any) -> asyncio.Future[None] | None:
         """Take a stop, for the visit that has the baton, at a shared task's innermost await in the user's code."""
-        frames = list(await_chain(coroutine))
+        frames = await_chain(coroutine)
         frame = self._innermost_of_user(frames)
         if frame and (visit := self._arrive(AWAIT, name_site((frame.f_code, frame.f_lasti)), frames, is_shared=True)):
             return self._gate_for(visit)
@@ -207,7 +205,10 @@ class Baton(Hooks):
             visit.spawner = asyncio.current_task()
 
     def _innermost_of_user(self, frames: list[FrameType]) -> FrameType | None:
-        return next(filter(self._user_code.has, reversed(frames)), None)
+        for frame in reversed(frames):
+            if self._user_code.has(frame):
+                return frame
+        return None
 
     def _path(self, frames: list[FrameType] | None = None) -> object:
         """Return the user's lines that have led here, so that a helper's stop is a new place for each of its callers.
@@ -266,7 +267,7 @@ class Baton(Hooks):
             reached = visit.arrive(moment, name, site, path, is_in_library)
             if is_wait or moment in (SLEEP, TIMEOUT):
                 visit.waits.add(reached.stop)
-            if visit is not self.running or not self._is_target(visit.target, reached):
+            if visit is not self.running or visit.target is None or not self._is_target(visit.target, reached):
                 return None
             self.running = None
             visit.paused_at = reached.stop

@@ -285,8 +285,7 @@ class Trial:
         for run in self.scope.runs:
             abandon(run, self.scope.fatal)
         for assignment in self._busy_assignments():
-            if assignment.task is not None:
-                assignment.task.get_loop().call_soon_threadsafe(assignment.task.cancel)
+            assignment.cancel()
 
     def _busy_assignments(self) -> list[Assignment]:
         return [each for each in self._assignments if not each.done.is_set() and not each.is_resting]
