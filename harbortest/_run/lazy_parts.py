@@ -33,7 +33,7 @@ class LazyParts:
         self._may_wait = True
 
     async def read(self, part: Any, is_shared: bool) -> Any:
-        """Return ``part`` or its replay. An iterator that ``is_shared`` with other code is left alone."""
+        """Return ``part`` or its rereadable form. An iterator that ``is_shared`` with other code is left alone."""
         kind = part.__class__ if issubclass(type(part), Proxy) else type(part)
         if not _READ_IN_PLACE.isdisjoint(class_names(kind)):
             return part
@@ -74,7 +74,7 @@ class LazyParts:
         except Exception as error:
             scope = self._run.scope
             if scope is not None and scope is not scope.test:
-                raise  # In an exploration nobody may read the replay, and the error must not go unseen.
+                raise  # In an exploration nobody may read it again, and the error must not go unseen.
             items_read.has_ended = True
             items_read.error = error
         if is_async:

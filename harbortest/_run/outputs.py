@@ -72,7 +72,7 @@ def _new_in(after: Any, before: Any, comparison: Comparison) -> Any:
 
 
 class _Walk:
-    """Goes through an output's containers and objects, and puts a replay in the place of each stream."""
+    """Goes through an output's containers and objects, and makes each stream rereadable."""
 
     def __init__(self, lazy: LazyParts) -> None:
         self._lazy = lazy
@@ -86,7 +86,7 @@ class _Walk:
         for key in parts:
             if type(parts[key]) in ATOMS or id(parts[key]) in self._seen:
                 continue
-            # Whoever else holds an iterator would find it used up, since only this holder gets the replay.
+            # Whoever else holds an iterator would find it used up, since only this holder gets the rereadable one.
             is_shared = sys.getrefcount(parts[key]) > _OWN_REFERENCES + spare
             self._seen[id(parts[key])] = part = parts[key]
             if type(part) not in (dict, list, tuple):
@@ -103,12 +103,12 @@ class _Walk:
         elif issubclass(kind, dict):
             dict.update(holder, await self.drain(dict(dict.items(holder)), levels))
         elif issubclass(kind, list | deque):
-            for index, replay in (await self.drain(dict(enumerate(list(holder))), levels)).items():
-                holder[index] = replay
+            for index, rereadable in (await self.drain(dict(enumerate(list(holder))), levels)).items():
+                holder[index] = rereadable
         elif issubclass(kind, tuple):
             if replaced := await self.drain(dict(enumerate(holder)), levels):
                 return tuple.__new__(kind, (replaced.get(index, item) for index, item in enumerate(holder)))
         elif (private := reading_for(kind, True).reads_private) is not None:
-            for name, replay in (await self.drain(attributes(holder, private), levels)).items():
-                object.__setattr__(holder, name, replay)
+            for name, rereadable in (await self.drain(attributes(holder, private), levels)).items():
+                object.__setattr__(holder, name, rereadable)
         return holder

@@ -1,4 +1,4 @@
-"""Tells data from machinery, by an object's class.
+"""Tells data from what only does work, such as a client or a lock, by an object's class.
 
 Reading is the default, and the exceptions are listed here. Libraries are recognised by name, so
 none of them is imported.
@@ -68,7 +68,7 @@ NOT_DATA = {
     "weakref.ReferenceType",
     "werkzeug.LocalProxy",
 }
-# The private attributes of these packages' objects are their machinery, so only public ones are read.
+# The private attributes of these packages' objects are their inner workings, so only public ones are read.
 _KNOWN_PACKAGES = {
     *sys.stdlib_module_names,
     "agents", "aiohttp", "anthropic", "anyio", "celery", "django", "fastapi", "fastmcp", "flask", "harbortest",

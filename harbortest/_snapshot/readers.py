@@ -23,7 +23,7 @@ from .values import Opaque, Secret, Text, Unread
 
 OBJECT_LEVELS = 30
 """How many objects deep a snapshot reads. Past that, a graph of objects is seldom still the data."""
-_LEVELS_OF_A_LIBRARY_OBJECT = 6  # These lead to machinery much sooner, so only five are followed.
+_LEVELS_OF_A_LIBRARY_OBJECT = 6  # These lead away from data much sooner, so only five are followed.
 _LARGEST_FILE = 64 * 2**20
 
 IMMUTABLE = (
@@ -90,9 +90,9 @@ def _exception(error: BaseException) -> dict[str, Any]:
     return found
 
 
-def _rereadable(replay: Any) -> object:
-    items = replay._self_read.contents()
-    source = replay.__wrapped__
+def _rereadable(stream: Any) -> object:
+    items = stream._self_read.contents()
+    source = stream.__wrapped__
     if is_users(type(source)):
         fields = attributes(source, with_private=False)
     else:

@@ -47,7 +47,7 @@ class Rereadable(wrapt.ObjectProxy):  # type: ignore[type-arg]
 
 
 class RereadableIterator(Rereadable):
-    """A replayed iterator, or a replayed iterable that can be read once."""
+    """An iterator, or an iterable that can be read once."""
 
     def __iter__(self) -> Iterator[Any]:
         return self
@@ -63,7 +63,7 @@ class RereadableIterator(Rereadable):
 
 
 class RereadableCursor(RereadableIterator):
-    """A replayed database cursor."""
+    """A database cursor."""
 
     def fetchone(self) -> Any:
         return next(self, None)
@@ -78,7 +78,7 @@ class RereadableCursor(RereadableIterator):
 
 
 class RereadableAsyncIterator(Rereadable):
-    """A replayed async iterator. Its items can be read on any event loop."""
+    """An async iterator. Its items can be read on any event loop."""
 
     def __aiter__(self) -> AsyncIterator[Any]:
         return self
@@ -114,8 +114,8 @@ class ChunksAsFile(io.RawIOBase):
 
 
 def items_read_from(value: object) -> ItemsRead | None:
-    """Return what was read of a stream, if ``value`` is its replay."""
-    if not issubclass(type(value), Rereadable):  # A replay lies to isinstance, as a proxy does.
+    """Return what was read of a stream, if ``value`` stands in for it."""
+    if not issubclass(type(value), Rereadable):  # A proxy lies to isinstance.
         return None
     items_read: ItemsRead = value._self_read  # type: ignore[attr-defined]
     return items_read
