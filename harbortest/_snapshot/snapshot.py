@@ -16,7 +16,7 @@ from .._errors import LimitExceededError
 from .classes import attributes, is_users, package_of
 from .getters import unread_getters
 from .readers import FUNCTIONS, OBJECT_LEVELS, Reading, as_it_is, reading_for
-from .values import MASK, Fields, Items, Secret, Text, Typed, Unread
+from .values import CANARY_PREFIX, CONTAINERS, MASK, Fields, Items, Secret, Text, Typed, Unread
 
 ATOMS = frozenset({str, int, float, bool, type(None), bytes})
 
@@ -178,12 +178,22 @@ class _PlainCopier(Copier):
 class _OutputCopier(Copier):
     is_output = True
 
+    def __init__(self) -> None:
+        super().__init__()
+        self._with_canary: dict[int, tuple[bool, object]] = {}
+        """By id, since many objects may look into one large table. The value is kept so that it keeps its id."""
+
+    def _holds_canary(self, value: object) -> bool:
+        if id(value) not in self._with_canary:
+            self._with_canary[id(value)] = _has_canary(snapshot(value), set()), value
+        return self._with_canary[id(value)][0]
+
     def _read(self, value: Any, reading: Reading) -> Any:
         content = reading.read(value)
         if not is_users(type(value)) or reading.read is as_it_is or isinstance(content, Typed):
             return content
         if reading.is_typed and type(content) is dict:
-            return {**content, **unread_getters(value, content)}
+            return {**content, **unread_getters(value, content, self._holds_canary)}
         # A subclass of str, list or dict may have attributes too.
         if reading.is_library:
             fields = {}
@@ -192,6 +202,20 @@ class _OutputCopier(Copier):
         if any(item is not value for item in fields.values()):
             return {**fields, "value": content}
         return content
+
+
+def _has_canary(copy: Any, seen: set[int]) -> bool:
+    if isinstance(copy, str):
+        return CANARY_PREFIX in copy
+    if isinstance(copy, bytes):
+        return CANARY_PREFIX.encode() in copy
+    if type(copy) not in CONTAINERS or id(copy) in seen:
+        return False
+    seen.add(id(copy))
+    items = list(copy)
+    if isinstance(copy, dict):
+        items += copy.values()
+    return any(_has_canary(item, seen) for item in items)
 
 
 def _unreadable(kind: type, error: Exception, is_library: bool) -> Unread:

@@ -30,6 +30,7 @@ from tests.support import ANN, BOB, failure_of
 
 Pair = namedtuple("Pair", "first second")
 TABLE = {}
+LABELS = {"a": "open"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +54,7 @@ class Key:
     __slots__ = ("_key",)
 
     def __init__(self, text):
-        self._key = len(TABLE)
+        self._key = f"key-{len(TABLE)}"
         TABLE[self._key] = text
 
     @property
@@ -286,7 +287,7 @@ class ReplayTests(unittest.TestCase):
 
     def test_a_property_that_works_on_the_objects_own_data_is_no_obstacle(self):
         class Labelled(Ticket):
-            label = property(lambda self: TABLE.get(self._body))
+            label = property(lambda self: LABELS.get(self._body))
 
         class Usage:
             def __init__(self):
