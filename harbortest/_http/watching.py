@@ -24,7 +24,7 @@ class _Client(NamedTuple):
 
 _HTTPX = _Client("httpx", ("Client.request", "Client.send", "AsyncClient.request", "AsyncClient.send"))
 _CLIENTS = {
-    "aiohttp": _Client("aiohttp", ("ClientSession._request", "ClientSession.__aenter__")),
+    "aiohttp": _Client("aiohttp", ("ClientSession._request", "ClientSession.request")),
     "botocore.endpoint": _Client("botocore", ("Endpoint.make_request",)),
     "curl_cffi.requests": _Client("curl_cffi", ("Session.request", "AsyncSession.request")),
     "http.client": _Client("bare_connections"),
