@@ -38,7 +38,7 @@ class _State:
         try:
             self.close()
         finally:
-            _patches.restore_uncovered()  # Cleanups that ran since tearDown may have uncovered some.
+            _patches.restore_buried()  # Cleanups that ran since tearDown may have uncovered some.
             if self.harness is not None:
                 self.harness._fail, self.harness._open_late = raise_assertion, bool  # They refer to the test.
 

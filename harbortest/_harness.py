@@ -12,9 +12,10 @@ from ._arguments import several
 from ._assertions import Assertions
 from ._checks.failure import Failure, tools_in
 from ._context.current import open_tests
-from ._context.run import Limits, TestScope
+from ._context.run import Limits, TestState
 from ._context.sites import describe_site
 from ._errors import HarborError, ToolNotFoundError, did_you_mean
+from ._events.bus import EventBus
 from ._events.event import Event
 from ._events.patterns import Pattern
 from ._events.recording import recording
@@ -65,7 +66,7 @@ class Harness(Assertions):
         self.catalog = self.injector.catalog
         self.event_log = EventLog(self.bus.subscribe(admin=True))
         self._limits = limits
-        self._test = test = TestScope(self.bus, self.injector._plan)
+        self._test = test = TestState(self.bus, self.injector._plan)
         self._watches = Watches(self._test)
         self._runtime = Runtime(self._test, lambda: test.current.active_runs)
         self._to_await: list[tuple[Coroutine[Any, Any, Any], str]] = []
@@ -270,24 +271,31 @@ class Harness(Assertions):
         return Test(self._runtime, self.catalog, self._limits, self._open_trial, self._watches)
 
     @contextmanager
-    def _open_trial(self) -> Iterator[tuple[TestScope, EventLog]]:
+    def _open_trial(self) -> Iterator[tuple[TestState, EventLog]]:
         """Give a trial a fresh bus, log and fault plan, and undo what it registers or watches."""
-        outer, outer_log = self._test.current, self.event_log
+        outer = self._test.current, self.bus, self.injector._plan, self.event_log
+        outer_bus = self.bus
         tools = self.catalog._tools
-        registered, watched = set(tools), self._watches.checkpoint()
-        scope = TestScope(open_bus(self.bus._redactor, self.bus._types), FaultPlan(), self._test)
+        registered = set(tools)
+        watched = self._watches.checkpoint()
+        bus = open_bus(self.bus._redactor, self.bus._types)
+        plan = FaultPlan()
+        state = TestState(bus, plan, self._test)
         self._test.is_used = True
-        subscription = scope.bus.subscribe(admin=True)
-        self._move_to(scope, EventLog(subscription))
+        subscription = bus.subscribe(admin=True)
+        self._move_to(state, bus, plan, EventLog(subscription))
         try:
-            with subscription._also_from(outer.bus):  # An agent may hold on to the test's own bus.
-                yield scope, self.event_log
+            with subscription._also_from(outer_bus):  # An agent may hold on to the test's own bus.
+                yield state, self.event_log
         finally:
-            scope.bus.close()
-            self._move_to(outer, outer_log)
+            bus.close()
+            self._move_to(*outer)
             self._watches.undo(watched)
             for name in tools.keys() - registered:
                 del tools[name]
 
-    def _move_to(self, scope: TestScope, log: EventLog) -> None:
-        self._test.current, self.bus, self.injector._plan, self.event_log = scope, scope.bus, scope.plan, log
+    def _move_to(self, state: TestState, bus: EventBus, plan: FaultPlan, log: EventLog) -> None:
+        self._test.current = state
+        self.bus = bus
+        self.injector._plan = plan
+        self.event_log = log

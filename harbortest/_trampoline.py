@@ -2,6 +2,13 @@
 
 Patching a module's attribute would miss from-imports, dicts of tools and frameworks that took the
 function at import time. The stand-in code has the same parameters, kind and free variables.
+
+For ``async def refund(order, *, key=None)`` it is, in effect::
+
+    async def refund(order, *, key):
+        return await receiver.receive((order,), {"key": key})
+
+The defaults belong to the function and not to its code, so they still apply.
 """
 
 import functools
@@ -11,8 +18,10 @@ from inspect import Parameter, Signature
 from types import CodeType, FunctionType
 from typing import Any, Protocol
 
+_KIND_FLAGS = inspect.CO_COROUTINE | inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
 _PLACEHOLDER = "the receiver goes here"
 
+# By the flag that gives a function's kind. An async generator has no `yield from`, so that is spelled out.
 _BODIES = {
     0: ("def", "return {call}"),
     inspect.CO_COROUTINE: ("async def", "return await {call}"),
@@ -61,7 +70,8 @@ def copy_of(function: FunctionType) -> Callable[..., Any]:
     copy = FunctionType(
         function.__code__, function.__globals__, function.__name__, function.__defaults__, function.__closure__
     )
-    copy.__kwdefaults__, copy.__qualname__ = function.__kwdefaults__, function.__qualname__
+    copy.__kwdefaults__ = function.__kwdefaults__
+    copy.__qualname__ = function.__qualname__
     return copy
 
 
@@ -75,17 +85,20 @@ def code_calling(receiver: Receiver, function: FunctionType) -> CodeType:
             kwargs += f"{each.name!r}: {each.name},"
         elif each.kind is each.VAR_KEYWORD:
             kwargs += f"**{each.name}"
+        elif each.kind is each.VAR_POSITIONAL:
+            args += f"*{each.name},"
         else:
-            args += f"{'*' * (each.kind is each.VAR_POSITIONAL)}{each.name},"
-    keyword, body = _BODIES[code.co_flags & sum(_BODIES)]
+            args += f"{each.name},"
+    keyword, body = _BODIES[code.co_flags & _KIND_FLAGS]
     body = body.format(call=f"{_PLACEHOLDER!r}.receive(({args}), {{{kwargs}}})")
+    # Python refuses code with other free variables than the function's closure, so the stand-in mentions them.
     free = ", ".join(code.co_freevars)
     make = define(f"def make({free}):\n {keyword} f{header(parameters)}:\n  if 0: [{free}]\n  {body}\n return f")
     template: CodeType = make(*code.co_freevars).__code__
     # The function's globals are the user's, so the receiver travels as a constant.
     return template.replace(
         co_consts=tuple(receiver if constant == _PLACEHOLDER else constant for constant in template.co_consts),
-        co_flags=template.co_flags | code.co_flags & inspect.CO_ITERABLE_COROUTINE,
+        co_flags=template.co_flags | (code.co_flags & inspect.CO_ITERABLE_COROUTINE),
         co_name=code.co_name,
         co_qualname=code.co_qualname,
     )

@@ -1,4 +1,9 @@
-"""Which origin, run and test the calling code belongs to."""
+"""Which origin, run and test the calling code belongs to.
+
+An origin is kept in a context variable, which tasks inherit. That alone is not enough, since code may
+run a job in a context that it has copied earlier or made afresh. So a thread also remembers who handed
+it its present job, and who started it.
+"""
 
 import threading
 from asyncio import _get_running_loop
@@ -7,9 +12,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 from .._errors import NoActiveRunError
-from .hooks import Hooks
-from .obstacles import Obstacle
-from .run import Origin, RunState, TestScope
+from .hooks import Hooks, Obstacle
+from .run import Origin, RunState, TestState
 
 NOBODY = Origin(None, None)
 THE_TEST = Origin(None, None, is_test_code=True)
@@ -24,7 +28,7 @@ class _ThisThread(threading.local):
 
 this_thread = _ThisThread()
 in_context: ContextVar[Origin] = ContextVar("harbortest_origin", default=NOBODY)
-open_tests: list[TestScope] = []
+open_tests: list[TestState] = []
 
 
 def current_origin() -> Origin:
@@ -33,8 +37,10 @@ def current_origin() -> Origin:
     if origin.run is not None and not origin.run.is_finished:
         return origin
     job = this_thread.job
+    if origin is NOBODY and job is NOBODY:
+        return this_thread.starter
     if origin is NOBODY:
-        return this_thread.starter if job is NOBODY else job
+        return job
     # A context kept from a finished run doesn't make a live run's job its own. On an event loop,
     # though, it is that run's callback.
     if job.run is not None and not job.run.is_finished and _get_running_loop() is None:
@@ -42,7 +48,7 @@ def current_origin() -> Origin:
     return origin
 
 
-def scope_of(origin: Origin) -> TestScope | None:
+def scope_of(origin: Origin) -> TestState | None:
     """Return the open test or trial in which an origin's work takes place."""
     if origin.scope is not None and not origin.scope.test.is_closed:
         return origin.scope.test.current
@@ -53,8 +59,9 @@ def scope_of(origin: Origin) -> TestScope | None:
 
 def hooks_of(origin: Origin) -> Hooks | None:
     """Return the hooks of the trial in which a line of work takes place."""
-    scope = None if origin.is_left_over() else scope_of(origin)
-    return scope.hooks if scope else None
+    if origin.is_left_over() or (scope := scope_of(origin)) is None:
+        return None
+    return scope.hooks
 
 
 def note_obstacle(obstacle: Obstacle, reason: str) -> None:
@@ -78,7 +85,8 @@ def in_context_of(origin: Origin) -> Iterator[None]:
 @contextmanager
 def working_for(origin: Origin) -> Iterator[None]:
     """Make a block that doesn't await work for ``origin``, whatever context it then enters."""
-    before, this_thread.job = this_thread.job, origin
+    before = this_thread.job
+    this_thread.job = origin
     try:
         with in_context_of(origin):
             yield

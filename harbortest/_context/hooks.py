@@ -1,17 +1,46 @@
-"""What the code under test asks of an exploration as it goes."""
+"""How the lower layers reach the trial that is under way, which they can't import.
+
+They ask it, through :class:`Hooks`, whether to pause or to fail. They tell it, with an :class:`Obstacle`,
+of what the test's own set-up keeps it from trying.
+"""
 
 import asyncio
+from enum import Enum, auto
 from typing import Any
 
+from .awaits import yield_to_loop
 from .setups import ThreadSetup
-from .turns import next_turn
 
-BEFORE, AFTER, READING = "before", "after", "reading"
-"""The moments of a stop at a recorded call."""
-AWAIT, SLEEP, TIMEOUT, LINE = "await", "sleep", "timeout", "line"
-"""The moments of a stop at a place in the user's code."""
-YIELD, TURN = "yield", "turn"
-"""The moments of a stop after an item of an agent's stream, and between a conversation's turns."""
+# The moments at which a caller can be paused. At a recorded call:
+BEFORE = "before"
+AFTER = "after"
+READING = "reading"
+# At a place in the user's code:
+AWAIT = "await"
+SLEEP = "sleep"
+TIMEOUT = "timeout"
+LINE = "line"
+# After an item of the agent's own stream, and between the turns of a conversation:
+YIELD = "yield"
+TURN = "turn"
+
+
+class Obstacle(Enum):
+    """What a test's set-up, such as one database connection for all callers, keeps a check from trying.
+
+    An integration notes one on the trial in which it shows, with a reason that gives the remedy.
+    """
+
+    PAUSE = auto()
+    """A caller couldn't be paused at some point. Its other stops were tried."""
+    CANCEL = auto()
+    """A caller can be cancelled at its recorded calls only."""
+    OVERLAP = auto()
+    """Callers can't overlap at all."""
+    POOL_STATE = auto()
+    """What one caller leaves on a pool's thread can't be seen by the next."""
+    CLASH = auto()
+    """Two callers have met on something that each would have to itself in production."""
 
 
 class Hooks:
@@ -35,10 +64,10 @@ class Hooks:
 
     async def keep_in_flight(self, call: Any) -> None:
         """Suspend an async call that has begun, since an instant fake would never be in flight beside another."""
-        await next_turn()
+        await yield_to_loop()
 
-    def wait_for_turn(self) -> None:
-        """Hold back a thread whose wait has ended, while it is another caller's turn."""
+    def wait_while_paused(self) -> None:
+        """Hold back a thread whose wait has ended, while its caller is paused."""
 
     def suspends(self, coroutine: Any, awaited: object) -> None:
         """Learn that a task has suspended."""
@@ -54,7 +83,7 @@ class Hooks:
         return None
 
     def gate(self) -> asyncio.Future[None] | None:
-        """Return what a task must wait for before it resumes, while it is another caller's turn."""
+        """Return what a task must wait for before it resumes, while its caller is paused."""
         return None
 
     def settle_after(self, run: Any) -> None:

@@ -1,26 +1,28 @@
 """The state of a run, of the test around it, and of each line of work within it.
 
-The bus, the catalog, the fault plan and calls belong to higher layers. They are only carried here.
+The bus, the catalog, the fault plan and calls belong to higher layers. They are only carried here, and
+protocols say what may be asked of them.
 """
 
 import asyncio
 import threading
 import weakref
+from collections.abc import Sequence
+from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Protocol, TypeAlias
 
 from .._arguments import whole_number
 from .._errors import LimitExceededError, Stopped
 from .._identity import Identity
-from .holding import LONGEST_REAL_SECONDS, Hold
-from .hooks import Hooks
-from .obstacles import Obstacle
-from .real import real
+from .._patches.real import real
+from .hooks import Hooks, Obstacle
 from .setups import ThreadSetup
 from .sites import Site
+from .slow_call import LONGEST_REAL_SECONDS, SlowCall
 
-_MOST_SWALLOWED_STOPS = 10_000
+_MOST_SWALLOWED_ABORTS = 10_000
 
 
 @dataclass(frozen=True)
@@ -43,27 +45,74 @@ class Limits:
 DEFAULT_LIMITS = Limits()
 
 
-class Haltable:
+BackgroundWork: TypeAlias = threading.Thread | asyncio.Future[Any] | Future[Any]
+"""A thread, a task or a pool job that a run has started."""
+
+
+class Bus(Protocol):
+    """An ``EventBus``, as far as a run needs one."""
+
+    @property
+    def _is_closed(self) -> bool: ...
+
+    @property
+    def _sequence(self) -> int: ...
+
+    @property
+    def _types(self) -> object: ...
+
+    @property
+    def _redactor(self) -> Any: ...
+
+    def _check_type(self, type: Any, /) -> str: ...
+
+    def _deliver(
+        self,
+        type: str,
+        data: dict[str, Any],
+        identity: Identity | None,
+        run_id: str | None,
+        origin: "Origin",
+        site: Site | None,
+    ) -> Any: ...
+
+
+class Plan(Protocol):
+    """A ``FaultPlan``: the faults that a test has asked for."""
+
+    def unfired(self) -> list[Any]:
+        """Return the required faults that no call has suffered."""
+
+
+class Catalog(Protocol):
+    """A ``ToolCatalog``."""
+
+    def _plans(self) -> Sequence[Any]: ...
+
+    def _find(self, name: str) -> tuple[Any, Sequence[Any]]: ...
+
+
+class Abortable:
     """Work that the kit can give up on."""
 
     fatal: BaseException | None = None
     """Why the kit gave up on it."""
-    halts = 0
+    times_aborted = 0
 
-    def halt(self, error: BaseException | None = None) -> NoReturn:
+    def abort(self, error: BaseException | None = None) -> NoReturn:
         """Unwind the calling code. Whoever waits for it raises the first ``error`` given."""
         if self.fatal is None:
             self.fatal = error
-        self.halts += 1
-        if self.halts > _MOST_SWALLOWED_STOPS and threading.current_thread().daemon:
+        self.times_aborted += 1
+        if self.times_aborted > _MOST_SWALLOWED_ABORTS and threading.current_thread().daemon:
             threading.Event().wait()  # It swallows even Stopped, and would spin until exit.
         raise Stopped("harbortest has stopped this run")
 
 
-class TestScope(Haltable):
+class TestState(Abortable):
     """The surroundings of one test, or of one trial of an exploration within it."""
 
-    def __init__(self, bus: Any, plan: Any, test: "TestScope | None" = None) -> None:
+    def __init__(self, bus: Bus, plan: Plan, test: "TestState | None" = None) -> None:
         self.bus = bus
         self.plan = plan
         self.test = test or self
@@ -100,7 +149,7 @@ class TestScope(Haltable):
             self.active_runs = tuple(each for each in self.active_runs if each is not run)
 
 
-class RunState(Haltable):
+class RunState(Abortable):
     """All that the kit knows of one run. Users see only its ``handle``, a :class:`Run`."""
 
     handle: Any = None
@@ -122,7 +171,7 @@ class RunState(Haltable):
     is_finished = False
 
     def __init__(
-        self, identity: Identity, run_id: str, bus: Any, catalog: Any, limits: Limits, scope: TestScope | None
+        self, identity: Identity, run_id: str, bus: Bus, catalog: Catalog, limits: Limits, scope: TestState | None
     ) -> None:
         self.identity = identity
         self.run_id = run_id
@@ -132,9 +181,9 @@ class RunState(Haltable):
         self.scope = scope
         self.in_flight: dict[int, Any] = {}
         """Its open calls, by their ids."""
-        self.holds: list[Hold] = []
+        self.slow_calls: list[SlowCall] = []
         self.pool_threads: set[threading.Thread] = set()
-        self.helpers: list[tuple[Origin, weakref.ref[Any]]] = []
+        self.background_work: list[tuple[Origin, weakref.ref[BackgroundWork]]] = []
         """The threads, tasks and pool jobs' futures that it has started."""
         self.unfinished: list[Any] = []
         """The calls that were open when it ended."""
@@ -157,47 +206,50 @@ class RunState(Haltable):
     def exceed(self, limit: str, unit: str) -> NoReturn:
         """Stop the run for going past one of its limits."""
         allowed = getattr(self.limits, limit)
-        self.halt(
+        self.abort(
             LimitExceededError(
                 f"The run went past its limit of {allowed:,} {unit}. Look for a loop that never ends, "
                 f"or pass limits=Limits({limit}={max(allowed, 1) * 10:_}) if it needs more."
             )
         )
 
-    def hold(self) -> Hold:
+    def begin_slow_call(self) -> SlowCall:
         """Return the wait for a slow call of this run. Whoever started the run releases it after the run's end."""
-        self.holds.append(Hold())
-        return self.holds[-1]
+        self.slow_calls.append(SlowCall())
+        return self.slow_calls[-1]
 
-    def release_holds(self) -> None:
+    def release_slow_calls(self) -> None:
         """Let its slow calls go on."""
-        for hold in self.holds:
-            hold.release()
+        for call in self.slow_calls:
+            call.release()
 
-    def release_overdue_holds(self) -> None:
-        """Let the slow calls go on whose hour the clock has been unable to skip."""
-        for hold in self.holds:
-            if self.is_virtual and real.monotonic() - hold.began > LONGEST_REAL_SECONDS:
-                hold.release()
+    def release_overdue_slow_calls(self) -> None:
+        """Let the slow calls go on that have waited long in real time, because the clock can't jump."""
+        for call in self.slow_calls:
+            if self.is_virtual and real.monotonic() - call.began > LONGEST_REAL_SECONDS:
+                call.release()
 
-    def live_helpers(self) -> list[Any]:
-        """Return the threads, tasks and futures that it started and that have not ended."""
-        helpers = (reference() for _, reference in self.helpers.copy())
-        return [
-            each
-            for each in helpers
-            if each is not None and (each.is_alive() if isinstance(each, threading.Thread) else not each.done())
-        ]
+    def live_background_work(self) -> list[BackgroundWork]:
+        """Return the threads, tasks and pool jobs that it started and that have not ended."""
+        started = (reference() for _, reference in self.background_work.copy())
+        return [work for work in started if work is not None and _is_live(work)]
 
     def cancel(self) -> None:
         """Cancel an async run's task, as a server does when the client goes away. Any thread may call it."""
-        if self.task is not None:
-            loop = self.task.get_loop()
-            if asyncio._get_running_loop() is loop:
-                self.task.cancel()
-            else:
-                with suppress(RuntimeError):  # Its loop has just closed.
-                    loop.call_soon_threadsafe(self.task.cancel)
+        if self.task is None:
+            return
+        loop = self.task.get_loop()
+        if asyncio._get_running_loop() is loop:
+            self.task.cancel()
+        else:
+            with suppress(RuntimeError):  # Its loop has just closed.
+                loop.call_soon_threadsafe(self.task.cancel)
+
+
+def _is_live(work: BackgroundWork) -> bool:
+    if isinstance(work, threading.Thread):
+        return work.is_alive()
+    return not work.done()
 
 
 class Origin:
@@ -206,7 +258,7 @@ class Origin:
     def __init__(
         self,
         run: RunState | None,
-        scope: TestScope | None,
+        scope: TestState | None,
         setups: tuple[ThreadSetup, ...] = (),
         *,
         is_test_code: bool = False,
@@ -218,6 +270,7 @@ class Origin:
         """Whether it is a piece of the test's own code, such as ``make_agent``, or was started by one."""
         self.parent: Origin | None = None
         self.has_outlived_run = False
+        """Whether it was still at work when its run ended, as a worker that the first request starts is."""
         self._runs_before = scope.test.runs_begun if scope else 0
 
     def branch(self) -> "Origin":
@@ -227,13 +280,17 @@ class Origin:
         child.has_outlived_run = self.run is not None and self.run.is_finished
         return child
 
-    def enlist(self, helper: object) -> None:
+    def note_background_work(self, work: BackgroundWork) -> None:
         """Note the thread, task or future in which this line of work goes on."""
         if self.run is not None and not self.run.is_finished:
-            self.run.helpers.append((self, weakref.ref(helper)))
+            self.run.background_work.append((self, weakref.ref(work)))
 
     def is_tests_own(self) -> bool:
-        """Tell whether this is the test at work. What it has left running, such as a server, is until a run begins."""
+        """Tell whether this is the test at work.
+
+        What the test has started, such as a server, counts as the test only until the next run begins.
+        From then on it may be working for that run.
+        """
         if self.parent is None or self.scope is None:
             return self.is_test_code
         return self.is_test_code and self.scope.test.runs_begun == self._runs_before

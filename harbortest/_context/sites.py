@@ -61,8 +61,9 @@ def defining_site(function: object) -> Site | None:
 
 def describe_site(site: Site) -> str:
     """Return a site as ``shop/support.py:41 in answer``."""
-    filename = site[0].co_filename.removeprefix(os.getcwd() + os.sep)
-    return f"{filename}:{_line_of(site)} in {site[0].co_name}"
+    code, _ = site
+    filename = code.co_filename.removeprefix(os.getcwd() + os.sep)
+    return f"{filename}:{_line_of(site)} in {code.co_name}"
 
 
 class LineName(str):
@@ -103,4 +104,7 @@ def _name_line(filename: str, function: str, first_line: int, line: int) -> Line
 
 def _line_of(site: Site) -> int:
     code, offset = site
-    return next((line for start, end, line in code.co_lines() if start <= offset < end), None) or code.co_firstlineno
+    for start, end, line in code.co_lines():
+        if start <= offset < end and line:
+            return line
+    return code.co_firstlineno

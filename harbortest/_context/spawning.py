@@ -18,9 +18,9 @@ from typing import Any, TypeVar
 
 from .. import _patches
 from .._errors import Stopped
-from .awaits import Pausable, SharedTask
 from .current import NOBODY, THE_TEST, current_origin, hooks_of, in_context, scope_of, this_thread, working_for
 from .green_threads import refuse_green_threads
+from .pausable import Pausable, SharedTask
 from .run import Origin, RunState
 from .setups import Job, for_every_thread, prepare_all
 
@@ -100,8 +100,11 @@ def _start_thread(start: Callable[..., Any], _: None, args: Any, kwargs: Any) ->
         origin = Origin(None, parent.scope and parent.scope.test)  # Between jobs, a pool's thread is nobody's.
     else:
         origin = parent.branch()
-        origin.enlist(thread)
-    setups = prepare_all(() if is_in_executor else (*for_every_thread, *origin.setups))
+        origin.note_background_work(thread)
+    if is_in_executor:
+        setups = prepare_all(())  # Each job brings its own.
+    else:
+        setups = prepare_all((*for_every_thread, *origin.setups))
     undo = _surround_next_run(thread, _as_thread_of(origin, setups))
     try:
         started = start(*args, **kwargs)
@@ -134,7 +137,7 @@ def _queue_job(init: Callable[..., None], item: Any, args: Any, kwargs: Any) -> 
     origin = _starter()
     if origin.is_test_code:
         origin = origin.branch()
-    origin.enlist(item.future)
+    origin.note_background_work(item.future)
     setups = prepare_all((*for_every_thread, *origin.setups), Job(_submitting_pool(), item.future))
     _surround_next_run(item, _as_job_of(origin, setups))
 
@@ -181,7 +184,7 @@ def _create_task(create: Callable[..., Any], loop: Any, args: Any, kwargs: Any) 
         with suppress(RuntimeError):  # The task shares the context that is running now.
             context.run(in_context.set, origin)
         task = create(*args, **kwargs)
-    origin.enlist(task)
+    origin.note_background_work(task)
     if origin.run is not None and (hooks := hooks_of(parent)):
         hooks.has_started(task)
     return task

@@ -9,11 +9,11 @@ from typing import Any, Self
 
 from .._arguments import seconds, several
 from .._context.current import NOBODY, THE_TEST, current_origin, scope_of
-from .._context.real import real
 from .._context.run import Origin
 from .._context.sites import Site, calling_site
 from .._errors import BusClosedError, IdentityIncompleteError, did_you_mean
 from .._identity import Identity, IdentityLike, as_identity
+from .._patches.real import real
 from .._redaction.redaction import DEFAULT_REDACTOR, Redactor
 from .._snapshot.snapshot import snapshot
 from .event import AUDIT, KIT_EVENTS, Event

@@ -5,7 +5,7 @@ from typing import Any
 from weakref import WeakKeyDictionary, WeakSet
 
 from .._context.current import current_origin, scope_of
-from .._context.run import TestScope
+from .._context.run import TestState
 from .._tools.spec import ToolSpec
 from .._tools.watch import Watches
 
@@ -38,7 +38,7 @@ def _as_parts(name: str, given: object) -> list[str]:
     return parts
 
 
-def named_routes(scope: TestScope) -> list[str] | None:
+def named_routes(scope: TestState) -> list[str] | None:
     """Return the names that a test, or its open trial, gave to ``watchHttp``, or ``None`` if it didn't call that.
 
     A call's ``spec.name`` is its route's name.

@@ -109,7 +109,7 @@ def _refuse_when_used(watches: Watches, library: ModuleType, client: _Client, re
         if routing_test() is not watches:
             return
         if run := current_origin().run:
-            run.halt(UnsupportedRelease(reason))  # An agent would catch a mere exception, and go on unseen.
+            run.abort(UnsupportedRelease(reason))  # An agent would catch a mere exception, and go on unseen.
         raise UnsupportedRelease(reason)
 
     for path in client.entrances:

@@ -115,7 +115,7 @@ def replace(owner: Any, name: str, make: Callable[[Patch], Any]) -> Patch:
     with lock:
         patch = _shared.get(key)
         if patch is None or not patch._is_on_top():  # A mock may have come or gone since.
-            restore_uncovered()
+            restore_buried()
             patch = _shared[key] = Patch(Attribute(owner, name), make, key)
         return patch._use()
 
@@ -135,7 +135,7 @@ def _wrapping(wrapper: Wrapper) -> Callable[[Patch], Any]:
     return lambda patch: wrapt.FunctionWrapper(patch.original, wrapper, patch.__bool__)
 
 
-def restore_uncovered() -> None:
+def restore_buried() -> None:
     """Remove the buried patches that are on top again."""
     with lock:
         for patch in _buried[::-1]:

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, overload
 
 from .._arguments import seconds
-from .._context.real import real
 from .._events.bus import Subscription
 from .._events.event import Event
 from .._events.patterns import PatternLike, as_pattern
 from .._events.timeline import redactor_of, timeline
+from .._patches.real import real
 from .page import fragment, page
 
 _POLL_SECONDS = 0.001

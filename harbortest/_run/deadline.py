@@ -16,14 +16,16 @@ from .._patches.real import real
 from .._waiting.lock import locked
 
 SLICE_SECONDS = 0.05  # How often a deadline is looked at.
+_SHORTEST_SLICE = 0.0001
 _FEW_WAITERS = 8
 _LONGEST_DELAY = 1.0  # Past this the waiter itself was held up, by a debugger or a suspended machine.
-_LOOK_EVERY = 0.2  # Reading every stack is too slow to do at each slice.
+_DEBUGGER_POLL_SECONDS = 0.2  # Reading every stack is too slow to do at each slice.
 _DEBUGGER_PROMPTS = {("pdb", "interaction"), ("pydevd", "do_wait_suspend")}
 _REST_SECONDS = 0.005  # Long enough for a running thread to leave the instruction that it was at.
 _LONGEST_IMPORTING = 600.0  # Code that makes modules in an endless loop must still time out.
 _MOST_FRAMES = 12
-_MOST_HELPERS = 5
+_INNERMOST_FRAMES = 3
+_MOST_BACKGROUND_STACKS = 5
 
 
 @locked
@@ -49,16 +51,16 @@ class _Debugger:
     """Looks for a prompt in every thread's stack. One waiter does so now and then, and none waits for it."""
 
     def __init__(self) -> None:
-        self._next_look = 0.0
+        self._next_poll = 0.0
         self._is_prompting = False
 
     def is_prompting(self) -> bool:
-        if real.monotonic() >= self._next_look:
+        if real.monotonic() >= self._next_poll:
             try:
-                self._next_look = math.inf
+                self._next_poll = math.inf
                 self._is_prompting = any(module in sys.modules for module, _ in _DEBUGGER_PROMPTS) and _has_prompt()
             finally:
-                self._next_look = real.monotonic() + _LOOK_EVERY
+                self._next_poll = real.monotonic() + _DEBUGGER_POLL_SECONDS
         return self._is_prompting
 
 
@@ -84,7 +86,8 @@ class Deadline:
 
         A crowd of waiters wakes no more often than a few would, or it would keep the GIL from the agents.
         """
-        self._slice = max(min(self._left, usual * max(len(_deadlines) / _FEW_WAITERS, 1)), 0.0001)
+        crowding = max(len(_deadlines) / _FEW_WAITERS, 1)
+        self._slice = max(min(self._left, usual * crowding), _SHORTEST_SLICE)
         return self._slice
 
     def has_passed(self, began: float = 0.0) -> bool:
@@ -103,16 +106,18 @@ class Deadline:
 
 def whereabouts(run: RunState) -> str:
     """Return the stack of a run's agent, and of the first few threads and tasks that it started."""
-    helpers = (each for each in run.live_helpers() if isinstance(each, threading.Thread | asyncio.Task))
-    workers = (run.task or run.thread, *run.pool_threads.copy(), *helpers)
-    stacks = [stack_of(worker) for worker in workers if worker is not None]
-    return "\nand in work that it started:\n".join(list(filter(None, stacks))[: _MOST_HELPERS + 1])
+    workers = [run.task or run.thread, *run.pool_threads.copy(), *run.live_background_work()]
+    stacks = [stack_of(worker) for worker in workers if isinstance(worker, threading.Thread | asyncio.Task)]
+    shown = [stack for stack in stacks if stack][: 1 + _MOST_BACKGROUND_STACKS]
+    return "\nand in work that it started:\n".join(shown)
 
 
 def stack_of(worker: "threading.Thread | asyncio.Task[Any]") -> str:
     """Return where a thread or a task is, without the kit's frames."""
     if isinstance(worker, threading.Thread):
-        frames = _thread_frames(worker.ident if worker.is_alive() else None)
+        if not worker.is_alive():  # Its number may be another thread's by now.
+            return ""
+        frames = _thread_frames(worker.ident)
     elif getattr(worker.get_coro(), "cr_running", False):  # It blocks its loop.
         frames = _thread_frames(getattr(worker.get_loop(), "_thread_id", None))
     else:
@@ -126,7 +131,9 @@ def format_frames(frames: list[tuple[FrameType, int]]) -> str:
     start = next((index for index, file in enumerate(files) if is_user_file[file]), 0)
     shown = [index for index in range(start, len(files)) if not files[index].startswith(KIT)]
     if len(shown) > _MOST_FRAMES:
-        shown = sorted({*[index for index in shown if is_user_file[files[index]]][-_MOST_FRAMES:], *shown[-3:]})
+        # Keep the user's latest frames, and the few in which a library is waiting.
+        users_own = [index for index in shown if is_user_file[files[index]]]
+        shown = sorted({*users_own[-_MOST_FRAMES:], *shown[-_INNERMOST_FRAMES:]})
     return "".join(traceback.StackSummary.extract(frames[index] for index in shown).format()).rstrip()
 
 

@@ -1,6 +1,6 @@
 """A run as the code under test sees it."""
 
-from typing import Any
+from typing import Any, cast
 
 from .._context.current import current_origin, raise_no_run
 from .._context.run import RunState
@@ -20,8 +20,8 @@ class Run:
     def __init__(self, state: RunState) -> None:
         self.identity: Identity = state.identity
         self.run_id: str = state.run_id
-        self.bus: EventBus = state.bus
-        self.catalog: ToolCatalog = state.catalog
+        self.bus = cast("EventBus", state.bus)
+        self.catalog = cast("ToolCatalog", state.catalog)
 
     def __repr__(self) -> str:
         return f"<Run {self.run_id!r} as {str(self.identity)!r}>"

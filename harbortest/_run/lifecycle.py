@@ -9,16 +9,16 @@ from typing import Any
 
 from ulid import ULID
 
+from .._context.awaits import yield_to_loop
 from .._context.current import NOBODY, current_origin, hooks_of, in_context_of, open_tests, scope_of, working_for
 from .._context.hooks import YIELD
-from .._context.real import real
-from .._context.run import DEFAULT_LIMITS, Limits, Origin, RunState
+from .._context.run import DEFAULT_LIMITS, Bus, Limits, Origin, RunState
 from .._context.sites import Site, defining_site
 from .._context.spawning import leave_jobs_behind
-from .._context.turns import next_turn
 from .._errors import InvalidAgentError, StackConstructionError, Stopped
-from .._events.bus import EventBus, raise_closed
+from .._events.bus import raise_closed
 from .._identity import DEFAULT_IDENTITY, IdentityLike, as_identity
+from .._patches.real import real
 from .._snapshot.snapshot import snapshot
 from .._tools.catalog import ToolCatalog
 from .._tools.streams import AsyncStream, Stream
@@ -28,7 +28,8 @@ from .outputs import drain_output, record_input, record_outcome
 from .worker import need_a_loop
 
 _ENDING_SECONDS = 0.05  # For a thread that has handed in its result to end, on a busy machine.
-_CLOSING_TURNS = 20  # Each level of nested streams takes a turn or two of the loop to close.
+_ENDING_POLL_SECONDS = 0.0002
+_CLOSING_ITERATIONS = 20  # Each level of nested streams takes an iteration or two of the loop to close.
 _finishing = threading.Lock()
 
 
@@ -39,7 +40,7 @@ def check_part(name: str, value: object, kind: type) -> None:
 
 
 def new_run(
-    bus: EventBus,
+    bus: Bus,
     catalog: ToolCatalog,
     identity: IdentityLike | None = None,
     run_id: str | None = None,
@@ -62,8 +63,11 @@ def new_run(
 def as_agent(agent: Any) -> Callable[[Any], Any]:
     """Return the function of one argument that ``agent`` is or has."""
     # A mock has every attribute, so a callable's run method counts only if its class defines it.
-    has_run = not callable(agent) or hasattr(agent if isinstance(agent, type) else type(agent), "run")
-    function = agent.run if has_run and callable(getattr(agent, "run", None)) else agent
+    kind = agent if isinstance(agent, type) else type(agent)
+    may_have_run = not callable(agent) or hasattr(kind, "run")
+    function = agent
+    if may_have_run and callable(getattr(agent, "run", None)):
+        function = agent.run
     if inspect.iscoroutine(agent):
         agent.close()
         raise InvalidAgentError("Pass the async function itself as the agent, not the result of calling it.")
@@ -96,9 +100,11 @@ def check_call(function: Any, rule: str, example: str, *args: object) -> None:
 
 def begin(run: RunState, input: object, site: Site | None) -> Origin:
     """Record a run's start, and return the origin for its own code."""
-    hooks = run.scope.hooks if run.scope else None
-    origin = Origin(run, run.scope, (*(hooks.setups if hooks else ()), *run.setups))
-    run.site, run.origin = site, origin
+    setups = run.setups
+    if run.scope is not None and run.scope.hooks is not None:
+        setups = (*run.scope.hooks.setups, *setups)
+    origin = run.origin = Origin(run, run.scope, setups)
+    run.site = site
     if run.scope is not None:
         run.scope.note_begun(run)
     _publish(run, "run.started", {"input": record_input(run, input)})
@@ -113,14 +119,17 @@ def finish(run: RunState, error: BaseException | None) -> None:
     with suppress(Stopped):
         data = record_outcome(run, error)
     if run.fatal is not None:
-        error, data = run.fatal, {"error": snapshot(run.fatal)}
+        error = run.fatal
+        data = {"error": snapshot(error)}
         leave_jobs_behind(run)
     unfinished = list(run.in_flight.copy().values())
     data["unfinished"] = [call.spec.name for call in unfinished]
     with _finishing:
-        if run.is_finished:
+        if run.is_finished:  # The thread that keeps its deadline has got here first.
             return
-        run.error, run.is_finished, run.unfinished = error, True, unfinished
+        run.error = error
+        run.unfinished = unfinished
+        run.is_finished = True
     _mark_shared_workers(run)
     try:
         _publish(run, "run.completed" if error is None else "run.failed", data)
@@ -131,23 +140,24 @@ def finish(run: RunState, error: BaseException | None) -> None:
 
 
 def _publish(run: RunState, type: str, data: dict[str, Any]) -> None:
-    if not run.bus._deliver(type, data, run.identity, run.run_id, run.origin or NOBODY, run.site) and not run.fatal:
+    event = run.bus._deliver(type, data, run.identity, run.run_id, run.origin or NOBODY, run.site)
+    if event is None and run.fatal is None:  # A run that was given up on may outlive its bus.
         raise_closed()
 
 
 def _mark_shared_workers(run: RunState) -> None:
     """Note which of a run's threads and tasks outlive it, and so may go on to serve anybody."""
     end = real.monotonic() + _ENDING_SECONDS
-    for origin, reference in run.helpers:
-        helper = reference()
-        if isinstance(helper, threading.Thread):
-            while helper.is_alive() and not is_waiting(helper.ident or 0) and real.monotonic() < end:
-                real.sleep(_ENDING_SECONDS / 250)
-            origin.has_outlived_run = helper.is_alive()
-        elif isinstance(helper, asyncio.Task):
-            while _is_mid_step_elsewhere(helper) and real.monotonic() < end:
-                real.sleep(_ENDING_SECONDS / 250)
-            origin.has_outlived_run = not helper.done() and not helper.cancelling()
+    for origin, reference in run.background_work:
+        work = reference()
+        if isinstance(work, threading.Thread):
+            while work.is_alive() and not is_waiting(work.ident or 0) and real.monotonic() < end:
+                real.sleep(_ENDING_POLL_SECONDS)
+            origin.has_outlived_run = work.is_alive()
+        elif isinstance(work, asyncio.Task):
+            while _is_mid_step_elsewhere(work) and real.monotonic() < end:
+                real.sleep(_ENDING_POLL_SECONDS)
+            origin.has_outlived_run = not work.done() and not work.cancelling()
 
 
 def _is_mid_step_elsewhere(task: asyncio.Task[Any]) -> bool:
@@ -160,7 +170,7 @@ def abandon(run: RunState, error: BaseException) -> None:
     if not run.is_finished:
         run.fatal = run.fatal or error
         finish(run, error)
-        run.release_holds()
+        run.release_slow_calls()
         run.cancel()
 
 
@@ -191,14 +201,16 @@ async def _await_if_async(run: RunState, output: Any) -> Any:
         try:
             await need_a_loop()
         except BaseException as error:
-            getattr(output, "close", int)()
+            if hasattr(output, "close"):  # Or Python would warn that it was never awaited.
+                output.close()
             run.fatal = run.fatal or error  # Not the agent's doing, so check=False must not hide it.
             raise
-        run.task, run.is_async = asyncio.current_task(), True
+        run.task = asyncio.current_task()
+        run.is_async = True
         try:
             output = await _await_and_drain(run, output)
             if run.task is not None and run.task.cancelling():
-                await next_turn()  # Cancelled during a sync call, it may not have suspended since.
+                await yield_to_loop()  # Cancelled during a sync call, it may not have suspended since.
             return output
         finally:
             await _let_dropped_streams_close(run)
@@ -206,17 +218,18 @@ async def _await_if_async(run: RunState, output: Any) -> Any:
 
 
 async def _let_dropped_streams_close(run: RunState) -> None:
-    """The loop closes an async generator a few turns after a ``break`` drops it. Such a call isn't unfinished."""
-    for _ in range(_CLOSING_TURNS):
+    """The loop closes an async generator a moment after a ``break`` drops it. Such a call isn't unfinished."""
+    for _ in range(_CLOSING_ITERATIONS):
         if run.is_finished or all(call.items is None for call in run.in_flight.copy().values()):
             return
-        await next_turn()
+        await yield_to_loop()
 
 
 async def _await_and_drain(run: RunState, output: Any) -> Any:
     awaited = None
     while inspect.isawaitable(output) and output is not awaited:  # Some clients' await gives the client.
-        awaited, output = output, await output
+        awaited = output
+        output = await awaited
     if isinstance(output, Generator | Stream):
         run.output = []
         for item in output:

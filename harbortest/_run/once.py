@@ -52,7 +52,15 @@ def open_bus(redactor: Redactor | None, event_types: Any = None) -> EventBus:
 class RunStack:
     """One run's bus, catalog and log, open for a ``with`` block."""
 
-    def __init__(self, bus: EventBus | None, redactor: Redactor | None, catalog: ToolCatalog | None, *who: Any) -> None:
+    def __init__(
+        self,
+        bus: EventBus | None,
+        redactor: Redactor | None,
+        catalog: ToolCatalog | None,
+        identity: IdentityLike | None,
+        run_id: str | None,
+        limits: Limits | None,
+    ) -> None:
         check_part("bus", bus, EventBus)
         check_part("catalog", catalog, ToolCatalog)
         if bus is not None and bus._is_closed:
@@ -60,10 +68,13 @@ class RunStack:
                 "The bus is closed, so the run can't be recorded. Pass an open EventBus, or none."
             )
         self._owns_bus = bus is None
-        self.run = new_run(bus or open_bus(redactor), ToolCatalog() if catalog is None else catalog, *who)
+        self._bus = bus or open_bus(redactor)
+        if catalog is None:
+            catalog = ToolCatalog()
+        self.run = new_run(self._bus, catalog, identity, run_id, limits)
 
     def __enter__(self) -> RunState:
-        self._subscription = self.run.bus.subscribe(admin=True)
+        self._subscription = self._bus.subscribe(admin=True)
         self._log = EventLog(self._subscription)
         recording.__enter__()
         return self.run
@@ -71,7 +82,10 @@ class RunStack:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self.abandon_on_error(kind, error, traceback)
         recording.__exit__()
-        (self.run.bus if self._owns_bus else self._subscription).close()
+        if self._owns_bus:
+            self._bus.close()
+        else:
+            self._subscription.close()
 
     def abandon_on_error(self, kind: object, error: BaseException | None, traceback: object) -> None:
         """Stop the agent after Ctrl-C, or once the test's task is cancelled."""
@@ -85,7 +99,8 @@ class RunStack:
 
     def result(self, check: bool) -> RunResult:
         """Return the outcome, or raise it."""
-        run, error = self.run, self.run.error
+        run = self.run
+        error = run.error
         if error is None:
             return RunResult(run, self._log)
         is_ordinary = isinstance(error, Exception | asyncio.CancelledError) and not isinstance(error, SkipTest)
@@ -104,9 +119,11 @@ class RunStack:
 def describe_hang(run: RunState, timeout: float) -> str:
     """Say where an agent is that has passed its deadline."""
     stack = printable_lines(redact_text(whereabouts(run), run.bus._redactor))
-    advice = "" if run.is_virtual else ", or skip its sleeps with virtual_time=True"
+    advice = ""
     if not run.is_observed:
         advice = ", or serve with uvicorn's loop=\"asyncio\", since sleeps on uvloop can't be skipped"
+    elif not run.is_virtual:
+        advice = ", or skip its sleeps with virtual_time=True"
     return (
         f"The run of {name_of(run.identity)} didn't finish within {timeout:g} s. If it is only slow, raise "
         f"timeout={advice}. The agent is at:\n{stack}"
@@ -162,7 +179,8 @@ def run_on_worker(
 ) -> RunResult:
     """Do the work of ``run_once``, on a test's runtime or on one of its own."""
     refuse_green_threads()  # The test may have patched them since it began.
-    function, limit = as_agent(agent), seconds("timeout", timeout)
+    function = as_agent(agent)
+    limit = seconds("timeout", timeout)
     with stack as run, _integrations.patches_in_place(), ExitStack() as surroundings:
         if runtime is None:
             runtime = Runtime(run.scope and run.scope.test, lambda: [run])
@@ -170,7 +188,9 @@ def run_on_worker(
         clock = _enter_clock(run, runtime, virtual_time, surroundings)
         surroundings.push(stack.abandon_on_error)  # Or closing the runtime would end the run as if all were well.
         run.setups = _integrations.thread_setups()
-        setups = [*run.setups, clock] if inline and clock else run.setups
+        setups = list(run.setups)
+        if inline and clock is not None:
+            setups.append(clock)  # It makes the calling thread a member, as Runtime.start does for a worker.
         assignment = Assignment(perform(run, function, input), contextvars.copy_context(), setups)
         if inline:
             assignment.run_inline()
@@ -180,7 +200,7 @@ def run_on_worker(
             stack.time_out(limit)
             if run.task is not None:
                 assignment.done.wait(UNWINDING_SECONDS / 10)  # So that its worker is free for the next run.
-        run.release_holds()
+        run.release_slow_calls()
         if hooks := _hooks_to_settle(run):
             hooks.settle_after(run)
     return stack.result(check)
@@ -195,8 +215,8 @@ def _enter_clock(run: RunState, runtime: Runtime, virtual_time: bool, surroundin
     if not virtual_time and not runtime.is_ahead:
         return None
     run.is_virtual = virtual_time
-    clock = surroundings.enter_context(runtime.period(virtual_time))
-    time_functions.cover()
+    clock = surroundings.enter_context(runtime.using_clock(virtual_time))
+    time_functions.patch_modules()
     return clock
 
 
@@ -205,13 +225,16 @@ def _wait_for(assignment: Assignment, run: RunState, limit: float) -> bool:
     while not assignment.done.wait(deadline.next_slice()):
         if run.fatal or deadline.has_passed(assignment.began):
             return False
-        run.release_overdue_holds()
+        run.release_overdue_slow_calls()
     return True
 
 
 def _hooks_to_settle(run: RunState) -> Hooks | None:
-    has_work_left = run.fatal is None and (run.unfinished or run.live_helpers())
-    return hooks_of(Origin(None, run.scope)) if has_work_left and run.scope else None
+    """Return the hooks of the run's trial, if the run has left work behind for that trial to wait for."""
+    has_work_left = run.fatal is None and (run.unfinished or run.live_background_work())
+    if not has_work_left or run.scope is None:
+        return None
+    return hooks_of(Origin(None, run.scope))
 
 
 @typed_by_agent
@@ -239,45 +262,60 @@ async def run_once_async(
 
 async def run_on_this_loop(stack: RunStack, agent: Any, input: object, timeout: float | None, check: bool) -> RunResult:
     """Do the work of ``run_once_async``."""
-    function, limit = as_agent(agent), seconds("timeout", timeout)
+    function = as_agent(agent)
+    limit = seconds("timeout", timeout)
     with stack as run, _integrations.patches_in_place():
         clock = observing_clock()  # Then the loop's timers are not real, and a trial keeps the deadline.
-        run.setups, run.is_virtual = _integrations.thread_setups(), clock is not None and clock.skips
+        run.setups = _integrations.thread_setups()
+        run.is_virtual = clock is not None and clock.skips
         # A task of its own keeps the deadline outside an agent that swallows cancellation.
         task = asyncio.Task(perform(run, function, input))
-        deadline = Deadline(limit)
-        while not (await asyncio.wait([task], timeout=None if clock else deadline.next_slice()))[0]:
-            if run.fatal or deadline.has_passed():
-                helpers = [each for each in run.live_helpers() if isinstance(each, asyncio.Task)]
-                stack.time_out(limit)
-                await _put_down([task, *(each for each in helpers if each.get_loop() is task.get_loop())], run)
-                break
-        else:
+        if clock is not None:
+            await asyncio.wait([task])
+        if await _wait_for_task(task, run, limit):
             task.result()
-        run.release_holds()
+        else:
+            started = [work for work in run.live_background_work() if isinstance(work, asyncio.Task)]
+            stack.time_out(limit)
+            await _end_stubborn_tasks(task, [each for each in started if each.get_loop() is task.get_loop()], run)
+        run.release_slow_calls()
         if hooks := _hooks_to_settle(run):
             await asyncio.to_thread(hooks.settle_after, run)
     return stack.result(check)
 
 
-async def _put_down(tasks: list[asyncio.Task[Any]], run: RunState) -> None:
+async def _wait_for_task(task: asyncio.Task[None], run: RunState, limit: float) -> bool:
+    """Tell whether a run's task ended before its deadline or one of its limits."""
+    deadline = Deadline(limit)
+    while not task.done():
+        await asyncio.wait([task], timeout=deadline.next_slice())
+        if not task.done() and (run.fatal or deadline.has_passed()):
+            return False
+    return True
+
+
+async def _end_stubborn_tasks(own: asyncio.Task[None], started: list[asyncio.Task[Any]], run: RunState) -> None:
     """End an abandoned run's tasks that swallow cancellation. The caller's loop would wait for them as it closes."""
-    await asyncio.wait(tasks[:1], timeout=SLICE_SECONDS)
-    if cancelled := [task for task in tasks if task.cancelling()]:
-        context = contextvars.Context()
-        context.run(in_context.set, Origin(run, run.scope))
-        for task in (await asyncio.wait(cancelled, timeout=UNWINDING_SECONDS))[1]:
-            with suppress(Exception, Stopped):
-                context.run(cast("Work", task.get_coro()).close)
-            task.cancel()
-        await asyncio.wait([asyncio.gather(*cancelled, return_exceptions=True)], timeout=UNWINDING_SECONDS)
+    await asyncio.wait([own], timeout=SLICE_SECONDS)  # So that its cancellation reaches the tasks that it awaits.
+    cancelled = [task for task in (own, *started) if task.cancelling()]
+    if not cancelled:
+        return
+    _, stubborn = await asyncio.wait(cancelled, timeout=UNWINDING_SECONDS)
+    context = contextvars.Context()
+    context.run(in_context.set, Origin(run, run.scope))  # Their clean-ups are still the run's doing.
+    for task in stubborn:
+        with suppress(Exception, Stopped):
+            context.run(cast("Work", task.get_coro()).close)
+        task.cancel()
+    await asyncio.wait([asyncio.gather(*cancelled, return_exceptions=True)], timeout=UNWINDING_SECONDS)
 
 
 @contextmanager
 def acting(run: RunState, runtime: Runtime) -> Iterator[Run]:
     """Make a block of the calling code into ``run``."""
     before = in_context.get()
-    run.setups, run.thread = _integrations.thread_setups(), threading.current_thread()
+    run.setups = _integrations.thread_setups()
+    run.thread = threading.current_thread()
     in_context.set(begin(run, None, calling_site(1)))
     try:
         try:
@@ -296,6 +334,6 @@ def acting(run: RunState, runtime: Runtime) -> Iterator[Run]:
     finally:
         in_context.set(before)  # Not a reset: a fixture may end the block in another context.
         finish(run, None)
-        run.release_holds()
+        run.release_slow_calls()
     if run.fatal is not None:
         raise run.fatal

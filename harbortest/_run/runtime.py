@@ -12,8 +12,8 @@ from contextlib import ExitStack, contextmanager
 
 from .. import _integrations
 from .._context.green_threads import refuse_green_threads
-from .._context.holding import Hold
-from .._context.run import RunState, TestScope
+from .._context.run import RunState, TestState
+from .._context.slow_call import SlowCall
 from .._waiting import loops, time_functions
 from .._waiting.clock import Clock, clocks
 from .._waiting.observing import observing
@@ -31,7 +31,7 @@ def _free_worker(workers: list[Worker]) -> Worker:
 class Runtime:
     """Belongs to one test, or to one standalone run."""
 
-    def __init__(self, test: TestScope | None, active_runs: Callable[[], Iterable[RunState]]) -> None:
+    def __init__(self, test: TestState | None, active_runs: Callable[[], Iterable[RunState]]) -> None:
         self._test = test
         self._active_runs = active_runs
         self._lock = threading.Lock()
@@ -70,7 +70,7 @@ class Runtime:
         return self._loop_workers[-1]
 
     @contextmanager
-    def period(self, skips: bool | None) -> Iterator[Clock]:
+    def using_clock(self, skips: bool | None) -> Iterator[Clock]:
         """Span a run or a trial on the clock, which starts where the test's last one ended."""
         clock = self.open_clock()
         try:
@@ -102,7 +102,7 @@ class Runtime:
             yield
             return
         clocks[me] = clock = self.open_clock()
-        time_functions.cover()
+        time_functions.patch_modules()
         loops.note_loop(loop, clock)
         try:
             yield
@@ -115,8 +115,10 @@ class Runtime:
         workers = [*self._for_runs, *self._spares]
         self._for_runs = []
         self._spares = []
-        with self._closing, ExitStack() as period:
-            clock = self._clock and period.enter_context(self.period(skips=True))
+        with self._closing, ExitStack() as stack:
+            clock = None
+            if self._clock is not None:  # Clean-ups may sleep.
+                clock = stack.enter_context(self.using_clock(skips=True))
             for loop_worker in reversed(self._loop_workers):
                 loop_worker.close()
             for worker in workers:
@@ -127,5 +129,5 @@ class Runtime:
                 worker.thread.join(UNWINDING_SECONDS)
         _integrations.after_test()
 
-    def _slow_calls(self) -> list[Hold]:
-        return [hold for run in self._active_runs() for hold in run.holds if hold.is_waiting]
+    def _slow_calls(self) -> list[SlowCall]:
+        return [call for run in self._active_runs() for call in run.slow_calls if call.is_waiting]

@@ -18,8 +18,8 @@ from contextvars import Context
 from queue import SimpleQueue
 from typing import Any, TypeAlias
 
-from .._context.awaits import Pausable
 from .._context.hooks import Hooks
+from .._context.pausable import Pausable
 from .._context.setups import ThreadSetup, prepare_all
 from .._context.spawning import KitThread
 from .._errors import InvalidAgentError
@@ -47,7 +47,7 @@ class Assignment:
     began = math.inf
     """In real time. On a busy machine, a new thread may wait long for a core."""
     crash: BaseException | None = None
-    is_resting = False
+    is_open_fixture = False
     """Whether it only holds a fixture open, and so leaves its worker free for other work."""
     worker: "Worker | LoopWorker"
 
@@ -72,7 +72,9 @@ class Assignment:
 
     def go_on_as_task(self, loop: asyncio.AbstractEventLoop) -> asyncio.Task[None]:
         """Hand the rest of it to a loop."""
-        steps = Pausable(self._steps, self._hooks) if self._hooks else self._steps
+        steps: Work = self._steps
+        if self._hooks is not None:
+            steps = Pausable(steps, self._hooks)
         # Not loop.create_task: this is the work itself, not something that it started.
         self.task = asyncio.Task(steps, loop=loop, context=self.context)
         return self.task
@@ -144,7 +146,7 @@ class Worker:
 
     def is_free(self) -> bool:
         """Tell whether it could begin new work at once."""
-        return all(each.is_resting for each in self._assignments.copy())
+        return all(each.is_open_fixture for each in self._assignments.copy())
 
     def assign(self, assignment: Assignment | None) -> None:
         """Queue work, or ``None`` for the worker to cancel what is left on its loop and end."""
@@ -160,7 +162,9 @@ class Worker:
             return
         # Under nest_asyncio a task may be running the loop itself, and won't return here until it is done.
         # Another caller's task would start inside that run in production too.
-        may_be_nested = hasattr(self._loop, "_nest_patched") and any(not each.is_resting for each in self._under_way)
+        may_be_nested = hasattr(self._loop, "_nest_patched") and any(
+            not each.is_open_fixture for each in self._under_way
+        )
         if may_be_nested:
             assignment = self._queue.get()
             if assignment is not None:

@@ -8,9 +8,9 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from .._context.holding import LONGEST_HOLD_SECONDS, Hold
+from .._context.awaits import let_cancellation_arrive
 from .._context.run import RunState
-from .._context.turns import let_cancellation_arrive
+from .._context.slow_call import LONGEST_SLOW_CALL_SECONDS, SlowCall
 from .exchange import Exchange
 from .failures import ErrorClass
 from .faults import Fault
@@ -127,7 +127,7 @@ class ActiveFault:
         self.fire()
         return self._error
 
-    def _begin(self, is_midway: bool) -> Hold | None:
+    def _begin(self, is_midway: bool) -> SlowCall | None:
         run = self._run
         if self.fault.raises:
             raise self.error(self.fault.error_class, is_midway=is_midway)
@@ -138,14 +138,14 @@ class ActiveFault:
             return None
         self.fire()
         if self._is_slow:
-            return run.hold()
+            return run.begin_slow_call()
         run.cancel()
         return None
 
     @property
     def _patience(self) -> float:
         limit = self._exchange.time_limit
-        return LONGEST_HOLD_SECONDS if limit is None else min(limit, LONGEST_HOLD_SECONDS)
+        return LONGEST_SLOW_CALL_SECONDS if limit is None else min(limit, LONGEST_SLOW_CALL_SECONDS)
 
     def _time_out(self, is_midway: bool) -> None:
         if self._patience == self._exchange.time_limit:

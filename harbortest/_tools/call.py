@@ -11,10 +11,10 @@ import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from contextvars import ContextVar
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 from .._context.current import current_origin, hooks_of, scope_of
-from .._context.run import RunState, TestScope
+from .._context.run import Bus, RunState, TestState
 from .._context.sites import Site
 from .._redaction.returned_credentials import note_returned_credentials
 from .._snapshot.classes import is_framework_context
@@ -88,7 +88,7 @@ class Call:
     _gave_text = False
 
     def __init__(
-        self, spec: ToolSpec, site: Site | None, plans: Sequence[FaultPlan], watcher: TestScope | None
+        self, spec: ToolSpec, site: Site | None, plans: Sequence[FaultPlan], watcher: TestState | None
     ) -> None:
         """Work out whose call this is. ``watcher`` is the test that watches the tool, if one does."""
         self.spec = spec
@@ -98,11 +98,12 @@ class Call:
         self.run = run = origin.run
         self.parent = current_call()
         scope = watcher.current if watcher else None
+        self._bus: Bus | None
         if run is not None and not run.bus._is_closed:
             self._bus, self._identity, self._run_id = run.bus, run.identity, run.run_id
         else:
             scope = scope or scope_of(origin)
-            self._bus = scope and scope.bus
+            self._bus = scope.bus if scope else None
             self._identity = self._run_id = None  # type: ignore[assignment]
         self.hooks = hooks_of(origin)
         if watcher and run is not None and not plans:
@@ -110,7 +111,7 @@ class Call:
         if scope is not None and not origin.is_left_over():
             scope.is_used = True
             if watcher and scope.plan not in plans:
-                plans = (*plans, scope.plan)
+                plans = (*plans, cast("FaultPlan", scope.plan))
         self._plans = plans
         self.scope = scope or (run.scope if run else None)
         self._served = served = _run_served(run, scope)
@@ -138,7 +139,7 @@ class Call:
             if len(run.in_flight) >= run.limits.depth and _calls_on_stack() > run.limits.depth:
                 run.exceed("depth", "calls nested in each other")
         elif self.origin.scope is not None and self.origin.scope.fatal is not None:
-            self.origin.scope.halt()
+            self.origin.scope.abort()
         if self.hooks is not None:
             self.fault = self.hooks.fault_for(self)
         self.is_open = True
@@ -275,10 +276,10 @@ class Call:
             error.add_note(f"Raised while harbortest handled a call of {self.spec.name}: check when= and error=.")
             if self.run is None:
                 raise
-            self.run.halt(error)
+            self.run.abort(error)
 
 
-def _run_served(run: RunState | None, scope: TestScope | None) -> RunState | None:
+def _run_served(run: RunState | None, scope: TestState | None) -> RunState | None:
     """Return the run under way that waits for a call: the call's own, or else the only one."""
     if run is not None and not run.is_finished:
         return run

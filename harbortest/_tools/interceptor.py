@@ -19,7 +19,7 @@ import wrapt
 
 from .. import _patches
 from .._context.current import current_origin
-from .._context.run import TestScope
+from .._context.run import TestState
 from .._context.sites import calling_site
 from .._trampoline import code_calling, copy_of
 from .call import Call
@@ -47,7 +47,7 @@ class Watch:
     alias: str = ""
     """The name by which a framework calls the tool, where several tools have one function."""
 
-    def __init__(self, spec: ToolSpec, instance: object, test: TestScope, interceptor: "Interceptor") -> None:
+    def __init__(self, spec: ToolSpec, instance: object, test: TestState, interceptor: "Interceptor") -> None:
         self.spec, self.instance, self.test, self.interceptor = spec, instance, test, interceptor
 
     def covers(self, args: Args) -> bool:

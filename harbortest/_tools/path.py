@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Coroutine, Generator
 from functools import partial
 from typing import Any, NoReturn, TypeAlias
 
-from .._context.turns import next_turn
+from .._context.awaits import yield_to_loop
 from .active_fault import SimulatedReply
 from .call import Call, Within, innermost_call
 from .futures import fault_before_future, follow_future, record_outcome
@@ -63,8 +63,8 @@ async def call_async(call: Call, arguments: Arguments, function: Callable[..., A
     """Make a call whose result is awaited, so that its fault too comes at the ``await``."""
     if call.hooks is not None:
         await call.hooks.stop_async("before", call.spec.name)
-    if call.run is not None and call.run.halts > _HALTS_BEFORE_YIELDING:
-        await next_turn()  # It swallows being stopped, and the deadline may be waiting on the same loop.
+    if call.run is not None and call.run.times_aborted > _HALTS_BEFORE_YIELDING:
+        await yield_to_loop()  # It swallows being stopped, and the deadline may be waiting on the same loop.
     try:
         args, kwargs = _begin(call, arguments, args, kwargs)
     except BaseException as error:  # The test's own when= may raise.

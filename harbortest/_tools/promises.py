@@ -11,7 +11,7 @@ from collections.abc import Awaitable, Coroutine
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from .._context.run import TestScope
+from .._context.run import TestState
 from .._snapshot.classes import per_class
 from .call import Call
 
@@ -25,7 +25,7 @@ class Promise(enum.Enum):
 
 
 # A spec's `returned`, for each test and name, since each trial may make and watch the function anew.
-_returned: WeakKeyDictionary[TestScope, dict[str, set[Any]]] = WeakKeyDictionary()
+_returned: WeakKeyDictionary[TestState, dict[str, set[Any]]] = WeakKeyDictionary()
 
 
 @per_class

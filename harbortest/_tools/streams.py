@@ -11,7 +11,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from .._context.turns import next_turn
+from .._context.awaits import yield_to_loop
 from .._errors import Stopped
 from .active_fault import ActiveFault
 from .call import Call, Within
@@ -157,7 +157,7 @@ class Reader(Observer):
             if call.hooks and len(self._items) < _READS_THAT_STOP:
                 await call.hooks.stop_async("reading", call.spec.name)
             if call.hooks and not self._items:
-                await next_turn()  # An instant fake would never be in flight beside another call.
+                await yield_to_loop()  # An instant fake would never be in flight beside another call.
             active_fault = self._due() if may_break else None
             with Within(call):
                 read = partial(advance, *args)

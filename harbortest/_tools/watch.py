@@ -25,11 +25,11 @@ from types import FunctionType
 from typing import Any, NamedTuple
 
 from .._context.current import current_origin
-from .._context.real import real
-from .._context.run import TestScope
+from .._context.run import TestState
 from .._context.sites import calling_site
 from .._events.event import Event
 from .._patches import Releasable
+from .._patches.real import real
 from .call import Call
 from .exchange import Exchange
 from .failures import ErrorSource
@@ -87,7 +87,7 @@ class _Entry(NamedTuple):
 class Watches:
     """The watches and taps of one test."""
 
-    def __init__(self, test: TestScope) -> None:
+    def __init__(self, test: TestState) -> None:
         self.test = test
         self._entries: list[_Entry] = []
 

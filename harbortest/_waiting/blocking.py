@@ -57,7 +57,7 @@ def wait_until(
             hooks.stop(SLEEP, name_site(site))
         seconds = clock.wait(wait, seconds)
         if hooks is not None:
-            hooks.wait_for_turn()
+            hooks.wait_while_paused()
         if not wait.is_sleep and attempt(0):
             return True
         if seconds <= 0:
@@ -130,7 +130,7 @@ def _join(join: Callable[..., None], thread: Any, args: Any, kwargs: Any) -> Non
     wait.origin = current_origin()
     left = clock.wait(wait, math.inf if timeout is None else timeout)
     if hooks := hooks_of(wait.origin):
-        hooks.wait_for_turn()
+        hooks.wait_while_paused()
     with clock.unobserved():  # What is left of the wait is brief, or is for an outsider.
         return join(None if left == math.inf else left)
 

@@ -4,12 +4,13 @@ The clock runs at the real rate. It jumps to the next deadline only when its mem
 socket or child process could answer, and outsiders have had their chance to.
 
 It has no thread of its own. Each member reviews the states as it begins to wait, and one that has a
-deadline does so again now and then. A :class:`Watcher` limits the jumps, and is told of a stall.
+deadline does so again now and then. The director of a trial limits the jumps,
+and is told of a stall, through its :class:`DirectorWait`.
 
 A clock has members only while it is in use by a run or a trial. It *skips* if one of those has asked
 for virtual time, and none for real time.
 
-Invariant: ``offset`` never falls, and it changes only under the lock of :mod:`.lock`. A watcher's
+Invariant: ``offset`` never falls, and it changes only under the lock of :mod:`.lock`. A director's
 ``allows`` and every wait's ``is_ready`` are called under that lock.
 """
 
@@ -22,8 +23,8 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from threading import get_ident
 
-from .._context.holding import Hold
 from .._context.setups import Job
+from .._context.slow_call import SlowCall
 from .._patches.real import real
 from . import outsiders
 from .lock import is_locked_by_me, locked
@@ -99,7 +100,7 @@ class Signal(Wait):
         return self._is_set
 
 
-class Watcher(Wait):
+class DirectorWait(Wait):
     """The wait of a thread that directs the others. It ends when they have stalled.
 
     ``allows(wait, seconds, can_skip)`` tells whether to go on to the next deadline, which is ``seconds`` away.
@@ -111,7 +112,7 @@ class Watcher(Wait):
     is_hurried = False
     """Whether time is to be got through, rather than kept exactly."""
     priority = 0
-    """Of several watchers, only the one with the highest has a say."""
+    """Of several directors, only the one with the highest has a say."""
 
     def __init__(
         self, allows: Callable[[Wait, float, bool], bool] = lambda *_: True, slice_seconds: float = 0.05
@@ -124,7 +125,7 @@ class Watcher(Wait):
 class Clock:
     """The time of one test, or of one standalone run."""
 
-    def __init__(self, slow_calls: Callable[[], list[Hold]]) -> None:
+    def __init__(self, slow_calls: Callable[[], list[SlowCall]]) -> None:
         """``slow_calls()`` gives the calls that a fault is holding back now."""
         self.offset = 0.0
         """How far it is ahead of real time."""
@@ -136,7 +137,7 @@ class Clock:
         self.skips = False
         self.threads = Threads()
         self._slow_calls = slow_calls
-        self._timers_to_outlast: dict[Hold, SlowCallTimers] = {}
+        self._timers_to_outlast: dict[SlowCall, SlowCallTimers] = {}
         self._uses: list[bool | None] = []
         """What each run or trial under way has asked for: virtual time, real time, or neither."""
         self._last_review = 0.0
@@ -287,11 +288,11 @@ class Clock:
         return before
 
     def _block(self, wait: Wait, real_seconds: float) -> float:
-        # A jump is of use only to a wait with a deadline, and a stall only to a watcher. Others needn't look for them.
-        is_reviewer = wait.deadline < math.inf or isinstance(wait, Watcher)
-        # Members wake a watcher whenever they begin to wait, so it polls seldom. Each poll takes the GIL from them.
+        # A jump is of use only to a wait with a deadline, and a stall only to a director. Others needn't look for them.
+        must_review = wait.deadline < math.inf or isinstance(wait, DirectorWait)
+        # Members wake a director whenever they begin to wait, so it polls seldom. Each poll takes the GIL from them.
         shortest_poll = _SHORTEST_POLL
-        if isinstance(wait, Watcher) and self.skips:
+        if isinstance(wait, DirectorWait) and self.skips:
             shortest_poll = _LONGEST_POLL / 2
         waited_out_before = self.waited_out
         while True:
@@ -306,10 +307,10 @@ class Clock:
             if waited >= real_seconds or self.threads.states.get(get_ident()) is not wait or wait.is_ready():
                 return left
             longest = min(left, real_seconds - waited)
-            if is_reviewer or wait.needs_polling:
+            if must_review or wait.needs_polling:
                 longest = min(longest, _LONGEST_POLL, max(shortest_poll, waited / 10))
             wait.block(longest)
-            if is_reviewer and not wait.is_ready() and real.monotonic() - self._last_review > _SHORTEST_POLL:
+            if must_review and not wait.is_ready() and real.monotonic() - self._last_review > _SHORTEST_POLL:
                 self._review_again()
 
     @locked
@@ -326,7 +327,7 @@ class Clock:
         for thread, state in self.threads.states.items():
             if state is RUNNING and thread != me:
                 return True
-            if isinstance(state, Wait) and not isinstance(state, Watcher) and state.is_ready():
+            if isinstance(state, Wait) and not isinstance(state, DirectorWait) and state.is_ready():
                 return True
         return False
 
@@ -338,35 +339,35 @@ class Clock:
         self._review(real.monotonic())
 
     def _review(self, real_now: float) -> Wait | None:
-        """Wake who can go on. If nobody can, tell the watcher, or jump and return the wait that this ends."""
+        """Wake who can go on. If nobody can, tell the director, or jump and return the wait that this ends."""
         self._last_review = real_now
         now = real_now + self.offset
         thread_count = _thread._count() + 1  # First, since an outsider may end just after it has answered.
         waits = self.threads.waits_if_stalled(now)
         if not waits:
             return None
-        first, watcher = _first_due_and_watcher(waits)
+        first, director = _first_due_and_director(waits)
         seconds = first.deadline - now
-        if watcher is None and seconds == math.inf:
+        if director is None and seconds == math.inf:
             return None
 
         slow_calls = self._slow_calls()
         has_io = self.threads.has_io(waits) and not _have_sockets_had_their_time(slow_calls, real_now)
         can_skip = self.skips and not has_io
-        if watcher is not None and (seconds == math.inf or not watcher.allows(first, seconds, can_skip)):
-            if watcher.ignores_io or not has_io:
-                watcher.is_stalled = True
-                watcher.wake()
+        if director is not None and (seconds == math.inf or not director.allows(first, seconds, can_skip)):
+            if director.ignores_io or not has_io:
+                director.is_stalled = True
+                director.wake()
             return None
         if not can_skip:
             return None
         if slow_calls:
-            if self._end_a_slow_call(slow_calls, waits, watcher, now):
+            if self._end_a_slow_call(slow_calls, waits, director, now):
                 return None
         elif thread_count != len(waits) and self._must_wait_for_outsiders(first, real_now):
             return None
 
-        if slow_calls or (watcher is not None and watcher.is_hurried):
+        if slow_calls or (director is not None and director.is_hurried):
             seconds = max(seconds, self._shortest_hurried_jump())
         else:
             self._hurried_since = None
@@ -376,7 +377,9 @@ class Clock:
             first.wake()
         return first
 
-    def _end_a_slow_call(self, calls: list[Hold], waits: list[Wait], watcher: Watcher | None, now: float) -> bool:
+    def _end_a_slow_call(
+        self, calls: list[SlowCall], waits: list[Wait], director: DirectorWait | None, now: float
+    ) -> bool:
         """Release a slow call that has outlasted the timers, in place of a jump. Tell whether there was one."""
         for call in calls:
             if call.has_timeout:  # Its client gives up first, which is a timer like any other.
@@ -384,10 +387,10 @@ class Clock:
             if call not in self._timers_to_outlast:
                 self._timers_to_outlast[call] = SlowCallTimers(call, self.offset, waits)
             timers = self._timers_to_outlast[call]
-            # To a watcher the call takes its full time, so that it lets other callers run meanwhile.
+            # To a director the call takes its full time, so that it lets other callers run meanwhile.
             whole_call = Wait(lambda: False)
             whole_call.deadline = timers.latest_end
-            is_allowed = watcher is None or watcher.allows(whole_call, timers.latest_end - now, True)
+            is_allowed = director is None or director.allows(whole_call, timers.latest_end - now, True)
             if is_allowed and timers.are_over(waits):
                 call.release()
                 self.threads.waits_if_stalled(now)  # Wakes its thread.
@@ -410,17 +413,17 @@ class Clock:
         return _SHARE_OF_A_LONG_JUMP * (self.offset - offset)
 
 
-def _first_due_and_watcher(waits: list[Wait]) -> tuple[Wait, Watcher | None]:
-    """Return the wait with the earliest deadline, and the watcher that has the say."""
+def _first_due_and_director(waits: list[Wait]) -> tuple[Wait, DirectorWait | None]:
+    """Return the wait with the earliest deadline, and the director that has the say."""
     first = waits[0]
-    watcher = None
+    director = None
     for wait in waits:
         if wait.deadline < first.deadline:
             first = wait
-        if isinstance(wait, Watcher) and (watcher is None or wait.priority > watcher.priority):
-            watcher = wait
-    return first, watcher
+        if isinstance(wait, DirectorWait) and (director is None or wait.priority > director.priority):
+            director = wait
+    return first, director
 
 
-def _have_sockets_had_their_time(slow_calls: list[Hold], real_now: float) -> bool:
+def _have_sockets_had_their_time(slow_calls: list[SlowCall], real_now: float) -> bool:
     return any(real_now - call.began >= _QUIET_SOCKET_SECONDS for call in slow_calls)

@@ -11,7 +11,7 @@ sets later therefore count too, for a few minutes. Those of a background ticker 
 
 import math
 
-from .._context.holding import LONGEST_HOLD_SECONDS, Hold
+from .._context.slow_call import LONGEST_SLOW_CALL_SECONDS, SlowCall
 from .threads import Timer, Wait
 
 _POLLING_SECONDS = 300.0  # A heartbeat looks just like a deadline that is kept by polling, and it never ends.
@@ -21,8 +21,8 @@ _CLOCK_RESOLUTION = 0.05  # An event loop reads another clock than the kit, and 
 class SlowCallTimers:
     """The timers that one slow call has to outlast. Make it before the clock's first jump during the call."""
 
-    def __init__(self, call: Hold, offset: float, waits: list[Wait]) -> None:
-        self.latest_end = call.began + offset + LONGEST_HOLD_SECONDS
+    def __init__(self, call: SlowCall, offset: float, waits: list[Wait]) -> None:
+        self.latest_end = call.began + offset + LONGEST_SLOW_CALL_SECONDS
         """When the call would end by itself, on the clock. Later timers can't be outlasted, so they are ignored."""
         deadlines = (timer.deadline for timer in self._within_reach(waits))
         self._last_at_first = max(deadlines, default=-math.inf)

@@ -168,13 +168,13 @@ _in_modules = _ModulePatches()
 
 
 def install() -> Iterator[_patches.Releasable]:
-    """Patch the time functions that are stored in objects. :func:`cover` then patches those in modules."""
+    """Patch the time functions that are stored in objects. :func:`patch_modules` then patches those in modules."""
     yield from patch_stored(list(_BUILTINS.values()), _FOR_BUILTINS)
     yield _in_modules
     _in_modules.is_active = True
 
 
-def cover() -> None:
+def patch_modules() -> None:
     """Patch each module attribute that now holds a time function."""
     with _patches.lock:
         if _in_modules.is_active:
@@ -189,4 +189,4 @@ def real_readings_in_place() -> Iterator[None]:
     try:
         yield
     finally:
-        cover()
+        patch_modules()

@@ -21,9 +21,9 @@ from dataclasses import asdict
 
 from ..._arguments import seconds, whole_number
 from ..._checks.failure import Failure, Table
-from ..._context.real import real
 from ..._context.sites import calling_site, describe_site
 from ..._events.text import printable
+from ..._patches.real import real
 from ..._results.pass_page import write_pass
 from .excuses import Excuse
 from .exploration import Exploration

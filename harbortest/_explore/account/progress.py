@@ -3,7 +3,7 @@
 import sys
 from typing import Self
 
-from ..._context.real import real
+from ..._patches.real import real
 
 _QUIET_ON_A_TERMINAL = 2.0  # Seconds, like the others.
 _BETWEEN_REDRAWS = 0.1

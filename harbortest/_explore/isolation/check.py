@@ -6,7 +6,7 @@ from typing_extensions import override
 
 from ..._arguments import choice, several
 from ..._checks.failure import Failure
-from ..._context.obstacles import Obstacle
+from ..._context.hooks import Obstacle
 from ..._events.patterns import PatternLike, as_pattern
 from ..._identity import ids_guarded_by
 from ..._results.result import RunResult

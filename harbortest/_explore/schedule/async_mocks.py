@@ -9,10 +9,10 @@ from typing import Any
 from unittest import mock
 
 from ... import _patches
+from ..._context.awaits import yield_to_loop
 from ..._context.current import current_origin, hooks_of
 from ..._context.hooks import AWAIT
 from ..._context.sites import calling_site, name_site
-from ..._context.turns import next_turn
 from ..._tools.call import current_call
 
 
@@ -24,7 +24,7 @@ async def _answer_later(answer: Callable[..., Awaitable[Any]], _: object, args: 
     has_own_stops = call is not None and call.site == site  # It is watched.
     if hooks is not None and hooks.stops_at_awaits and site and not has_own_stops and not origin.is_tests_own():
         await hooks.stop_async(AWAIT, name_site(site))
-        await next_turn()
+        await yield_to_loop()
     return await answer(*args, **kwargs)
 
 

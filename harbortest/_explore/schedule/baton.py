@@ -23,13 +23,13 @@ from ... import _integrations
 from ..._context.awaits import await_chain, resolve_soon
 from ..._context.current import current_origin
 from ..._context.hooks import AFTER, AWAIT, BEFORE, LINE, READING, SLEEP, TIMEOUT, TURN, Hooks
-from ..._context.real import RealLock
 from ..._context.run import RunState
 from ..._context.sites import KIT, LineName, calling_site, name_site
+from ..._patches.real import RealLock
 from ..._tools.call import Call
 from ..._tools.faults import Fault
 from ..._waiting.clock import Signal
-from ..._waiting.orderly import OrderlyStarts
+from ..._waiting.start_order import StartOrder
 from ..scenario.scenario import EVERY_STOP, NEXT_STOP, Family, Stop, Visit
 from ..trial.faults import FaultSchedule
 from .user_code import UserCode
@@ -101,7 +101,7 @@ class Baton(Hooks):
 
     stops_at_awaits = True
 
-    def __init__(self, faults: FaultSchedule, user_code: UserCode, order: OrderlyStarts, family: Family) -> None:
+    def __init__(self, faults: FaultSchedule, user_code: UserCode, order: StartOrder, family: Family) -> None:
         self.running: VisitState | None = None
         """The visit that has the baton."""
         self.visits: dict[RunState, VisitState] = {}
@@ -159,7 +159,7 @@ class Baton(Hooks):
         if (visit := self._arrive(moment, name)) and (gate := self._gate_for(visit)):
             await gate
 
-    def wait_for_turn(self) -> None:
+    def wait_while_paused(self) -> None:
         """Hold this thread back while its visit doesn't have the baton."""
         if (visit := self._own_visit()) and visit is not self.running and self._may_block():
             self._block(visit)
@@ -296,7 +296,7 @@ class Baton(Hooks):
         gate.wait()
         if visit.has_several_gates:
             with place_in_queue:
-                self.wait_for_turn()  # The one before it may have passed the baton on.
+                self.wait_while_paused()  # The one before it may have passed the baton on.
 
     def _gate_for(self, visit: VisitState) -> asyncio.Future[None] | None:
         gate = asyncio.get_running_loop().create_future()

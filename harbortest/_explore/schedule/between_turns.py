@@ -31,7 +31,7 @@ class BetweenTurns:
 
     def has_unfinished_work(self, runs: list[RunState]) -> bool:
         """Tell whether more of the last turn's threads, tasks and jobs are alive than when its caller is alone."""
-        return len(runs[-1].live_helpers()) > self._lasting_helpers.get(len(runs), math.inf)
+        return len(runs[-1].live_background_work()) > self._lasting_helpers.get(len(runs), math.inf)
 
     def _learn(self, trial: Trial, runs: list[RunState]) -> None:
         turn = len(runs)
@@ -51,8 +51,8 @@ class BetweenTurns:
         is_ticking = next_timer <= longest
         needed = with_results if is_ticking else with_sleeps
         self._seconds[turn] = max(self._seconds.get(turn, 0), needed)
-        self._lasting_helpers[turn] = max(self._lasting_helpers.get(turn, 0), len(runs[-1].live_helpers()))
+        self._lasting_helpers[turn] = max(self._lasting_helpers.get(turn, 0), len(runs[-1].live_background_work()))
 
 
 def _count_helpers(runs: list[RunState]) -> int:
-    return sum(len(run.live_helpers()) for run in runs)
+    return sum(len(run.live_background_work()) for run in runs)

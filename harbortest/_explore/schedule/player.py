@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Callable
 from functools import partial
 
-from ..._context.real import real
 from ..._context.run import RunState
+from ..._patches.real import real
 from ..._tools.call import Call
 from ..scenario.scenario import LATE, Scenario, Step, Visit
 from ..trial.trial import Hang, Trial
@@ -60,7 +60,7 @@ class Player:
         self._played = self.played_class(trial, trial.schedule_faults(scenario.faults, self.longest_outage))
         self._visitors = self._played.visitors
         self._baton = self.baton_class(
-            self._played.faults, agent.user_code, trial.settings.orderly_starts, scenario.family
+            self._played.faults, agent.user_code, trial.settings.start_order, scenario.family
         )
         self._pauses_left = Counter(step.visit for step in scenario.steps if step.until)
         self._blocked: list[Visitor] = []
@@ -78,7 +78,7 @@ class Player:
                 self._take_steps()
                 self._finish_open_visits()
                 for run in trial.scope.runs:
-                    run.release_holds()
+                    run.release_slow_calls()
                 trial.settle(trial.scope.runs, _SETTLING_SECONDS)
         except Hang as hang:
             self._played.hang = hang
@@ -241,13 +241,13 @@ class Player:
         """Release the calls that have outlasted their run: at once, or for a late fault after the next step."""
         due = self._late_runs
         self._late_runs = []
-        held = [run for run in visitor.runs if run.is_finished and any(hold.is_waiting for hold in run.holds)]
+        held = [run for run in visitor.runs if run.is_finished and any(hold.is_waiting for hold in run.slow_calls)]
         if any(fault.visit == visitor.visit and fault.moment == LATE for fault in self._plan.faults):
             self._late_runs = held
         else:
             due += held
         for run in due:
-            run.release_holds()
+            run.release_slow_calls()
         if due:
             self._trial.settle(due, _AFTER_RELEASE_SECONDS)
 
@@ -256,5 +256,5 @@ def _is_in_dead_helper(call: Call) -> bool:
     """Tell whether a call was made by a thread or task that its run started and that has since ended."""
     if call.run is None or call.origin.parent is None:
         return False
-    helpers = [reference() for origin, reference in call.run.helpers if origin is call.origin]
-    return bool(helpers) and not any(helper in call.run.live_helpers() for helper in helpers)
+    helpers = [reference() for origin, reference in call.run.background_work if origin is call.origin]
+    return bool(helpers) and not any(helper in call.run.live_background_work() for helper in helpers)

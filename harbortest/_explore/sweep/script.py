@@ -7,10 +7,10 @@ from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
 
 from ..._checks.failure import Failure
+from ..._context.awaits import yield_to_loop
 from ..._context.current import in_context_of
 from ..._context.hooks import Hooks
 from ..._context.run import RunState
-from ..._context.turns import next_turn
 from ..._errors import HarborError
 from ..._events.event import Event
 from ..._events.timeline import timeline
@@ -83,7 +83,7 @@ class ScriptPlayer(Hooks):
     """The director and the hooks of one trial. ``usual`` is the trial with no fault, once there has been one."""
 
     def __init__(self, script: Script, trial: Trial, usual: PlayedScript | None) -> None:
-        self.setups = (trial.settings.orderly_starts,)
+        self.setups = (trial.settings.start_order,)
         self._script = script
         self._trial = trial
         self._usual_calls: list[SeenCall] = [] if usual is None else usual.faults.seen
@@ -164,7 +164,7 @@ class ScriptPlayer(Hooks):
         attempts = schedule.counts[None, call.spec.name]
         if fault is not None and call.spec.name == self._outage and self._is_endless(attempts):
             self._played.endless_attempts = self._played.endless_attempts or attempts
-            (call.run or self._trial.scope).halt(HarborError(f"{self._outage} was called {attempts:,} times."))
+            (call.run or self._trial.scope).abort(HarborError(f"{self._outage} was called {attempts:,} times."))
         return fault
 
     def _is_endless(self, attempts: int) -> bool:
@@ -188,14 +188,14 @@ class ScriptPlayer(Hooks):
 
     async def _let_loop_drain(self) -> None:
         """Yield until the only tasks that could run are those that wait here."""
-        await next_turn()
+        await yield_to_loop()
         ready = getattr(asyncio._get_running_loop(), "_ready", ())
         self._waiting_for_loop += 1
         try:
             for _ in range(_MOST_LOOP_TURNS):  # A task that spins would keep the loop busy for ever.
                 if len(ready) < self._waiting_for_loop:
                     return
-                await next_turn()
+                await yield_to_loop()
         finally:
             self._waiting_for_loop -= 1
 

@@ -86,7 +86,7 @@ class Explorer(ABC, Generic[Played]):
     def run(self) -> Exploration | Failure:
         """Run the check, directed from this thread."""
         self.settings.test.runtime.open_clock()
-        time_functions.cover()
+        time_functions.patch_modules()
         thread_piles = ThreadPiles()
         with self.account.progress, self.settings.quiet_logs, collecting_seldom():
             self.search()

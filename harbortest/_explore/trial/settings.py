@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..._arguments import seconds
-from ..._context.run import Limits, TestScope
+from ..._context.run import Limits, TestState
 from ..._http.functions import RequestingFunctions
 from ..._results.log import EventLog
 from ..._run.lifecycle import check_call
@@ -15,7 +15,7 @@ from ..._run.worker import LoopWorker
 from ..._tools.catalog import ToolCatalog
 from ..._tools.watch import Watches
 from ..._waiting.loops import can_observe
-from ..._waiting.orderly import OrderlyStarts
+from ..._waiting.start_order import StartOrder
 from ..account.account import Account
 from .quiet import QuietLogs
 from .waits import Patience
@@ -27,7 +27,7 @@ class Test(NamedTuple):
     runtime: Runtime
     catalog: ToolCatalog
     limits: Limits | None
-    open_trial: Callable[[], AbstractContextManager[tuple[TestScope, EventLog]]]
+    open_trial: Callable[[], AbstractContextManager[tuple[TestState, EventLog]]]
     """Gives a trial a fresh bus, log and fault plan."""
     watches: Watches
 
@@ -68,7 +68,7 @@ class TrialSettings:
     """Whether the test that awaits the check has been cancelled."""
     is_cold: bool = True
     """Whether no trial has ended yet, so that imports and caches may make this one slow."""
-    orderly_starts: OrderlyStarts = field(default_factory=OrderlyStarts)
+    start_order: StartOrder = field(default_factory=StartOrder)
     patience: Patience = field(default_factory=Patience)
     quiet_logs: QuietLogs = field(default_factory=QuietLogs)
     requesting_functions: RequestingFunctions = field(init=False)

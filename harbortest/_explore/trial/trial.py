@@ -19,12 +19,12 @@ from typing import Any, Self
 from ... import _integrations
 from ..._context.current import in_context_of
 from ..._context.hooks import Hooks
-from ..._context.real import real
 from ..._context.run import Origin, RunState
 from ..._context.setups import ThreadSetup
 from ..._errors import RunTimeoutError, Stopped
 from ..._events.event import AUDIT, Event
 from ..._events.text import printable_lines, shorten
+from ..._patches.real import real
 from ..._redaction.redaction import redact_text
 from ..._run.deadline import Deadline, format_frames, stack_of, whereabouts
 from ..._run.lifecycle import abandon
@@ -32,7 +32,7 @@ from ..._run.once import describe_hang
 from ..._run.worker import UNWINDING_SECONDS, Assignment, LoopWorker, Work, Worker
 from ..._tools.call import Call
 from ..._tools.failures import SimulatedFailure
-from ..._waiting.clock import Watcher
+from ..._waiting.clock import DirectorWait
 from ..scenario.scenario import Injection, Scenario
 from .crashes import raise_if_it_ends_the_test, with_causes
 from .faults import FaultSchedule
@@ -99,7 +99,7 @@ class Trial:
             # None: the test's own loop makes and enters them all.
             async_arounds = self._enter_sync_arounds() if self.settings.loop is None else None
             # A trial on real time has no say, so that a run within it may still ask for virtual time.
-            self.clock = self._stack.enter_context(test.runtime.period(self.is_virtual or None))
+            self.clock = self._stack.enter_context(test.runtime.using_clock(self.is_virtual or None))
             self._stack.enter_context(self.clock.unobserved())
             if async_arounds is None:
                 self.enter_fixture(self._enter_all_arounds)
@@ -153,7 +153,7 @@ class Trial:
         assignment.raise_crash()
         assert fixture.context is not None
         self.context = fixture.context
-        assignment.is_resting = True
+        assignment.is_open_fixture = True
         if fixture.is_async:
             self.loop_worker = assignment.worker
         self._stack.callback(self._tear_down, fixture, assignment)
@@ -161,7 +161,7 @@ class Trial:
 
     def _tear_down(self, fixture: Fixture, assignment: Assignment) -> None:
         if fixture.is_async:
-            assignment.is_resting = False
+            assignment.is_open_fixture = False
             fixture.release()
         else:
             assignment = self.start(fixture.tear_down(), assignment.context)
@@ -215,17 +215,17 @@ class Trial:
         calls_before = self._count_calls()
         stuck_since = math.inf
         while not is_over():
-            watcher = policy.watcher()
-            watcher.is_ready = partial(_is_stalled_or, watcher, is_over)
-            self.clock.wait(watcher, real_seconds=deadline.next_slice(watcher.slice_seconds))
+            director_wait = policy.next_wait()
+            director_wait.is_ready = partial(_is_stalled_or, director_wait, is_over)
+            self.clock.wait(director_wait, real_seconds=deadline.next_slice(director_wait.slice_seconds))
             if is_over():
                 break
-            if policy.should_leave(watcher.is_stalled):
+            if policy.should_leave(director_wait.is_stalled):
                 return False
             if self.settings.is_cancelled:
                 self.give_up()
                 raise Stopped("the check was cancelled")
-            stuck_since = self._check_for_deadlock(watcher, stuck_since)
+            stuck_since = self._check_for_deadlock(director_wait, stuck_since)
             has_new_run = runs_before != len(self.scope.runs)
             if has_new_run or deadline.has_passed():
                 if not has_new_run:
@@ -233,16 +233,16 @@ class Trial:
                 deadline = Deadline(self.settings.timeout)
                 runs_before = len(self.scope.runs)
                 calls_before = self._count_calls()
-            if watcher.is_stalled:
+            if director_wait.is_stalled:
                 real.sleep(_STALLED_LOOK_SECONDS)
             for run in self.scope.active_runs:
-                run.release_overdue_holds()
+                run.release_overdue_slow_calls()
             self.account.show_progress(self.scenario.family.name)
         return True
 
-    def _check_for_deadlock(self, watcher: Watcher, stuck_since: float) -> float:
+    def _check_for_deadlock(self, director_wait: DirectorWait, stuck_since: float) -> float:
         """Return since when nothing has been able to move, and raise if that is too long."""
-        if not watcher.is_stalled or self.clock.may_outsider_answer():
+        if not director_wait.is_stalled or self.clock.may_outsider_answer():
             return math.inf
         if real.monotonic() - stuck_since > _DEADLOCK_SECONDS:
             raise self._hang(is_deadlock=True)
@@ -261,14 +261,14 @@ class Trial:
         """Let the work that ``runs`` left behind go on until it waits, skipping up to ``seconds`` of its sleeps."""
         calls = [call for schedule in self._schedules for call in schedule.open_calls()]
         leftovers = Leftovers(
-            exist=bool(calls) or any(run.live_helpers() for run in runs),
+            exist=bool(calls) or any(run.live_background_work() for run in runs),
             has_job=lambda: not self.has_paused_caller and _has_job(runs, calls),
-            is_hidden=lambda: any(not run.is_observed and run.live_helpers() for run in runs),
+            is_hidden=lambda: any(not run.is_observed and run.live_background_work() for run in runs),
         )
         policy = UntilSettled(self.clock, seconds, leftovers, self.settings.patience, self.settings.timeout)
         self.wait_until(is_over, policy)
         # With no seconds to skip, a later wait follows. A shared worker that stays busy is nobody's leftover.
-        if policy.has_run_out and seconds and any(run.live_helpers() for run in runs):
+        if policy.has_run_out and seconds and any(run.live_background_work() for run in runs):
             self.has_left_work_busy = True
             self.account.missed("work that a run left behind", _STILL_BUSY)
         return policy
@@ -288,7 +288,7 @@ class Trial:
             assignment.cancel()
 
     def _busy_assignments(self) -> list[Assignment]:
-        return [each for each in self._assignments if not each.done.is_set() and not each.is_resting]
+        return [each for each in self._assignments if not each.done.is_set() and not each.is_open_fixture]
 
     def _hang(self, is_deadlock: bool) -> Hang:
         runs = self.scope.active_runs
@@ -341,12 +341,12 @@ async def _enter_each(arounds: Iterable[Any], stack: AsyncExitStack) -> None:
         await enter(stack, made)
 
 
-def _is_stalled_or(watcher: Watcher, is_over: Callable[[], bool]) -> bool:
-    return watcher.is_stalled or is_over()
+def _is_stalled_or(director_wait: DirectorWait, is_over: Callable[[], bool]) -> bool:
+    return director_wait.is_stalled or is_over()
 
 
 def _has_job(runs: list[RunState], calls: list[Call]) -> bool:
     if any(call.is_open for call in calls):
         return True
-    helpers = (helper for run in runs for helper in run.live_helpers())
+    helpers = (helper for run in runs for helper in run.live_background_work())
     return any(isinstance(each, Future) or (isinstance(each, threading.Thread) and not each.daemon) for each in helpers)

@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ..._context.real import real
-from ..._waiting.clock import Clock, Watcher
+from ..._patches.real import real
+from ..._waiting.clock import Clock, DirectorWait
 from ..._waiting.threads import Wait
 
 _BRIEF_SECONDS = 0.02
@@ -38,9 +38,9 @@ class Patience:
 class WaitPolicy:
     """How the director waits. This one lets time jump freely, and never leaves early."""
 
-    def watcher(self) -> Watcher:
+    def next_wait(self) -> DirectorWait:
         """Return the director's next wait."""
-        return Watcher()
+        return DirectorWait()
 
     def should_leave(self, is_stalled: bool) -> bool:
         """Tell whether to stop waiting. ``is_stalled`` says that every thread waits, and time may not jump."""
@@ -54,12 +54,12 @@ class UntilTime(WaitPolicy):
         self._clock = clock
         self._end = end
 
-    def watcher(self) -> Watcher:
+    def next_wait(self) -> DirectorWait:
         """Return the director's next wait."""
-        watcher = Watcher(self._allows)
-        watcher.ignores_io = True  # A server's idle connections never close.
-        watcher.is_hurried = True
-        return watcher
+        director_wait = DirectorWait(self._allows)
+        director_wait.ignores_io = True  # A server's idle connections never close.
+        director_wait.is_hurried = True
+        return director_wait
 
     def _allows(self, wait: Wait, seconds: float, can_skip: bool) -> bool:
         return wait.deadline <= self._end and (can_skip or not self._clock.skips)
@@ -118,15 +118,15 @@ class UntilSettled(WaitPolicy):
             return max(self._end_for_jobs, self._end_for_services)
         return self._end_for_services
 
-    def watcher(self) -> Watcher:
+    def next_wait(self) -> DirectorWait:
         """Return the director's next wait."""
         self._look_for_jobs()
         real_seconds_left = max(0, self._real_end - real.monotonic())
-        watcher = Watcher(self._allows, slice_seconds=min(real_seconds_left, _BRIEF_SECONDS))
-        watcher.ignores_io = not self._leftovers.exist  # A server's idle connections never close.
-        watcher.is_hurried = self._leftovers.exist
-        watcher.priority = 1  # A sweep's script settles its runs while the director is waiting for the script.
-        return watcher
+        director_wait = DirectorWait(self._allows, slice_seconds=min(real_seconds_left, _BRIEF_SECONDS))
+        director_wait.ignores_io = not self._leftovers.exist  # A server's idle connections never close.
+        director_wait.is_hurried = self._leftovers.exist
+        director_wait.priority = 1  # A sweep's script settles its runs while the director is waiting for the script.
+        return director_wait
 
     def should_leave(self, is_stalled: bool) -> bool:
         """Tell whether the work has stalled, or has had its time."""
@@ -180,9 +180,9 @@ class UntilBlocked(WaitPolicy):
         self._real_began = real.monotonic()
         self._real_end = math.inf
 
-    def watcher(self) -> Watcher:
+    def next_wait(self) -> DirectorWait:
         """Return the director's next wait."""
-        return Watcher(self._allows, slice_seconds=_BRIEF_SECONDS / 2)
+        return DirectorWait(self._allows, slice_seconds=_BRIEF_SECONDS / 2)
 
     def should_leave(self, is_stalled: bool) -> bool:
         """Tell whether the running caller waits for a paused one."""

@@ -125,7 +125,7 @@ def _refuse_when_used(runtime: _Runtime, cause: Exception, stack: ExitStack) -> 
     def refuse(proceed: Callable[..., object], instance: object, args: Any, kwargs: Any) -> object:
         run = current_origin().run
         if run is not None and not run.is_finished:
-            run.halt(UnsupportedRelease(message))  # An agent could catch an exception, and then seem to work.
+            run.abort(UnsupportedRelease(message))  # An agent could catch an exception, and then seem to work.
         return proceed(*args, **kwargs)
 
     try:

@@ -20,7 +20,7 @@ from typing import Any, TypeVar
 
 from ... import _patches
 from ..._context.current import current_origin, note_obstacle
-from ..._context.obstacles import Obstacle
+from ..._context.hooks import Obstacle
 from ..._context.setups import Job
 from ..._libraries import Library
 from .methods import wrap_method

@@ -4,8 +4,8 @@ from collections.abc import Coroutine
 from concurrent.futures import Future
 from typing import Any
 
-from ..._context.awaits import Pausable
 from ..._context.current import NOBODY, hooks_of, in_context_of
+from ..._context.pausable import Pausable
 from ..._context.run import Origin
 from ..._waiting import connections
 from ..._waiting.sockets import local_servers
@@ -17,7 +17,7 @@ def for_its_sender(handling: Coroutine[Any, Any, Any], client: Any, server: Any)
     if isinstance(client, tuple | list) and isinstance(server, tuple | list):  # A Unix socket has no ports.
         origin = connections.accept_request(client[1], server[1]) or NOBODY
     ended: Future[None] = Future()
-    origin.enlist(ended)
+    origin.note_background_work(ended)
     if origin.run is not None and server[1] not in local_servers:
         # The server's event loop is one that the clock can't see into, so the run must wait in real time.
         origin.run.is_virtual = False

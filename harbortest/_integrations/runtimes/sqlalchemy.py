@@ -14,7 +14,7 @@ from typing import Any
 
 from ... import _patches
 from ..._context.current import current_origin, hooks_of, note_obstacle
-from ..._context.obstacles import Obstacle
+from ..._context.hooks import Obstacle
 from ..._context.run import RunState
 from ..._context.spawning import KitThread
 from ..._errors import HarborError
@@ -59,7 +59,7 @@ def _check_out(check_out: Callable[..., Any], engine: Any, args: Any, kwargs: An
     origin = current_origin()
     if (origin.run is not None or origin.is_test_code) and _would_get_another_database(engine):
         if origin.run is not None and not origin.run.is_finished:
-            origin.run.halt(HarborError(_PER_THREAD))  # An agent may catch an error, and then seem to work.
+            origin.run.abort(HarborError(_PER_THREAD))  # An agent may catch an error, and then seem to work.
         raise HarborError(_PER_THREAD)
     return check_out(*args, **kwargs)
 
@@ -102,7 +102,7 @@ def _use(connection: Any, *, leaves_transaction_open: bool, is_about_to: bool = 
     if any(other is not run and not other.is_finished for other in runs.copy()):
         note_obstacle(Obstacle.CLASH, _CLASH)
         if is_about_to and not is_static:  # Crossed savepoints would ruin the test's own transaction.
-            run.halt(HarborError(f"The run was stopped: {_CLASH}."))
+            run.abort(HarborError(f"The run was stopped: {_CLASH}."))
     if leaves_transaction_open:
         runs.add(run)
     else:

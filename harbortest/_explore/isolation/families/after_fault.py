@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ...._context.hooks import BEFORE
-from ...._context.obstacles import Obstacle
+from ...._context.hooks import BEFORE, Obstacle
 from ...._tools.failures import BEFORE_EFFECT_ONLY, RAISING_ERRORS, ErrorClass
 from ...scenario.scenario import (
     FOR_GOOD,

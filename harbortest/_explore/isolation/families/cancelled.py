@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
-from ...._context.hooks import AFTER, READING, TURN
-from ...._context.obstacles import Obstacle
+from ...._context.hooks import AFTER, READING, TURN, Obstacle
 from ...scenario.scenario import A, B, C, Cast, Family, Scenario, Step, Stop, Visit
 from ...schedule.baton import AT_CALLS, ReachedStop
 from ...schedule.outline import first_rounds, place_of_stop

@@ -2,8 +2,7 @@
 
 import math
 
-from ...._context.hooks import TURN
-from ...._context.obstacles import Obstacle
+from ...._context.hooks import TURN, Obstacle
 from ...scenario.scenario import A, B, Family, Scenario, Step, Stop, Visit, in_turn
 from .plan import MANY, FamilyScenarios, Plan
 

@@ -4,8 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TypeAlias, TypeVar
 
 from ...._checks.canaries import ids_in
-from ...._context.hooks import AWAIT
-from ...._context.obstacles import Obstacle
+from ...._context.hooks import AWAIT, Obstacle
 from ...account.account import Account
 from ...scenario.scenario import NEXT_STOP, A, B, Cast, Family, Scenario, Step, Stop, Visit
 from ...scenario.wording import describe_stop

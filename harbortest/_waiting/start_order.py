@@ -5,7 +5,7 @@ is next or has waited too long.
 
 Invariant: until a wait has been in vain, queued work goes on only while no other member can.
 
-Lock order: the queue is read from the members' states, under the clock's lock alone.
+Lock order: the queue is read from the members' states, under this package's lock alone.
 """
 
 import itertools
@@ -38,7 +38,7 @@ class _Queued(Wait):
         return isinstance(state, Wait) and not state.is_ready()
 
 
-class OrderlyStarts:
+class StartOrder:
     """A set-up for one exploration. It gives up after a wait in vain, since later ones would be too."""
 
     def __init__(self) -> None:
@@ -47,10 +47,10 @@ class OrderlyStarts:
 
     def prepare(self, job: Job | None) -> AbstractContextManager[None]:
         """Take a place in the queue."""
-        return self._in_its_turn(next(self._numbers))
+        return self._when_next(next(self._numbers))
 
     @contextmanager
-    def _in_its_turn(self, number: int) -> Iterator[None]:
+    def _when_next(self, number: int) -> Iterator[None]:
         if not self._has_given_up and (clock := observing_clock()):
             queued = _Queued(clock.threads, number)
             clock.wait(queued, real_seconds=_LONGEST_WAIT_SECONDS)

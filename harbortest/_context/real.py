@@ -1,5 +1,0 @@
-"""Real time and real locks."""
-
-from .._patches.real import RealLock, real
-
-__all__ = ["RealLock", "real"]
