@@ -46,3 +46,8 @@ class ProgressTests(HarborTestCase):
 
     def test_a_short_check_draws_nothing(self):
         self.assertEqual(self.output_on(Terminal(), 0), "")
+
+    def test_a_long_check_prints_a_plain_line_where_there_is_no_terminal(self):
+        output = self.output_on(io.StringIO(), 10.1)
+        self.assertRegex(output, r"^\nharbortest: assertIsolated: \d+ scenarios and \d+ runs in \d+ s, now in_turn\n")
+        self.assertNotIn("\x1b", output)
