@@ -26,8 +26,11 @@ class BetweenTurns:
         """Wait for what a visit's ``runs`` so far have left, or until that work is paused."""
         if trial.scenario.family.is_alone:
             self._learn(trial, runs)
-        else:
-            trial.settle(runs, self._seconds.get(len(runs), 0), is_paused)
+            return
+        trial.settle(runs, self._seconds.get(len(runs), 0), is_paused)
+        if self.has_unfinished_work(runs) and not trial.has_paused_caller:
+            # It takes longer than alone: it may be queued behind other callers' work, or be retrying.
+            trial.settle(runs, _LONGEST_SECONDS, lambda: is_paused() or not self.has_unfinished_work(runs))
 
     def has_unfinished_work(self, runs: list[RunState]) -> bool:
         """Tell whether more of the last turn's threads, tasks and jobs are alive than when its caller is alone."""

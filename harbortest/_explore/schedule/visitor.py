@@ -74,7 +74,9 @@ class Visitor(VisitState):
                 if self.runs and not await self._wait_for_next_turn():
                     return
                 if not await self.take_turn(agent, input):
-                    return
+                    break
+        if self.runs and self.runs[-1].error is None and len(self.runs) == self._length:
+            await self._wait_for_next_turn()  # Or visits that leave early would pile up work that whole ones don't.
 
     async def take_turn(self, agent: Callable[[Any], Any], input: Any) -> bool:
         """Run the agent on one input, and tell whether the conversation goes on."""

@@ -67,6 +67,7 @@ class SharedHelperTests(SharedStateCase):
             await asyncio.sleep(0)
 
         async def answer(state, text):
+            reply = state.get("draft", text)
             await query()
             await query()
             await query()
@@ -74,6 +75,6 @@ class SharedHelperTests(SharedStateCase):
             await query()
             del state["draft"]
             await query()
-            return state.get("draft", text)
+            return reply
 
         self.leaks(answer, families="cancelled")

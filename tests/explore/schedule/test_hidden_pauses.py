@@ -67,6 +67,8 @@ class EditedCodeTests(IsolationCase):
 
     def test_a_replay_finds_its_line_after_an_edit_and_fails_once_that_line_is_gone(self):
         replay = replay_in(failure_of(self.assertIsolated, self.load(RACE), families="between_lines"))
-        moved = "import os\n\n" + RACE.replace("        self.current =", "        text = text.strip()\n        self.current =")
+        moved = "import os\n\n" + RACE.replace(
+            "        self.current =", "        text = text.strip()\n        self.current ="
+        )
         self.assertFails("reached.*before desk.py:7", self.load(moved), replay=replay)
         self.assertFails("no longer fits", self.load(RACE.replace("return self.current", "return text")), replay=replay)
