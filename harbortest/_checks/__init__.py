@@ -1,1 +1,1 @@
-"""Checks: pure functions from events to findings, and the wording of those findings."""
+"""Checks: functions from events to findings, and the wording of those findings."""

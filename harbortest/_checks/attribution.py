@@ -9,22 +9,27 @@ def is_shared_work(event: Event) -> bool:
     """Tell whether an event is of a worker that may serve any caller. Its tag only says who started the worker."""
     origin = event._origin
     if origin.is_test_code and origin.parent is None:
-        return False
+        return False  # The test itself made it.
     if event._identity is None:
         return event._type != AUDIT
+    # A worker that has tagged the event itself, with an identity of its own choosing, has said whom it serves.
     return origin.run is not None and event._identity is origin.run.identity and origin.is_shared()
 
 
 def tagged_receiver(event: Event) -> Identity | None:
     """Return whom an event's data reaches by its tag, or ``None`` for shared work."""
-    return None if is_shared_work(event) else event._identity
+    if is_shared_work(event):
+        return None
+    return event._identity
 
 
 def served_run(event: Event) -> RunState | None:
     """Return the run that an event is for: its own or, for shared work, the only one under way."""
     if not is_shared_work(event):
         return event._origin.run
-    return event._active_runs[0] if len(event._active_runs) == 1 else None
+    if len(event._active_runs) == 1:
+        return event._active_runs[0]
+    return None
 
 
 def is_of_run(event: Event, run_id: str) -> bool:

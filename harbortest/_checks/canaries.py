@@ -78,10 +78,12 @@ class Owners:
     """Finds whose a canary is, whole or cut short, in a time that doesn't grow with the callers."""
 
     def __init__(self, callers: Iterable[Identity], guarded: int) -> None:
-        self._callers, self._guarded = callers, guarded
+        self._callers = callers
+        self._guarded = guarded
 
     @functools.cached_property
     def _by_start(self) -> dict[str, Identity]:
+        """Each owner, by every start of their canaries. One who didn't run needs a longer start, to rule out chance."""
         with _recent_lock:
             absent = _recent.copy()
         present = {canary_of(who._texts[:count]): who for who in self._callers for count in (1, 2, 3)}
@@ -91,8 +93,12 @@ class Owners:
 
     def owner(self, text: str) -> Identity | None:
         """Return the caller, among those that ran or lately had a canary made, that a candidate starts like."""
-        starts = [text] if is_whole(text) else [text[:end] for end in range(len(text), _HEAD, -1)]
-        return next(filter(None, map(self._by_start.get, starts)), None)
+        if is_whole(text):
+            return self._by_start.get(text)
+        for end in range(len(text), _HEAD, -1):  # Other text may follow one that is cut short.
+            if owner := self._by_start.get(text[:end]):
+                return owner
+        return None
 
     def is_canary(self, text: str) -> bool:
         """Tell whether a candidate is a whole canary, or the start of a known one and nothing more."""
@@ -106,8 +112,12 @@ class Owners:
         own = canary_of(receiver._texts[: ids_in(text)])
         if text == own or guarded_part(own, self._guarded).startswith(guarded_part(text, self._guarded)):
             return False
-        # The receiver's own, cut short, may be followed by anything.
-        beyond_own = next(place for place, char in enumerate(text) if char != own[place]) + _CONVINCING
-        if may_run_on and len(text) < beyond_own - 1:  # A word may start with one or two such letters.
-            return is_whole(text)
-        return is_whole(text) or text[:beyond_own] in self._by_start
+        if is_whole(text):
+            return True
+        # It may be the receiver's own, cut short and followed by other text. So it must go on like a known
+        # canary for some characters past the place where it parts from the receiver's.
+        parts_at = next(place for place, character in enumerate(text) if character != own[place])
+        convincing_length = parts_at + _CONVINCING
+        if may_run_on and len(text) < convincing_length - 1:  # A word may start with one or two such letters.
+            return False
+        return text[:convincing_length] in self._by_start

@@ -1,4 +1,9 @@
-"""Walks payloads once, and gathers the identities and the text in them with the path to each."""
+"""Walks payloads once, and gathers the identities and the text in them with the path to each.
+
+A streamed canary is in no single string. It may come as ``[{"delta": "cnr"}, {"delta": "yz..."}]``, or as two events
+that each have one ``delta``. So strings are gathered by *column*: their path, without list indexes, in events of one
+type. A column's strings, joined up, restore the text that was streamed.
+"""
 
 import bisect
 import datetime
@@ -8,7 +13,7 @@ import functools
 import itertools
 import uuid
 from collections import defaultdict
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from contextlib import suppress
 from pathlib import PurePath
 from typing import Any, TypeAlias
@@ -26,7 +31,7 @@ from .frames import frames_in, may_be_framed
 Path: TypeAlias = "tuple[Path, object] | None"
 """A parent path and a key: a linked list, since nearly all paths are never shown."""
 Column: TypeAlias = tuple[object, object]
-"""One place, list indexes aside, in events of one type. Its strings, joined up, restore a text that was streamed."""
+"""The column above, or the event's type, and a key."""
 Source: TypeAlias = tuple[Event, Path]
 
 _KEY = object()
@@ -35,9 +40,15 @@ KEYS: Column = _KEY, _KEY
 _MOST_LAYERS = 3  # Events that hold JSON in a string, as a proxied stream or a tool call has, and base64 in that.
 _LONGEST_TOKEN = 100  # Longer texts are seldom chunks, and aren't worth searching twice.
 _WIDEST_ROW = 4  # A stream's items may be rows such as ("token", text), whose text is all in one place.
-_SILENT = frozenset({bool, float, type(None)})
-_SILENT_WITH_NUMBERS = _SILENT | {int}
+_NEVER_TEXT: frozenset[type] = frozenset({bool, float, type(None)})
 _COMMON_KEYS = frozenset({_KEY, "role", "content", "text", "type"}).union(*KIT_EVENTS.values())  # Nobody's data.
+
+
+def entries_of(container: Any) -> Iterable[tuple[Any, Any]]:
+    """Return a dict's keys and values, or another container's indexes and items."""
+    if isinstance(container, dict):
+        return container.items()
+    return enumerate(container)
 
 
 def steps_of(path: Path) -> list[object]:
@@ -61,9 +72,12 @@ def format_path(steps: list[object], view: Any) -> str:
         elif isinstance(view, set | frozenset) and type(step) is int:
             view = None
         else:
-            step, view = MASK, None
-        is_name = isinstance(step, str) and (step.isidentifier() or step == MASK)
-        text += f".{shorten(str(step), 60)}" if is_name else f"[{brief(step, 60)}]"
+            step = MASK
+            view = None
+        if isinstance(step, str) and (step.isidentifier() or step == MASK):
+            text += f".{shorten(str(step), 60)}"
+        else:
+            text += f"[{brief(step, 60)}]"
     return text.removeprefix(".")
 
 
@@ -112,25 +126,35 @@ class _Columns:
                     self.add((column, "packed"), as_text(data), sources[bisect.bisect_right(ends, offset)])
 
     def _add_framed(self, column: Column, pieces: list[str], sources: list[Source]) -> None:
-        for joint in ("", "\n") if len(pieces) > 1 else ("",):  # They may be chunks, or lines without their ends.
-            if may_be_framed(text := joint.join(pieces)):
-                ends, frames = _ends_of(pieces, joint), list(frames_in(text))
-                has_channels = len({frame.channel for frame in frames}) > 1
-                for offset, channel, value in frames:
-                    for kind in (None, channel) if has_channels else (None,):
-                        self._add_json((column, (joint, kind)), value, sources[bisect.bisect_right(ends, offset)])
+        joints = [""]
+        if len(pieces) > 1:
+            joints.append("\n")  # They may be chunks, or lines without their ends.
+        for joint in joints:
+            text = joint.join(pieces)
+            if not may_be_framed(text):
+                continue
+            ends = _ends_of(pieces, joint)
+            frames = list(frames_in(text))
+            has_channels = len({frame.channel for frame in frames}) > 1
+            for offset, channel, value in frames:
+                source = sources[bisect.bisect_right(ends, offset)]
+                self._add_json((column, (joint, None)), value, source)
+                if has_channels:  # A text may run over the frames of one channel, with others in between.
+                    self._add_json((column, (joint, channel)), value, source)
 
-    def _add_json(self, top: Column, document: Any, source: Source) -> None:
-        stack = [(top, document)]
+    def _add_json(self, top: Column, document: object, source: Source) -> None:
+        stack = [(top, document)]  # Parts are pushed in reverse, so that they come off in order.
         while stack:
             column, value = stack.pop()
             if isinstance(value, str):
                 self.add(column, value, source)
-            elif isinstance(value, dict | list):
-                parent = top, self.number(column)
-                parts = value.items() if isinstance(value, dict) else [(_ITEM, item) for item in value]
-                stack += [((parent, key), item) for key, item in reversed(parts)]
-                if isinstance(value, list) and 1 < len(value) <= _WIDEST_ROW:
+            elif isinstance(value, dict):
+                parent = (top, self.number(column))
+                stack += [((parent, key), item) for key, item in reversed(value.items())]
+            elif isinstance(value, list):
+                parent = (top, self.number(column))
+                stack += [((parent, _ITEM), item) for item in reversed(value)]
+                if 1 < len(value) <= _WIDEST_ROW:
                     stack += [((parent, place), item) for place, item in enumerate(value) if isinstance(item, str)]
 
 
@@ -139,12 +163,14 @@ def _ends_of(pieces: list[str], joint: str) -> list[int]:
 
 
 class Contents:
-    """What one speaker's events hold. Only such events can be chunks of one text."""
+    """What some events hold that could be chunks of one text, such as one run's. ``reads_all`` includes integers."""
 
     def __init__(self, callers: Container[Identity], reads_all: bool) -> None:
         self.identities: list[tuple[Event, Path, Identity]] = []
         self._callers = callers
-        self._silent = _SILENT if reads_all else _SILENT_WITH_NUMBERS
+        self._skipped_types = _NEVER_TEXT
+        if not reads_all:
+            self._skipped_types |= {int}
         self._recorded = _Columns()
         self._all: _Columns | None = None
 
@@ -179,23 +205,35 @@ class Contents:
         return self._all
 
     def _walk(self, event: Event, container: Any, path: Path, parent: object, seen: set[int]) -> None:
-        is_dict, recorded = isinstance(container, dict), self._recorded
-        is_item = path is not None and type(path[1]) is int
-        is_row = is_item and not is_dict and 1 < len(container) <= _WIDEST_ROW
-        label = _label_of(container) if is_item and is_dict else None
-        for key, item in container.items() if is_dict else enumerate(container):
+        recorded = self._recorded
+        is_dict = isinstance(container, dict)
+        # A stream's items may mix kinds of text, as {"type": "token", "text": ...} or ("token", ...) do. Each kind
+        # also gets a column of its own: by the item's label, or by the place in the row.
+        is_row = False
+        label = None
+        if path is not None and type(path[1]) is int:
+            if is_dict:
+                label = _label_of(container)
+            else:
+                is_row = 1 < len(container) <= _WIDEST_ROW
+        for key, item in entries_of(container):
             kind = type(item)
-            if kind in self._silent:
+            if kind in self._skipped_types:
                 continue
-            column = parent, key if is_dict else _ITEM
+            column = (parent, key if is_dict else _ITEM)
             if kind in CONTAINERS:
                 if item and id(item) not in seen:
                     seen.add(id(item))
                     self._walk(event, item, (path, key), recorded.number(column), seen)
-            elif text := item if kind is str else _text_of(item):
-                recorded.add(column, text, (event, (path, key)))
-                if (is_row or label) and len(text) <= _LONGEST_TOKEN:  # Other kinds of text may come in between.
-                    recorded.add((column, label or key), text, (event, (path, key)))
+                continue
+            text = item
+            if kind is not str:
+                text = _text_of(item)
+            if text:
+                source = (event, (path, key))
+                recorded.add(column, text, source)
+                if (is_row or label) and len(text) <= _LONGEST_TOKEN:
+                    recorded.add((column, label or key), text, source)
             elif isinstance(item, Identity):
                 self.identities.append((event, (path, key), item))
         if is_dict and not _COMMON_KEYS.issuperset(container):
@@ -205,9 +243,10 @@ class Contents:
 
     def _read_keys(self, event: Event, mapping: dict[Any, Any], path: Path) -> None:
         if len(mapping) >= len(SCOPES) and (found := _id_keys(tuple(mapping))):
+            id_keys, are_named_as_ids = found
             with suppress(TypeError, IdentityIncompleteError):
-                identity = Identity(*(mapping[key] for key in found[0]))
-                if found[1] or identity in self._callers:  # A "user" may as well be a display name.
+                identity = Identity(*(mapping[key] for key in id_keys))
+                if are_named_as_ids or identity in self._callers:  # A "user" may as well be a display name.
                     self.identities.append((event, path, identity))
         for key in mapping:
             if key in _COMMON_KEYS:
@@ -221,7 +260,9 @@ class Contents:
 def _label_of(item: dict[Any, Any]) -> str | None:
     """Return what kind of item of a stream this is, if it says."""
     label = item.get("type") or item.get("event") or item.get("kind")
-    return label if type(label) is str else None
+    if type(label) is str:
+        return label
+    return None
 
 
 def _is_compressed_in_chunks(items: Any) -> bool:
@@ -232,12 +273,15 @@ def _is_compressed_in_chunks(items: Any) -> bool:
 def _text_of(value: object) -> str:
     if isinstance(value, Secret):
         value = snapshot(value.value)
-        return repr(value) if type(value) in CONTAINERS else _text_of(value)
+        if type(value) in CONTAINERS:
+            return repr(value)
+        return _text_of(value)
     if isinstance(value, bytes):
         return as_text(value)
     if isinstance(value, enum.Enum):
         return str(value.value)
-    is_text = isinstance(value, str | PurePath | uuid.UUID | decimal.Decimal | datetime.date) or (
-        isinstance(value, int) and value.bit_length() < 1000
-    )
-    return str(value) if is_text else ""
+    if isinstance(value, str | PurePath | uuid.UUID | decimal.Decimal | datetime.date):
+        return str(value)
+    if isinstance(value, int) and value.bit_length() < 1000:  # Python refuses to print a huge one.
+        return str(value)
+    return ""

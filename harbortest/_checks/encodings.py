@@ -22,9 +22,18 @@ _BASE64 = re.compile(r"(?:[\w+/-]{4})*+(?:[\w+/-]{2}==|[\w+/-]{3}=)?", re.ASCII)
 def as_text(data: bytes) -> str:
     """Return the text in bytes, which may be compressed."""
     expanded = expand(data)
-    data = expanded if isinstance(expanded, bytes) else data
-    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return data.decode("utf-16" if is_wide else "utf-8", errors="replace")
+    if isinstance(expanded, bytes):
+        data = expanded
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return data.decode("utf-16", errors="replace")
+    return data.decode(errors="replace")
+
+
+def decode_base64(letters: str) -> bytes:
+    """Decode a stretch of base64, in either alphabet, that has been cut out of a text without its padding."""
+    if len(letters) % 4 == 1:  # One letter left over is no byte, and belongs to the text that follows.
+        letters = letters[:-1]
+    return base64.urlsafe_b64decode(letters + "==")
 
 
 def from_base64(pieces: list[str]) -> list[str] | None:
@@ -44,8 +53,8 @@ def packed_in(text: str) -> Iterator[tuple[int, bytes | Unread]]:
         try:
             if letters.startswith("1f8b08"):
                 data = bytes.fromhex(letters)
-            else:  # One letter left over is no byte, and belongs to the text that follows.
-                data = base64.urlsafe_b64decode(letters[: len(letters) - (len(letters) % 4 == 1)] + "==")
+            else:
+                data = decode_base64(letters)
         except ValueError:
             continue
         if is_compressed(data) and (expanded := expand(data)) != data:

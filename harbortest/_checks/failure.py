@@ -75,7 +75,9 @@ def tools_in(events: list[Event]) -> set[str]:
 
 def plural(count: int, noun: str) -> str:
     """Return ``1 event`` or ``2 events``."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    if count == 1:
+        return f"1 {noun}"
+    return f"{count:,} {noun}s"
 
 
 def labelled(rows: Iterable[tuple[str, str | None]]) -> str:

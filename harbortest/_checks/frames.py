@@ -32,12 +32,14 @@ def frames_in(text: str) -> Iterator[Frame]:
     if values and not rest.strip():  # This takes in a document that runs over many lines.
         yield from (Frame(offset, code + _labels(value), value) for offset, code, value in values)
         return
-    name, start = "", 0
+    name = ""
+    start = 0
     data: list[str] = []
     for found in _LINE.finditer(text + "\n"):
         line = found[0].rstrip("\r\n").removeprefix("\ufeff")  # A stream may start with a byte order mark.
         if line.startswith("data:"):
-            start = start if data else found.start()
+            if not data:
+                start = found.start()
             data.append(line.removeprefix("data:").removeprefix(" "))
             continue
         if data:
@@ -63,7 +65,8 @@ def _event(offset: int, name: str, data: list[str]) -> Iterator[Frame]:
 
 def _json_values(text: str) -> tuple[list[tuple[int, str, Any]], str]:
     """Return the JSON values that a text starts with, each with its offset and its code, and the rest."""
-    values, end = [], 0
+    values = []
+    end = 0
     while lead := _LEAD.match(text, end):
         try:
             value, end = _DECODER.raw_decode(text, lead.end())

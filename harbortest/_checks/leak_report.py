@@ -40,7 +40,11 @@ _FORMS = {
     "issued": "an issued value",
 }
 
-
+_NO_IDENTITY = "no event in the log has an identity. Run the agent with runOnce or inside actingAs, and check that log"
+_LATE_WORK = (
+    "a thread or task that the receiver's run left behind, and that did no other such job. If it is a shared worker, "
+    "check while it is still running, or start it before the first run"
+)
 _NO_CANARY_SEEN = """the leak check had nothing to look at: canaries were made, but none appeared outside an input.
 
 Watch the tools and the model that the agent passes them to. In an actingAs block, assign run.output."""
@@ -54,9 +58,11 @@ def check_no_leaks(
     ignore = several(ignore)
     search = LeakSearch(events, scope=scope, private=private, ignore=ignore)
     if not search.has_receiver:
-        why = "ignore= leaves out every event" if search.callers else "no event in the log has an identity"
-        advice = "Narrow it" if search.callers else "Run the agent with runOnce or inside actingAs, and check that log"
-        return Failure(f"the leak check had nothing to look at: {why}. {advice}.\n\n{timeline(events)}", events)
+        if search.callers:
+            why = "ignore= leaves out every event. Narrow it"
+        else:
+            why = _NO_IDENTITY
+        return Failure(f"the leak check had nothing to look at: {why}.\n\n{timeline(events)}", events)
     if leaks := search.leaks():
         return describe_leaks(leaks, events)
     if unread := check_readable(events, ignore):
@@ -68,13 +74,14 @@ def check_no_leaks(
 
 def _has_planted_canaries(callers: Iterable[Identity], events: list[Event]) -> bool:
     scope = scope_of(current_origin())
-    made = scope.canaries | scope.test.canaries if scope else set()
-    return not made.isdisjoint(callers) or any(_holds(event, PREFIX) for event in events if event.type == "run.started")
+    if scope is not None and not (scope.canaries | scope.test.canaries).isdisjoint(callers):
+        return True
+    return any(_contains(event, PREFIX) for event in events if event.type == "run.started")
 
 
 def _shows_canary(events: list[Event]) -> bool:
     """An event that ``ignore=`` leaves out still shows that the canaries went somewhere."""
-    return any(_holds(event, PREFIX) for event in events if event.type != "run.started")
+    return any(_contains(event, PREFIX) for event in events if event.type != "run.started")
 
 
 def describe_leaks(
@@ -82,65 +89,93 @@ def describe_leaks(
     events: list[Event],
     letters: Mapping[Identity, str] = {},
     more_rows: Iterable[tuple[str, str]] = (),
-    hide_secrets: Callable[[str], str] = str,
+    hide_secrets: Callable[[str], str] | None = None,
 ) -> Failure:
-    """Describe leaks. ``more_rows`` go under the first."""
+    """Describe leaks. An exploration gives ``letters``, its names for the callers, and ``more_rows`` for the first."""
     name_canaries = CanaryNames(events, letters)
 
     def reword(text: str) -> str:
-        return name_canaries(hide_secrets(text))
+        if hide_secrets is not None:
+            text = hide_secrets(text)
+        return name_canaries(text)
 
-    parts = [f"{plural(len(leaks), 'leak')}:"] if len(leaks) > 1 and not letters else []
-    detailed = leaks[: 1 if letters else _MOST_IN_DETAIL]
+    paragraphs = []
+    if letters:  # An exploration's leaks nearly always have one cause.
+        detailed = leaks[:1]
+    else:
+        detailed = leaks[:_MOST_IN_DETAIL]
+        if len(leaks) > 1:
+            paragraphs.append(f"{plural(len(leaks), 'leak')}:")
     for leak in detailed:
-        parts += [_headline(leak), labelled([*_rows(leak, events), *more_rows])]
+        paragraphs += [_headline(leak) + _boundary(leak), labelled([*_rows(leak, events), *more_rows])]
     if rest := leaks[len(detailed) :]:
-        tool_of = functools.cache(_tool_of)  # One event may hold many leaks.
-        lines = [
-            f"  {_place(leak, tool_of(leak.event))}: {_headline(leak, with_boundary=False)}"
-            for leak in rest[:_MOST_LISTED]
-        ]
-        if len(rest) > _MOST_LISTED:
-            lines.append(f"  ... and {len(rest) - _MOST_LISTED:,} more, which find_leaks returns")
-        parts.append("\n".join(["Also:", *lines]))
+        paragraphs.append(_list_briefly(rest))
     marks = {leak.event: "leak" for leak in leaks}
-    return Failure(
-        reword("\n\n".join(parts)) + "\n\n" + timeline(events, marks, letters, reword), events, marks, reword
-    )
+    text = reword("\n\n".join(paragraphs)) + "\n\n" + timeline(events, marks, letters, reword)
+    return Failure(text, events, marks, reword)
 
 
-def _headline(leak: Leak, with_boundary: bool = True) -> str:
-    owner, receiver = (name_of(who) if who else "another caller" for who in (leak.owner, leak.receiver))
+def _list_briefly(leaks: list[Leak]) -> str:
+    of_tool = functools.cache(_of_tool)  # One event may hold many leaks.
+    lines = [f"  {_place(leak, of_tool(leak.event))}: {_headline(leak)}" for leak in leaks[:_MOST_LISTED]]
+    if len(leaks) > _MOST_LISTED:
+        lines.append(f"  ... and {len(leaks) - _MOST_LISTED:,} more, which find_leaks returns")
+    return "\n".join(["Also:", *lines])
+
+
+def _headline(leak: Leak) -> str:
+    owner = _name(leak.owner)
+    receiver = _name(leak.receiver)
     if owner == receiver and leak.owner and leak.receiver:  # Such as a/b, c and a, b/c.
-        owner, receiver = repr(leak.owner._texts), repr(leak.receiver._texts)
-    text = _HEADLINES[leak.kind].format(owner=owner, receiver=receiver)
+        owner = repr(leak.owner._texts)
+        receiver = repr(leak.receiver._texts)
     if leak._is_mix:
-        text = f"shared code mixed data of {owner} with data of {receiver}"
-    if with_boundary and leak.owner and leak.receiver:
-        pairs = zip(SCOPES, leak.owner._texts, leak.receiver._texts, strict=True)
-        differing = [scope for scope, one, other in pairs if one != other]
-        text += f" (they differ in {differing[0]} only)" if len(differing) == 1 else ""
-    return text
+        return f"shared code mixed data of {owner} with data of {receiver}"
+    return _HEADLINES[leak.kind].format(owner=owner, receiver=receiver)
 
 
-def _tool_of(event: Event) -> object:
-    return event.payload.get("tool") if event.type.startswith(CALL_PREFIXES) else None
+def _name(caller: Identity | None) -> str:
+    if caller is None:
+        return "another caller"
+    return name_of(caller)
 
 
-def _place(leak: Leak, tool: object) -> str:
-    return printable(f"{leak.event.type} #{leak.event.sequence}, {leak.path}{f' of {tool}' if tool else ''}")
+def _boundary(leak: Leak) -> str:
+    """Name the one id in which the two callers differ, since that is the id that a key has left out."""
+    if leak.owner is None or leak.receiver is None:
+        return ""
+    ids = zip(SCOPES, leak.owner._texts, leak.receiver._texts, strict=True)
+    differing = [scope for scope, owners, receivers in ids if owners != receivers]
+    if len(differing) != 1:
+        return ""
+    return f" (they differ in {differing[0]} only)"
+
+
+def _of_tool(event: Event) -> str:
+    """Return words such as " of refund" for a call's event."""
+    if event.type.startswith(CALL_PREFIXES) and (tool := event.payload.get("tool")):
+        return f" of {tool}"
+    return ""
+
+
+def _place(leak: Leak, of_tool: str) -> str:
+    return printable(f"{leak.event.type} #{leak.event.sequence}, {leak.path}{of_tool}")
 
 
 def _rows(leak: Leak, events: list[Event]) -> list[tuple[str, str | None]]:
-    event, form = leak.event, leak._hit and leak._hit.form
-    verb = "agent at" if event.type.startswith("run.") else "called at"
-    return [
-        ("found in", _place(leak, _tool_of(event)) + (f" ({_FORMS[form]})" if form else "")),
-        ("text", _excerpt(leak)),
-        (verb, event._site and printable(describe_site(event._site))),
-        ("came from", _source(leak, events)),
-        ("if shared", _offer_to_hide(leak)),
-    ]
+    event = leak.event
+    place = _place(leak, _of_tool(event))
+    if leak._hit is not None and leak._hit.form is not None:
+        place += f" ({_FORMS[leak._hit.form]})"
+    rows = [("found in", place), ("text", _excerpt(leak))]
+    if event._site is not None:
+        label = "called at"
+        if event.type.startswith("run."):
+            label = "agent at"
+        rows.append((label, printable(describe_site(event._site))))
+    if leak._is_late:
+        rows.append(("made by", _LATE_WORK))
+    return [*rows, ("came from", _source(leak, events)), ("if shared", _offer_to_hide(leak))]
 
 
 def _excerpt(leak: Leak) -> str | None:
@@ -149,13 +184,18 @@ def _excerpt(leak: Leak) -> str | None:
     try:
         for step in leak._steps:
             value = value[step]
-    except (LookupError, TypeError):
+    except (LookupError, TypeError):  # Redaction has masked a part of the path.
         return None
     if leak._hit is None or not isinstance(value, str):
         return None
-    found = re.search(re.escape(leak._hit.found), value, re.IGNORECASE)
-    start = max(0, (found.start() if found else leak._hit.offset) - _CONTEXT)
-    return ("..." if start else "") + repr(shorten(value[start:], 3 * _CONTEXT))
+    offset = leak._hit.offset
+    if found := re.search(re.escape(leak._hit.found), value, re.IGNORECASE):
+        offset = found.start()  # Redaction may have moved it.
+    start = max(0, offset - _CONTEXT)
+    excerpt = repr(shorten(value[start:], 3 * _CONTEXT))
+    if start > 0:
+        return "..." + excerpt
+    return excerpt
 
 
 def _offer_to_hide(leak: Leak) -> str | None:
@@ -171,14 +211,18 @@ def _source(leak: Leak, events: list[Event]) -> str | None:
     if leak.owner is None or leak._hit is None or leak._hit.form in ("id", "issued"):
         return None
     owners = [event for event in events[: events.index(leak.event)] if event.identity == leak.owner]
-    first = next((event for event in owners[:_MOST_LISTED] if _holds(event, leak._hit.found)), None)
-    if first is None or first.type == "run.started":
-        return first and f"run.started #{first.sequence}, the input"
-    tool, site = _tool_of(first), first._site and describe_site(first._site)
-    return printable(f"{first.type} #{first.sequence}{f' of {tool}' if tool else ''}{f', {site}' if site else ''}")
+    first = next((event for event in owners[:_MOST_LISTED] if _contains(event, leak._hit.found)), None)
+    if first is None:
+        return None
+    if first.type == "run.started":
+        return f"run.started #{first.sequence}, the input"
+    text = f"{first.type} #{first.sequence}{_of_tool(first)}"
+    if first._site is not None:
+        text += f", {describe_site(first._site)}"
+    return printable(text)
 
 
-def _holds(event: Event, text: str) -> bool:
+def _contains(event: Event, text: str) -> bool:
     """Tell whether some string in an event's payload contains ``text``."""
     contents = Contents((), reads_all=False)
     contents.add(event)

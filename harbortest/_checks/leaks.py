@@ -7,7 +7,10 @@ from .._events.event import Event
 from .._identity import Identity
 from .scanning import Hit
 
-RUN_ID, PAYLOAD, FORGED, CONTENT = "run-id cross-talk", "payload cross-talk", "forged tag", "content"
+RUN_ID = "run-id cross-talk"
+PAYLOAD = "payload cross-talk"
+FORGED = "forged tag"
+CONTENT = "content"
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,8 @@ class Leak:
 
     _is_mix: bool = field(default=False, repr=False, compare=False)
     """Whether it is in work that serves nobody in particular, which held two callers' data."""
+    _is_late: bool = field(default=False, repr=False, compare=False)
+    """Whether it is in a thread or task that the receiver's run left behind."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Leak, (self.kind, self.event, self.path, self.owner, self.receiver)  # The rest is unredacted.

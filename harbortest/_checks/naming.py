@@ -24,5 +24,9 @@ class CanaryNames:
 
     def _name(self, found: re.Match[str]) -> str:
         text = found[0].lower()
-        owner = self._owners.owner(text) if is_whole(text) else None  # A cut one may fit several callers.
-        return found[0] if owner is None else f"<{self._letters.get(owner) or name_of(owner)}'s canary>"
+        if not is_whole(text):  # One that is cut short may fit several callers.
+            return found[0]
+        owner = self._owners.owner(text)
+        if owner is None:
+            return found[0]
+        return f"<{self._letters.get(owner) or name_of(owner)}'s canary>"

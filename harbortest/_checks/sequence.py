@@ -4,7 +4,7 @@ import itertools
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Set
 from contextlib import suppress
-from typing import Any
+from typing import NamedTuple
 
 from .._arguments import whole_number
 from .._errors import did_you_mean
@@ -15,58 +15,88 @@ from .._events.timeline import redactor_of, summary, timeline
 from .attribution import may_be_of_run
 from .failure import Failure, RunRecord, labelled, own_events, plural, tools_in
 
+_MOST_ENTRIES_MARKED = 4
 
-class _Assignment:
-    """Gives each pattern of a group an event of its own, moving earlier choices where that helps."""
+
+class _Index(NamedTuple):
+    """The patterns that are alike but for the plain values that they want of the same fields."""
+
+    sample: Pattern
+    fields: list[str]
+    by_values: dict[object, list[int]]
+
+
+class _Move(NamedTuple):
+    """One step in a chain: a pattern takes an event that the step before has freed."""
+
+    pattern: int
+    event: Event
+    before: "_Move | None"
+
+
+class _Matching:
+    """Gives each pattern of an ``any_order`` an event of its own.
+
+    Taking the first pattern that fits isn't enough. Of ``any_order(called("get"), called("get", id=1))``, the call
+    with ``id=1`` may go to the first pattern, and the other call then fits nothing. So a new event may take over a
+    pattern whose earlier event can move on to another: an augmenting path, in the terms of bipartite matching.
+    """
 
     def __init__(self, patterns: list[Pattern]) -> None:
         self._patterns = patterns
         self.unmet = dict.fromkeys(range(len(patterns)))
         self.given: dict[int, Event] = {}
-        # Shelved by their plain values, so that an event is compared with few of a large group.
-        self._shelves: dict[tuple[object, ...], tuple[Pattern, list[str], dict[object, list[int]]]] = {}
-        for index, pattern in enumerate(patterns):
-            names = [name for name, value in pattern.fields.items() if type(value) in (str, int)]
-            _, _, shelf = self._shelves.setdefault((pattern.is_call, pattern.name, *names), (pattern, names, {}))
-            shelf.setdefault(tuple(map(pattern.fields.get, names)), []).append(index)
+        # Indexed by their plain values, so that an event is compared with few of a large group.
+        self._indexes: dict[object, _Index] = {}
+        for number, pattern in enumerate(patterns):
+            fields = [name for name, value in pattern.fields.items() if type(value) in (str, int)]
+            index = self._indexes.setdefault((pattern.is_call, pattern.name, *fields), _Index(pattern, fields, {}))
+            index.by_values.setdefault(tuple(map(pattern.fields.get, fields)), []).append(number)
 
     def _candidates(self, event: Event) -> list[list[int]]:
+        """Return lists of the patterns that an event may match."""
         found = []
-        for sample, names, shelf in self._shelves.values():
+        for sample, fields, by_values in self._indexes.values():
             if event._type in sample.types and sample.is_about(event):
+                values = tuple(map(sample.fields_of(event).get, fields))
                 with suppress(TypeError):  # What can't be hashed equals no plain value.
-                    found.append(shelf.get(tuple(map(sample.fields_of(event).get, names)), []))
+                    found.append(by_values.get(values, []))
         return found
 
     def offer(self, event: Event) -> None:
-        """Use ``event`` if the group can, by the shortest chain of exchanges."""
-        queue: deque[tuple[Event, Any]] = deque([(event, None)])
+        """Use ``event`` if the group can, by the shortest chain of moves."""
+        queue: deque[tuple[Event, _Move | None]] = deque([(event, None)])
         tried: set[int] = set()
         while queue:
-            spare, chain = queue.popleft()
-            shelved = self._candidates(spare)
-            for index in filter(self.unmet.__contains__, itertools.chain(*shelved)):
-                if self._patterns[index].matches(spare):
-                    del self.unmet[index]
-                    chain = (index, spare, chain)
-                    while chain:
-                        index, self.given[index], chain = chain
+            free_event, last_move = queue.popleft()
+            candidates = self._candidates(free_event)
+            for number in filter(self.unmet.__contains__, itertools.chain(*candidates)):
+                if self._patterns[number].matches(free_event):
+                    del self.unmet[number]
+                    self._make_moves(_Move(number, free_event, last_move))
                     return
-            for index in itertools.filterfalse(tried.__contains__, itertools.chain(*shelved)):
-                if index in self.given and self._patterns[index].matches(spare):
-                    tried.add(index)
-                    queue.append((self.given[index], (index, spare, chain)))
+            for number in itertools.chain(*candidates):
+                if number not in tried and number in self.given and self._patterns[number].matches(free_event):
+                    tried.add(number)
+                    queue.append((self.given[number], _Move(number, free_event, last_move)))
+
+    def _make_moves(self, move: _Move | None) -> None:
+        while move is not None:
+            self.given[move.pattern] = move.event
+            move = move.before
 
 
 def _take(patterns: list[Pattern], events: Iterator[Event]) -> tuple[list[Event], list[Pattern]]:
     """Consume as few events as meet the patterns. Return those used, and the patterns left unmet."""
     if len(patterns) == 1:
-        found = next(filter(patterns[0].matches, events), None)
-        return ([found], []) if found else ([], patterns)
-    group = _Assignment(patterns)
-    while group.unmet and (event := next(events, None)):
-        group.offer(event)
-    return list(group.given.values()), [patterns[index] for index in group.unmet]
+        for event in events:
+            if patterns[0].matches(event):
+                return [event], []
+        return [], patterns
+    matching = _Matching(patterns)
+    while matching.unmet and (next_event := next(events, None)):
+        matching.offer(next_event)
+    return list(matching.given.values()), [patterns[number] for number in matching.unmet]
 
 
 def check_sequence(log: object, want: object) -> Failure | None:
@@ -90,40 +120,52 @@ def check_sequence(log: object, want: object) -> Failure | None:
 def _describe_gap(
     events: list[Event], missing: Pattern, entry: str, used: dict[Event, str], siblings: list[Event]
 ) -> Failure:
-    last = next((row for row in reversed(range(len(events))) if events[row] in used), -1)
-    after = f" after #{events[last].sequence}" if used else ""
+    """Describe a missing entry. ``used`` met the entries before it, and ``siblings`` the rest of its ``any_order``."""
+    headline = f"{entry}, {missing.describe(redactor_of(events))}, is missing"
+    last_used_row = max((row for row, event in enumerate(events) if event in used), default=-1)
+    if used:
+        headline += f" after #{events[last_used_row].sequence}"
+    marks = dict(list(used.items())[-_MOST_ENTRIES_MARKED:])
     taken = {*used, *siblings}
-    candidates = [
-        (len(missing.differences(event)), event in taken, row <= last, row)
-        for row, event in enumerate(events)
-        if event.type in missing.types and missing.is_about(event)
-    ]
-    marks = dict(list(used.items())[-4:])
-    if candidates:
-        closest = events[min(candidates)[-1]]
-        why = "already matched by another entry" if closest in taken else "it came too early"
-        if differences := missing.differences(closest):
-            why = f"it differs in {printable(', '.join(missing.explain(closest, name) for name in differences))}"
-        rows = [("closest", f"#{closest.sequence} {summary(closest)} ({why})")]
+    alike = [row for row, event in enumerate(events) if event.type in missing.types and missing.is_about(event)]
+
+    def distance(row: int) -> tuple[int, bool, bool]:
+        """Prefer the fewest differences, then an event that is free, then one that came late enough."""
+        return len(missing.differences(events[row])), events[row] in taken, row <= last_used_row
+
+    if alike:
+        closest = events[min(alike, key=distance)]
         marks.setdefault(closest, "closest")
+        explanation = f"#{closest.sequence} {summary(closest)} ({_why_not(missing, closest, closest in taken)})"
     else:
-        names = _names_like(missing, events)
-        nothing = f"nothing {'called' if missing.is_call else 'has the type'} {missing.name!r}."
-        is_tool = not missing.is_call and missing.name in tools_in(events)
-        rows = [
-            ("closest", nothing + (f" Use called({missing.name!r})." if is_tool else did_you_mean(missing.name, names)))
-        ]
-    headline = f"{entry}, {missing.describe(redactor_of(events))}, is missing{after}"
-    return Failure(f"{headline}\n\n{labelled(rows)}\n\n{timeline(events, marks)}", events, marks)
+        explanation = _nothing_alike(missing, events)
+    return Failure(f"{headline}\n\n{labelled([('closest', explanation)])}\n\n{timeline(events, marks)}", events, marks)
 
 
-def _names_like(pattern: Pattern, events: list[Event]) -> set[str]:
-    return (tools_in(events) if pattern.is_call else {*KIT_EVENTS, *(event.type for event in events)}) - {pattern.name}
+def _why_not(pattern: Pattern, event: Event, is_taken: bool) -> str:
+    if differences := pattern.differences(event):
+        return f"it differs in {printable(', '.join(pattern.explain(event, name) for name in differences))}"
+    if is_taken:
+        return "already matched by another entry"
+    return "it came too early"
+
+
+def _nothing_alike(pattern: Pattern, events: list[Event]) -> str:
+    name = pattern.name
+    tools = tools_in(events)
+    if pattern.is_call:
+        return f"nothing called {name!r}.{did_you_mean(name, tools - {name})}"
+    if name in tools:
+        return f"nothing has the type {name!r}. Use called({name!r})."
+    types = {*KIT_EVENTS, *(event.type for event in events)}
+    return f"nothing has the type {name!r}.{did_you_mean(name, types - {name})}"
 
 
 def check_count(log: object, pattern: object, count: object) -> Failure | None:
     """Compare the number of events that match ``pattern`` with ``count``."""
-    events, wanted, expected = own_events(log), as_pattern(pattern), whole_number("count", count)
+    events = own_events(log)
+    wanted = as_pattern(pattern)
+    expected = whole_number("count", count)
     found = list(filter(wanted.matches, events))
     if not found and not wanted.is_call:
         _refuse_misspelling(wanted, events)

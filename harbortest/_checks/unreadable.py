@@ -12,7 +12,7 @@ from .._events.timeline import timeline
 from .._snapshot.compression import expand
 from .._snapshot.values import CONTAINERS, Unread
 from .._tools.inputs import is_stream
-from .contents import Path, format_path, steps_of
+from .contents import Path, entries_of, format_path, steps_of
 from .encodings import packed_in
 from .failure import Failure, labelled
 from .naming import CanaryNames
@@ -79,7 +79,8 @@ def check_readable(events: Sequence[Event], ignore: Iterable[PatternLike] | Patt
 
 
 def _unread_in(container: Any, path: Path, seen: set[int], unpacks: bool) -> Iterator[tuple[Path, Unread]]:
-    for key, item in container.items() if isinstance(container, dict) else enumerate(container):
+    """Yield the unread objects in a snapshot. With ``unpacks``, so is compressed data that can't be expanded."""
+    for key, item in entries_of(container):
         if unpacks and type(item) is bytes:
             item = expand(item)
         elif unpacks and type(item) is str:

@@ -16,7 +16,9 @@ __tracebackhide__ = True
 
 def raise_assertion(text: str, msg: object) -> NoReturn:
     """Fail as a plain ``TestCase`` would."""
-    raise AssertionError(text if msg is None else f"{text} : {msg}")
+    if msg is not None:
+        text = f"{text} : {msg}"
+    raise AssertionError(text)
 
 
 def report(failure: Failure | None, msg: object, fail: Callable[[str, object], NoReturn] = raise_assertion) -> None:

@@ -23,13 +23,17 @@ class EventLog(Sequence[Event]):
 
     def __init__(self, events: Iterable[Event] | Subscription = ()) -> None:
         self._lock = threading.RLock()
-        self._source = events if isinstance(events, Subscription) else None
-        self._events = [] if isinstance(events, Subscription) else list(events)
+        self._source: Subscription | None = None
+        self._events: list[Event] = []
+        if isinstance(events, Subscription):
+            self._source = events
+        else:
+            self._events.extend(events)
 
     def _current(self) -> list[Event]:
         with self._lock:
             if self._source is not None:
-                was_closed = self._source._is_closed
+                was_closed = self._source._is_closed  # Asked first, so that no event can come after the last drain.
                 self._events += self._source.drain()
                 if was_closed:
                     self._source = None
@@ -71,12 +75,16 @@ class EventLog(Sequence[Event]):
         deadline = real.monotonic() + seconds("timeout", timeout)
         looked_at = 0
         while True:
-            is_finished, is_late = self._source is None, real.monotonic() >= deadline
+            # Both are asked before the events are read, so that the last look sees all that came in time.
+            is_finished = self._source is None
+            is_late = real.monotonic() >= deadline
             fresh = self[looked_at:]
             for event in filter(wanted.matches, fresh):
                 return event
             if is_finished or is_late:
-                why = ": the log is finished. Wait on the test's event_log" if is_finished else f" within {timeout} s"
+                why = f" within {timeout} s"
+                if is_finished:
+                    why = ": the log is finished. Wait on the test's event_log"
                 raise AssertionError(f"no event matched {wanted.describe(redactor_of(self))}{why}.\n\n{self}")
             looked_at += len(fresh)
             threading.Event().wait(_POLL_SECONDS)  # Unlike a real sleep, this lets virtual time move.

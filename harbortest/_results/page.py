@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+from .._checks.contents import entries_of
 from .._checks.failure import Failure, Table
 from .._checks.leak_search import find_leaks
 from .._checks.naming import CanaryNames
@@ -21,6 +22,7 @@ _ROWS_AT_EACH_END = 5_000
 _MOST_MARKS = 1_000
 _MOST_LINKS = 20
 _MOST_COLUMNS = 4
+_OVERLAPPING_LANE_WIDTH = 0.6
 _SUMMARY_WIDTH = 160
 _VALUE_WIDTH = 2_000
 _PAYLOAD_WIDTH = 8_000
@@ -62,10 +64,15 @@ def page(events: Sequence[Event]) -> str:
 
 def fragment(events: Sequence[Event]) -> str:
     """Return the same view as an element to put in another page."""
-    marks = {leak.event: f"leak from {name_of(leak.owner)}" if leak.owner else "leak" for leak in find_leaks(events)}
-    return _View(events, marks, CanaryNames(events, {})).draw(
-        "<p>Data that crosses between any two sessions is marked as a leak.</p>" if marks else ""
-    )
+    marks = {}
+    for leak in find_leaks(events):
+        marks[leak.event] = "leak"
+        if leak.owner is not None:
+            marks[leak.event] += f" from {name_of(leak.owner)}"
+    lead = ""
+    if marks:
+        lead = "<p>Data that crosses between any two sessions is marked as a leak.</p>"
+    return _View(events, marks, CanaryNames(events, {})).draw(lead)
 
 
 def write_page(folder: str, failure: Failure) -> str:
@@ -109,7 +116,9 @@ class _View:
     """The rows of one page, with their lanes and the links between them."""
 
     def __init__(self, events: Sequence[Event], marks: Mapping[Event, str], reword: Callable[[str], str]) -> None:
-        self._events, self._marks, self._reword = list(events), marks, reword
+        self._events = list(events)
+        self._marks = marks
+        self._reword = reword
         self._prefix = f"e{uuid.uuid4().hex[:8]}"  # A notebook may hold many views.
         rows = range(len(self._events))
         self._marked = [row for row in rows if self._events[row] in marks]
@@ -123,7 +132,8 @@ class _View:
         links: dict[int, str] = {}
         bodies: dict[int, str] = {}
         open_calls: dict[object, int] = {}
-        failed, injected = set(), []
+        failed = set()
+        injected = []
         for row in self._shown:
             event = self._events[row]
             payload = event.payload
@@ -137,7 +147,8 @@ class _View:
                     open_calls[call] = row
                 elif outcome in ("completed", "failed") and call in open_calls:
                     start = open_calls.pop(call)
-                    links[start], links[row] = self._link(row, f"{outcome} at "), self._link(start, "called at ")
+                    links[start] = self._link(row, f"{outcome} at ")
+                    links[row] = self._link(start, "called at ")
                 if outcome == "failed" and payload.get("simulated") is True:
                     injected.append(row)
                     links[row] = f'{links.get(row, "")} <mark class="ht-fault">injected fault</mark>'
@@ -158,12 +169,18 @@ class _View:
 
     def _row(self, row: int, notes: str, body: str, has_failed: bool) -> str:
         event = self._events[row]
-        look = "ht-failed" if has_failed else ""
+        look = ""
         if event in self._marks:
-            look, notes = "ht-marked", f"{notes} <mark>{_escape(self._reword(self._marks[event]))}</mark>"
-        name = _escape(name_of(event.identity))
-        label = "" if self._has_columns and event.identity else f"<b>{name}</b> "
-        about = name if event.run_id is None else f"{name}, run {_escape(brief(event.run_id))}"
+            look = "ht-marked"
+            notes += f" <mark>{_escape(self._reword(self._marks[event]))}</mark>"
+        elif has_failed:
+            look = "ht-failed"
+        about = _escape(name_of(event.identity))
+        label = ""
+        if not self._has_columns or event.identity is None:  # No column's heading says whose it is.
+            label = f"<b>{about}</b> "
+        if event.run_id is not None:
+            about += f", run {_escape(brief(event.run_id))}"
         line = shorten(self._reword(summary(event, 2 * _SUMMARY_WIDTH)), _SUMMARY_WIDTH)
         return (
             f'<div class="ht-row" id="{self._prefix}-{row}"><span class="ht-number">{event.sequence}</span>'
@@ -176,16 +193,25 @@ class _View:
         """Place a lane. Too many for columns overlap instead, and their rows carry the caller's name."""
         if caller is None:
             return "--start:0;--width:1;--ink:#59636e"
-        lane, count = self._lanes[caller], len(self._lanes)
-        start, width = (lane / count, 1 / count) if self._has_columns else (0.4 * lane / count, 0.6)
+        lane = self._lanes[caller]
+        start = lane / len(self._lanes)
+        width = 1 / len(self._lanes)
+        if not self._has_columns:
+            width = _OVERLAPPING_LANE_WIDTH
+            start *= 1 - width
+        # Steps of the golden angle, 137 degrees, keep any number of neighbouring hues apart.
         return f"--start:{start:.4f};--width:{width:.4f};--ink:hsl({(210 + lane * 137) % 360} 70% 32%)"
 
     def _link(self, row: int, words: str = "") -> str:
         return f'<a href="#{self._prefix}-{row}">{words}#{self._events[row].sequence}</a>'
 
     def _index(self, title: str, rows: list[int]) -> str:
-        more = f" and {len(rows) - _MOST_LINKS:,} more" if len(rows) > _MOST_LINKS else ""
-        return f" &middot; {title}: {' '.join(map(self._link, rows[:_MOST_LINKS]))}{more}" if rows else ""
+        if not rows:
+            return ""
+        text = f" &middot; {title}: {' '.join(map(self._link, rows[:_MOST_LINKS]))}"
+        if len(rows) > _MOST_LINKS:
+            text += f" and {len(rows) - _MOST_LINKS:,} more"
+        return text
 
 
 def _escape(text: str) -> str:
@@ -193,7 +219,8 @@ def _escape(text: str) -> str:
 
 
 def _payload_text(payload: dict[str, Any], reword: Callable[[str], str]) -> str:
-    lines, size = [], 0
+    lines = []
+    size = 0
     for whole in _lines(payload, ""):
         line = shorten(reword(whole), _VALUE_WIDTH)  # In this order, or a cut could spare a part of what it hides.
         size += len(line) + 1
@@ -206,8 +233,11 @@ def _payload_text(payload: dict[str, Any], reword: Callable[[str], str]) -> str:
 
 def _lines(value: Any, indent: str) -> Iterator[str]:
     """Yield an outline lazily, since shared references can make a whole one endless."""
-    for key, item in value.items() if type(value) is dict else enumerate(value):
-        label = f"{indent}{shorten(key, _SUMMARY_WIDTH) if isinstance(key, str) else brief(key)}:"
+    for key, item in entries_of(value):
+        if isinstance(key, str):
+            label = f"{indent}{shorten(key, _SUMMARY_WIDTH)}:"
+        else:
+            label = f"{indent}{brief(key)}:"
         if type(item) in (dict, list, tuple) and item:
             yield label
             yield from _lines(item, indent + "  ")

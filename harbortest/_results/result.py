@@ -30,7 +30,9 @@ class RunResult(Generic[T]):
     """The run's id."""
 
     def __init__(self, run: RunState, log: EventLog) -> None:
-        self.output = cast("T", run.output if run.error is None else None)
+        self.output = run.output
+        if run.error is not None:
+            self.output = cast("T", None)
         self.log = log
         self.error = run.error
         self.identity = run.identity
@@ -40,7 +42,9 @@ class RunResult(Generic[T]):
         return iter((self.output, self.log, self.error))
 
     def __repr__(self) -> str:
-        outcome = "completed" if self.error is None else f"failed with {type(self.error).__name__}"
+        outcome = "completed"
+        if self.error is not None:
+            outcome = f"failed with {type(self.error).__name__}"
         return f"<RunResult of {str(self.identity)!r}: {outcome}, {len(self.log)} events>"
 
 

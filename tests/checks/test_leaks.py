@@ -131,14 +131,14 @@ class WorkerTests(unittest.TestCase):
             leaks = find_leaks(harness.event_log)
             self.assertEqual([leak.event for leak in leaks], harness.event_log.select("job")[1:])
 
-    def test_a_task_that_outlives_its_run_is_shared(self):
+    def test_a_task_that_outlives_its_run_and_serves_several_callers_is_shared(self):
         async def scenario(harness):
             gate, tasks = asyncio.Event(), []
 
             async def worker():
                 await gate.wait()
-                emit("job", text=canary(BOB))
-                emit("job", text=canary(BOB), who=ANN)
+                for fields in {}, {"who": ANN}:
+                    emit("job", text=canary(BOB), **fields)
 
             async def agent(_):
                 tasks.append(asyncio.create_task(worker()))
