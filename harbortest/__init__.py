@@ -22,6 +22,7 @@ from ._events.event import Event
 from ._events.patterns import any_order, called, match
 from ._events.recording import emit
 from ._explore.account.exploration import Exploration
+from ._explore.routes.coverage import Coverage
 from ._harness import Harness
 from ._identity import Identity
 from ._redaction.redaction import PatternRedactor
@@ -35,6 +36,7 @@ from ._tools.failures import ErrorClass, SimulatedFailure
 
 __all__ = [
     "BusClosedError",
+    "Coverage",
     "ErrorClass",
     "Event",
     "EventBus",

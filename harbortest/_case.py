@@ -152,6 +152,10 @@ class HarborTestCase(unittest.TestCase):
     assertIsolatedAsync = _FromHarness(lambda harness: harness.assert_isolated_async)
     assertSurvivesFaultsAsync = _FromHarness(lambda harness: harness.assert_survives_faults_async)
     assertSurvivesFaults = _FromHarness(lambda harness: harness.assert_survives_faults)
+    assertRoutesIsolated = _FromHarness(lambda harness: harness.assert_routes_isolated)
+    assertRoutesIsolatedAsync = _FromHarness(lambda harness: harness.assert_routes_isolated_async)
+    assertToolsIsolated = _FromHarness(lambda harness: harness.assert_tools_isolated)
+    assertToolsIsolatedAsync = _FromHarness(lambda harness: harness.assert_tools_isolated_async)
 
     def __init__(self, methodName: str = "runTest", *args: Any, **kwargs: Any) -> None:
         super().__init__(methodName, *args, **kwargs)

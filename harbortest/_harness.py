@@ -20,6 +20,7 @@ from ._events.event import Event
 from ._events.patterns import Pattern
 from ._events.recording import recording
 from ._events.timeline import timeline
+from ._explore.routes.assertions import WalkAssertions
 from ._explore.trial.settings import Test
 from ._http.watching import watch_http
 from ._identity import IdentityLike, as_identity
@@ -41,7 +42,7 @@ from ._tools.watch import Watches, WatchOptions
 T = TypeVar("T")
 
 
-class Harness(Assertions):
+class Harness(Assertions, WalkAssertions):
     """A context manager that owns one test's ``bus``, ``catalog``, ``injector``, ``event_log`` and watches.
 
     Leaving it without an error fails the test if anything ran and a required fault never fired.

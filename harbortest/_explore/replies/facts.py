@@ -107,6 +107,8 @@ def _without_times(facts: Facts) -> Facts:
         if field and value is not None and not _TIME_WORDS.isdisjoint(words_of_name(field[-1])):
             if not isinstance(value, bool):
                 value = "<a time>"
+        elif isinstance(value, int | float) and any(1.5e9 < value / scale < 3e9 for scale in (1, 1e3, 1e6, 1e9)):
+            value = "<a time>"  # Since 1970, in seconds or in a fraction of them.
         elif isinstance(value, str):
             value = _TIME_OF_DAY.sub("<a time>", value)
         kept[Fact(field, value)] += count

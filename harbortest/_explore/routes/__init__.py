@@ -1,0 +1,20 @@
+"""The walk over every route or tool, behind ``assertRoutesIsolated`` and ``assertToolsIsolated``.
+
+It has three kinds of caller. A *scout* finds one working request for each operation, and may wreck its own data in
+doing so. What it learns is the *plan*. An *owner* follows the plan to make things that hold canaries. A *stranger* then
+calls every operation, with its own ids and with the owner's. Each such request is a *probe*.
+
+================== ==========================================================================================
+Part               Modules
+================== ==========================================================================================
+What there is      ``operations``, ``openapi``, ``schemas``, ``tool_definitions``
+What to send       ``names``, ``steps``, ``drafts``, ``examples``, ``ids``
+How it is sent     ``callers``, ``marks``, ``http_service``, ``tool_service``, ``cookies``, ``runner``,
+                   ``streams``, ``loopback``
+Learning           ``scout``, ``attempts``, ``plan``
+Judging            ``walk``, ``probes``, ``views``, ``harm``
+Telling            ``check``, ``coverage``, ``report``, ``conversation``
+================== ==========================================================================================
+
+Names and status codes only suggest what to try next. A verdict rests on canaries and on what the owner reads.
+"""

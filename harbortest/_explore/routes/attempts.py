@@ -1,0 +1,305 @@
+"""Finds a request that works for one operation, by trying its draft and then plainer or other forms of it."""
+
+import dataclasses
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from http import HTTPStatus
+from typing import Any
+
+from ..replies.places import Place, leaves
+from . import names
+from .callers import Exchange
+from .drafts import SEARCH_TERM, Draft
+from .ids import IdPool, KnownId, nouns_wanted
+from .operations import Kind, Operation
+from .steps import (
+    FILE_CONTENT,
+    FILE_NAME,
+    Fields,
+    Invented,
+    Link,
+    OwnName,
+    Recipient,
+    Slot,
+    Standing,
+    Text,
+    is_named_as_sharing,
+    is_within,
+    name_at,
+    without,
+)
+
+_MOST_MATCHES = 3
+_MOST_COMBINATIONS = 4
+_MOST_KINDS = 5
+_MOST_ADDED_BACK = 3
+_MOST_REQUESTS = 12
+_MOST_REFUSALS = 2
+_GOOD_MATCH = 4.5
+_OTHER_FILES = {
+    "pdf": "%PDF-1.4\n% {}\n%%EOF\n",
+    "csv": "name,text\nnote,{}\n",
+    "json": '{"text": "{}"}',
+    "md": "{}",
+    "png": "{}",
+}
+_NOT_ABOUT_THE_BODY = (HTTPStatus.UNAUTHORIZED, HTTPStatus.METHOD_NOT_ALLOWED, HTTPStatus.NOT_IMPLEMENTED)
+_ABOUT_AN_ID = (HTTPStatus.NOT_FOUND, HTTPStatus.FORBIDDEN, HTTPStatus.GONE)
+
+
+class Linker:
+    """Offers ids for slots, the likeliest first."""
+
+    def __init__(self, pool: IdPool, classify: Callable[[KnownId], None]) -> None:
+        self.pool = pool
+        self._classify = classify
+
+    def matches(self, operation: Operation, place: Place, slot: Slot) -> list[Any]:
+        """Return the ids that a slot's name asks for. What is everybody's comes after what is the caller's own."""
+        good = [known for score, known in self.pool.matches(operation, place, slot) if score >= _GOOD_MATCH]
+        good = good[: _MOST_MATCHES + 1]
+        for known in good:
+            if known.standing is None:
+                self._classify(known)
+        if operation.kind is Kind.DESTROY:  # The rest of the walk may need what is everybody's.
+            good = [known for known in good if known.standing is not Standing.COMMON]
+        good.sort(key=lambda known: known.standing in (Standing.COMMON, Standing.CAPABILITY))
+        links: list[Any] = [known.link(slot) for known in good[:_MOST_MATCHES]]
+        wanted = next(iter(nouns_wanted(operation, place, slot)), "")
+        if slot.type != "integer" and not slot.is_uuid:
+            if wanted == "user":
+                links.append(OwnName("user_id"))
+            elif wanted in names.TENANTS:
+                links.append(OwnName("tenant_id"))
+        return links
+
+    def things_named(self, operation: Operation, place: Place, slot: Slot) -> list[Link]:
+        """Return the ids for a field that has a thing's bare name, as ``folder`` or ``servers``."""
+        noun = names.noun_of(slot.name)
+        found = [known for _, known in self.pool.matches(operation, place, slot) if known.nouns.get(noun, 0) >= 0.9]
+        for known in found[:1]:
+            if known.standing is None:
+                self._classify(known)
+        return [known.link(slot) for known in found[:1]]
+
+    def guesses(self, operation: Operation, slot: Slot) -> list[Link]:
+        """Return an id of each kind that the caller has."""
+        return [known.link(slot) for known in self.pool.one_of_each_kind(operation, slot)[:_MOST_KINDS]]
+
+    def recipients(self, operation: Operation, slot: Slot) -> list[Recipient]:
+        """Return the ways to name another user."""
+        kind = "email" if names.last_word(slot.name) == "email" else "username" if slot.name == "username" else "id"
+        people = self.matches(operation, ("body", "user"), dataclasses.replace(slot, name=f"user_{kind}"))
+        people.sort(key=lambda person: isinstance(person, Link) and (person.field[-1] == "email") != (kind == "email"))
+        return [Recipient(person) for person in people]
+
+
+class Attempts:
+    """The search for one operation's request. It goes on from round to round, as the scout comes to know more ids."""
+
+    def __init__(self, operation: Operation, draft: Draft, linker: Linker) -> None:
+        self.operation = operation
+        self.draft = draft
+        self._linker = linker
+        self.failures: list[Exchange] = []
+        self.dropped: list[Place] = []
+        """The optional fields that the request works only without."""
+        self._tried: list[Fields] = []
+        self.has_been_retried = False
+        self.slots = {place: value for place, value in draft.fields.items() if isinstance(value, Slot)}
+        self._recipients = self._places_of_recipients()
+
+    def _places_of_recipients(self) -> dict[Place, Slot]:
+        operation = self.operation
+        is_membership = bool(self.slots) and not operation.words.isdisjoint(names.MEMBERSHIP)
+        if operation.kind is not Kind.WRITE or not (is_named_as_sharing(operation) or is_membership):
+            return {}
+        people = names.PEOPLE | {"email", "recipient", "guest", "member", "invitee", "with", "to", "collaborator"}
+        found = {}
+        for place, value in (self.draft.fields | self.draft.optional_ids).items():
+            if isinstance(value, Slot | Text) and not people.isdisjoint(names.words(name_at(place))):
+                found[place] = value if isinstance(value, Slot) else Slot(name_at(place))
+        return dict(itertools.islice(found.items(), 1))
+
+    @property
+    def is_worth_trying(self) -> bool:
+        """Whether it has tries left. An operation that keeps refusing its caller is not for such a caller."""
+        replies = [failure.reply for failure in self.failures]
+        if any(reply.has_timed_out or reply.status in _NOT_ABOUT_THE_BODY for reply in replies):
+            return False
+        is_always_refused = len(replies) >= _MOST_REFUSALS and all(reply.is_refused for reply in replies)
+        return not is_always_refused and len(replies) < _MOST_REQUESTS
+
+    def plainest_failure(self) -> Exchange:
+        """Return the plainest of the first requests. Later ones are guesses, whose errors say little."""
+        return min(self.failures[:2], key=lambda failure: len(failure.values))
+
+    def forget_what_was_tried(self) -> None:
+        """Let the same requests be sent again, since the caller's data has changed."""
+        self._tried.clear()
+
+    def choices_of_ids(self, may_guess: bool) -> list[Fields]:
+        """Return the likeliest ways to fill the required slots. There is none while some slot has no id."""
+        options: dict[Place, list[Any]] = {}
+        for place, slot in (self.slots | self._recipients).items():
+            if place in self._recipients:
+                options[place] = [*self._linker.recipients(self.operation, slot)]
+                if isinstance(self.draft.fields.get(place), Text):
+                    options[place].append(self.draft.fields[place])
+            else:
+                options[place] = self._linker.matches(self.operation, place, slot)
+            if may_guess and place not in self._recipients:
+                options[place] = self._with_guesses(place, slot, options[place])
+        for place, slot in self.draft.possible_ids.items():
+            if slot.type == "integer" and place in self.draft.fields:
+                options[place] = self._linker.things_named(self.operation, place, slot) or [self.draft.fields[place]]
+        ranked = [list(enumerate(each)) for each in options.values()]
+        combinations = sorted(itertools.islice(itertools.product(*ranked), 500), key=_unlikeliness)
+        most = _MOST_COMBINATIONS + (_MOST_KINDS if may_guess else 0)
+        return [dict(zip(options, (id for _, id in each), strict=True)) for each in combinations[:most]]
+
+    def _with_guesses(self, place: Place, slot: Slot, matches: list[Any]) -> list[Any]:
+        invented = [Invented(slot.type, slot.is_uuid)]
+        if not slot.is_uuid and names.is_id(slot.name) and self.operation.kind is Kind.WRITE and slot.type != "integer":
+            invented.append(Invented(slot.type, is_uuid=True))
+        guesses = [] if matches else self._linker.guesses(self.operation, slot)
+        if self.operation.kind is Kind.WRITE:
+            return [*matches, *invented, *guesses]
+        return [*matches, *guesses] or invented
+
+    def search(self, send: Callable[[Fields], Exchange | None], may_guess: bool) -> Exchange | None:
+        """Return the best exchange that worked. ``send`` gives ``None`` for a request that the scout can't make."""
+
+        def attempt(fields: Fields) -> Exchange | None:
+            if fields in self._tried or not self.is_worth_trying:
+                return None
+            self._tried.append(fields)
+            exchange = send(fields)
+            if exchange is not None and not exchange.reply.has_worked:
+                self.failures.append(exchange)
+                return None
+            return exchange
+
+        best = None
+        for ids in self.choices_of_ids(may_guess):
+            exchange = self._with_ids(attempt, self.draft.fields | ids, is_first=best is None)
+            best = best or exchange
+            # An empty list is a success too, so a read goes on to the id that makes it show something.
+            if exchange is not None and (self.operation.kind is not Kind.READ or exchange.shown):
+                return exchange
+        return best
+
+    def _with_ids(self, attempt: Callable[[Fields], Exchange | None], full: Fields, is_first: bool) -> Exchange | None:
+        optional = [place for place in self.draft.optional if place not in self._recipients]
+        failures_before = len(self.failures)
+        if failures_before and optional and self.failures[-1].reply.status in _ABOUT_AN_ID and self.slots:
+            exchange = attempt(without(full, optional))  # Until the ids are right, there is no use in more.
+            return exchange and self._with_more_text(attempt, full, optional, exchange)
+        if (exchange := attempt(full)) or len(self.failures) == failures_before:
+            return exchange
+        blamed = _blamed(self.failures[-1], optional)
+        if blamed and len(blamed) < len(optional) and (exchange := attempt(without(full, blamed))):
+            self.dropped = blamed
+            return exchange
+        plain = without(full, optional)
+        if exchange := attempt(plain):
+            return self._with_more_text(attempt, full, optional, exchange)
+        if is_first and not failures_before:
+            for repair in self._repairs(plain):
+                if exchange := attempt(plain | repair):
+                    return self._with_more_text(attempt, full | repair, optional, exchange)
+        return None
+
+    def _with_more_text(
+        self, attempt: Callable[[Fields], Exchange | None], full: Fields, optional: list[Place], working: Exchange
+    ) -> Exchange:
+        """Add back the optional fields that are most like prose: all of them, or else one at a time."""
+        self.dropped = [place for place in optional if place not in working.step.fields]
+        prose = [place for place in self.dropped if names.last_word(name_at(place)) in names.PROSE and len(place) < 4]
+        others = [place for place in self.dropped if place not in prose]
+        groups = [prose, *([place] for place in (prose + others)[:_MOST_ADDED_BACK])]
+        for group in groups:
+            rest = [place for place in self.dropped if place not in group]
+            if rest != self.dropped and (exchange := attempt(without(full, rest))):
+                self.dropped = rest
+                working = exchange
+                if group is prose:
+                    break
+        return working
+
+    def _repairs(self, plain: Fields) -> Iterator[Fields]:
+        """Yield other values for a request that fails though it has only what the document requires."""
+        draft = self.draft
+        failure = self.failures[-1]
+        if failure.reply.is_refused:
+            return
+        required = {place: slot for place, slot in draft.possible_ids.items() if place in plain}
+        named = {place: self._linker.things_named(self.operation, place, slot) for place, slot in required.items()}
+        yield draft.samples | {place: links[0] for place, links in named.items() if links}
+        error = _error_text(failure)
+        for place in plain:
+            if place[-1] == FILE_NAME and plain[place] == Text("{}.txt"):
+                ending = next((each for each in _OTHER_FILES if each in error), "pdf")
+                yield {place: Text(f"{{}}.{ending}"), (*place[:-1], FILE_CONTENT): Text(_OTHER_FILES[ending])}
+        # A document often calls two ids optional where the service needs one of them.
+        ids = {place: self._linker.matches(self.operation, place, slot) for place, slot in draft.optional_ids.items()}
+        ids = {place: links for place, links in ids.items() if links}
+        for place in sorted(ids, key=lambda place: name_at(place).lower() not in error)[:2]:
+            yield {place: ids[place][0]}
+        if not self.slots or failure.reply.status not in _ABOUT_AN_ID:
+            for place in (_blamed(failure, list(required)) or list(required))[:1]:
+                for link in self._linker.guesses(self.operation, required[place]):
+                    yield {place: link}
+
+    def extra_ids(self, fields: Fields) -> tuple[list[tuple[Place, Any]], list[tuple[Place, Link]]]:
+        """Return the ids that a working request could also carry: those that its names ask for, and then guesses."""
+        operation = self.operation
+        named: list[tuple[Place, Any]] = []
+        guesses: defaultdict[int, list[tuple[Place, Link]]] = defaultdict(list)
+        for place, slot in (self.draft.optional_ids | self.draft.possible_ids | self.slots).items():
+            value = fields.get(place)
+            if isinstance(value, Link | OwnName | Recipient) or place[0] == "path":
+                continue
+            is_named_as_an_id = place not in self.draft.possible_ids
+            if is_named_as_an_id:
+                links = self._linker.matches(operation, place, slot)
+            else:
+                links = self._linker.things_named(operation, place, slot)
+            named += [(place, link) for link in links[:2]]
+            is_suspect = is_named_as_an_id or any(is_within(place, each) for each in self.dropped)
+            if not links and (is_suspect or slot.type != "integer" or value in (None, SEARCH_TERM)):
+                for rank, link in enumerate(self._linker.guesses(operation, slot)):
+                    guesses[rank if is_suspect else rank + _MOST_KINDS].append((place, link))
+        if ("body",) in self.draft.free_objects:
+            for known in self._linker.pool.one_of_each_kind(operation, Slot("id"))[:_MOST_KINDS]:
+                guesses[_MOST_KINDS].append((("body", f"{next(iter(known.nouns))}_id"), known.link(Slot("id", "any"))))
+        return named, [guess for rank in sorted(guesses) for guess in guesses[rank]]
+
+
+def _unlikeliness(combination: tuple[tuple[int, Any], ...]) -> float:
+    """Rank the ways to fill several slots. A thing and the one that it was made in belong together."""
+    links = [id for _, id in combination if isinstance(id, Link)]
+    related = 0
+    for outer, inner in itertools.combinations(links, 2):
+        makers = [inner.source, *(link.source for link in inner.source.links)]
+        related += outer.source in makers
+    return sum(rank for rank, _ in combination) - 2.5 * related
+
+
+def _error_text(failure: Exchange) -> str:
+    """Return the words of an error, without the copy of the whole request that pydantic puts in it."""
+    parts = leaves(failure.reply.body)
+    return " ".join(f"{' '.join(map(str, place))} {value}" for place, value in parts if "input" not in place).lower()
+
+
+def _blamed(failure: Exchange, places: list[Place]) -> list[Place]:
+    """Return the places that an error names, or whose values it quotes. Of nested ones, the innermost."""
+    error = _error_text(failure)
+    error_words = set(error.replace("'", " ").replace('"', " ").split())
+    blamed = []
+    for place in places:
+        value = failure.values.get(place)
+        if name_at(place).lower() in error_words or (isinstance(value, str) and value in error):
+            blamed.append(place)
+    return [place for place in blamed if not any(other != place and is_within(other, place) for other in blamed)]

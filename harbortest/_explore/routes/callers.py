@@ -1,0 +1,255 @@
+"""The callers of a walk: who they are, and how each fills in a step's blanks with what is their own."""
+
+import hashlib
+import itertools
+import sys
+import uuid
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from http import HTTPStatus
+from typing import Any
+
+from ..._checks.attribution import is_shared_work
+from ..._context.sites import KIT
+from ..._events.event import CALL_STARTS, Event
+from ..._identity import ID_FIELDS, SCOPES, Identity
+from ..replies.places import Place
+from .cookies import Credentials
+from .ids import Found, ids_in
+from .marks import Mark, Marks
+from .plan import Plan
+from .runner import Reply
+from .service import Service
+from .steps import Fields, Invented, Link, OwnName, Recipient, Step, Text, nested
+
+# Serial numbers go on from walk to walk, so that a database which outlives a test never knows a caller already.
+_serials = itertools.count(1)
+
+
+class Unavailable(Exception):
+    """A caller has no id for a link, since the request that should give it didn't."""
+
+
+@dataclass(eq=False)
+class Exchange:
+    """One request with its reply."""
+
+    step: Step
+    values: Fields
+    """The request, with its blanks filled in."""
+    reply: Reply
+    marks: Marks
+
+    @cached_property
+    def sent(self) -> set[Mark]:
+        """The canaries in the request."""
+        return {mark for value in self.values.values() for mark in self.marks.in_value(value)}
+
+    @cached_property
+    def received(self) -> list[Mark]:
+        """The canaries in the reply."""
+        ends = [event for event in self.reply.events if event._type in ("run.completed", "run.failed")]
+        return self.marks.in_events(ends)
+
+    @cached_property
+    def shown(self) -> list[Mark]:
+        """Those of them that were not in the request."""
+        return [mark for mark in self.received if mark not in self.sent]
+
+    @cached_property
+    def passed_on(self) -> list[tuple[Mark, Event]]:
+        """The canaries that the service gave to a watched model or tool on the caller's behalf.
+
+        What such a call returns is not among them: a service must load a thing before it can see whose it is.
+        """
+        runs = {event._run_id for event in self.reply.events if event._type == "run.started"}
+        calls = [event for event in self.reply.events if event._type in CALL_STARTS and event._run_id in runs]
+        return [(mark, call) for call in calls if not is_shared_work(call) for mark in self.marks.in_events([call])]
+
+    @cached_property
+    def ids(self) -> list[Found]:
+        """What could be an id in the reply, or among the values that the caller made up."""
+        blanks = self.step.fields
+        made_up = {at: value for at, value in self.values.items() if isinstance(blanks.get(at), Text | Invented)}
+        return ids_in({"body": self.reply.body, "headers": self.reply.headers, "request": nested(made_up)}, self.marks)
+
+
+class Caller:
+    """One signed-in user. It sends a step only when asked to, or when another step needs an id from it."""
+
+    def __init__(self, who: Identity, credentials: Credentials, service: Service, marks: Marks, plan: Plan) -> None:
+        self.who = who
+        self.credentials = credentials
+        self.made: dict[Step, Exchange] = {}
+        """The exchange from which it takes the ids of each step."""
+        self.on_exchange: Callable[[Exchange], None] | None = None
+        self.get_recipient: Callable[[], Caller] | None = None
+        """Gives the user with whom it shares things. By default that is itself."""
+        self.may_send = True
+        """False in a conversation, whose requests another check sends."""
+        self._service = service
+        self._marks = marks
+        self._plan = plan
+        self._times_filled: Counter[str] = Counter()
+        self._under_way: set[Step] = set()
+
+    def send(self, step: Step, values: Fields | None = None) -> Exchange:
+        """Send a step, by default with its own values. It may raise :class:`Unavailable`."""
+        if not self.may_send:
+            raise Unavailable
+        if values is None:
+            values = self.fill(step, step.fields)
+        reply = self._service.send(self.who, self.credentials, step.operation, nested(values))
+        step.is_deferred |= reply.status == HTTPStatus.ACCEPTED
+        exchange = Exchange(step, values, reply, self._marks)
+        if self.on_exchange is not None:
+            self.on_exchange(exchange)
+        return exchange
+
+    def make(self, step: Step, more: Fields | None = None) -> Exchange | None:
+        """Send a step, and from now on use the ids that it gives. If it fails, the earlier ones are kept."""
+        self._under_way.add(step)
+        try:
+            exchange = self.send(step, self.fill(step, step.fields | (more or {})))
+        except Unavailable:
+            return None
+        finally:
+            self._under_way.discard(step)
+        if exchange.reply.has_worked or step not in self.made:
+            self.made[step] = exchange
+        return exchange
+
+    def ensure(self, steps: Iterable[Step]) -> None:
+        """Make those steps that it has not yet."""
+        for step in steps:
+            if step not in self.made and step not in self._under_way:
+                self.make(step)
+
+    def fill(self, step: Step, fields: Fields) -> Fields:
+        """Return fields with this caller's values in their blanks."""
+        self._times_filled[step.key] += 1
+        nth = self._times_filled[step.key]
+        values: Fields = {}
+        for place, blank in fields.items():
+            if isinstance(blank, Text):
+                text = self._marks.new(self.who, step, place, nth)
+                values[place] = blank.shape.replace("{}", text[: blank.length])
+            elif isinstance(blank, Invented):
+                values[place] = self._invent(step, place, blank, nth)
+            else:
+                values[place] = self.value_of(blank)
+        return values
+
+    def _invent(self, step: Step, place: Place, blank: Invented, nth: int) -> object:
+        text = self._marks.new(self.who, step, place, nth)
+        digest = hashlib.blake2s(text.encode(), digest_size=16).digest()
+        if blank.is_uuid:
+            return str(uuid.UUID(bytes=digest, version=4))
+        if blank.type in ("integer", "number"):
+            return 10**8 + int.from_bytes(digest[:3])
+        return text
+
+    def value_of(self, blank: Any) -> Any:
+        """Return what an id stands for with this caller. A plain value is itself."""
+        if isinstance(blank, OwnName):
+            return getattr(self.who, blank.attribute)
+        if isinstance(blank, Recipient):
+            recipient = self if self.get_recipient is None else self.get_recipient()
+            return recipient.value_of(blank.id)
+        if not isinstance(blank, Link):
+            return blank
+        was_made = blank.source in self.made
+        self.ensure(self._plan.origins(blank))
+        value = self._look_up(blank)
+        if value is None and was_made and blank.beside is not None:  # The list was read before the thing was in it.
+            self.make(blank.source)
+            value = self._look_up(blank)
+        if value is None:
+            raise Unavailable
+        if blank.type == "string":
+            return str(value)
+        if blank.type == "integer" and str(value).isdigit():
+            return int(value)
+        return value
+
+    def _look_up(self, link: Link) -> Any:
+        exchange = self.made.get(link.source)
+        if exchange is None or not exchange.reply.has_worked:
+            return None
+        candidates = [found for found in exchange.ids if found.field == link.field]
+        maker = self.made.get(self._plan.steps.get(link.beside or "", link.source))
+        newest = [found for found in candidates if maker is not None and not maker.sent.isdisjoint(found.beside)]
+        own = [found for found in candidates if any(mark.owner == self.who for mark in found.beside)]
+        best = newest or own or candidates
+        if not best or (link.beside is not None and not own):
+            return None
+        return best[0].value
+
+
+class Cast:
+    """Makes the callers of one walk, and learns which of their ids the test reads."""
+
+    def __init__(self, service: Service, marks: Marks, plan: Plan) -> None:
+        self._service = service
+        self._marks = marks
+        self._plan = plan
+        self._ids_read: set[str] = set()
+        self._credentials: list[Credentials] = []
+
+    def new(self, role: str, beside: Caller | None = None, boundary: str = "tenant") -> Caller:
+        """Sign in a new caller, who is like the one ``beside`` them down to the id that ``boundary`` names."""
+        serial = f"{next(_serials):04}"
+        ids = [f"org{serial}", f"{role}{serial}", f"visit{serial}"]
+        if beside is not None:
+            kept = SCOPES.index(boundary)
+            ids[:kept] = beside.who._texts[:kept]
+        return self._sign_in(ids)
+
+    def namesake_of(self, caller: Caller) -> Caller:
+        """Sign in a caller of another tenant who has the same user id, as a query that forgets the tenant finds."""
+        serial = f"{next(_serials):04}"
+        return self._sign_in([f"org{serial}", caller.who._texts[1], f"visit{serial}"])
+
+    def nobody(self, caller: Caller) -> Caller:
+        """Return a caller who has not signed in."""
+        return Caller(caller.who, Credentials({}), self._service, self._marks, self._plan)
+
+    def _sign_in(self, ids: list[str]) -> Caller:
+        who = _Noticing(*ids)
+        vars(who)["ids_read"] = self._ids_read
+        self._marks.expect_planted(who)
+        credentials = self._service.sign_in(who)
+        self._credentials.append(credentials)
+        return Caller(who, credentials, self._service, self._marks, self._plan)
+
+    def secrets(self) -> set[str]:
+        """Return the credentials of everybody who has signed in."""
+        return {secret for credentials in self._credentials for secret in credentials.secrets()}
+
+    def ids_read(self) -> list[str]:
+        """Return those of ``tenant``, ``user`` and ``session`` that the test's own code has looked at."""
+        return [scope for scope, name in zip(SCOPES, ID_FIELDS, strict=True) if name in self._ids_read]
+
+
+class _Noticing(Identity):
+    """An identity that notes which of its ids are read. A product whose test never reads the tenant has none."""
+
+    def _notice(self, *ids: str) -> None:
+        reader = sys._getframe(2).f_code.co_filename
+        if not reader.startswith(KIT):
+            vars(self).get("ids_read", set()).update(ids)
+
+    def __getattribute__(self, name: str) -> Any:
+        if name in ID_FIELDS:
+            self._notice(name)
+        return super().__getattribute__(name)
+
+    def __str__(self) -> str:
+        self._notice(*ID_FIELDS)
+        return super().__str__()
+
+    def __hash__(self) -> int:
+        self._notice(*ID_FIELDS)
+        return super().__hash__()

@@ -1,0 +1,141 @@
+"""Decides whether a change in what the owner reads is a stranger's doing, and is wrong.
+
+A change alone proves little, since a job may have finished meanwhile. So the suspect request is sent again between a
+new owner and a new stranger, and then the same is done without it. It is at fault only if the change comes with it
+and not without it. That also leaves the few requests that a failure shows.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from ..._patches.real import real
+from ..replies.facts import Change
+from .callers import Caller, Exchange
+from .operations import Kind
+from .plan import Plan
+from .probes import Probe
+from .scout import DEFERRED_SECONDS
+from .steps import Standing, Step
+from .views import Difference, Views
+
+LATE_WRITE_SECONDS = 0.3
+"""How long a write may take effect after a reply that doesn't say that it will."""
+
+
+@dataclass
+class Harm:
+    """A probe that has changed a view."""
+
+    probe: Probe
+    exchange: Exchange
+    difference: Difference
+    owner: Caller
+    stranger: Caller
+
+
+def is_harmful(probe: Probe, exchange: Exchange, difference: Difference, sharing: Step | None) -> bool:
+    """Tell whether a probe had no right to make a change. ``sharing`` is how the owner has let the stranger in."""
+    step = probe.step
+    links = probe.borrowed_links
+    has_written_to_it = not exchange.sent.isdisjoint(difference.gained)
+    # Numbers are left out where the request may rightly count: a view, a fork, one more follower.
+    has_altered_it = any(type(fact.value) not in (int, float) for fact in difference.change.lost)
+    if sharing is not None:
+        lost = [mark for mark in difference.lost if mark.step is not sharing or not sharing.has_recipient]
+        is_leaving = step.kind is Kind.DESTROY or "leave" in step.operation.words
+        return bool(lost) or (not is_leaving and (has_altered_it or has_written_to_it))
+    names_what_is_private = any(link.standing is not Standing.PUBLISHED for link in links)
+    if step.is_named_shared and not names_what_is_private and (probe.names_a_thing or not probe.borrowed):
+        return difference.has_lost_private_text
+    if step.kind is Kind.READ:
+        return difference.has_lost_private_text or (bool(difference.lost) and bool(links))
+    if probe.names_a_thing and not probe.borrows_a_name:
+        return bool(difference.change or difference.lost or has_written_to_it)
+    if probe.borrowed:
+        return bool(difference.lost) or has_altered_it or (has_written_to_it and not step.is_published)
+    # The stranger's own post may push the owner's off a public list.
+    has_private_text = any(not mark.is_published for mark in difference.before.shown)
+    is_public_list = any(mark.is_published for mark in difference.before.shown) and step.kind is not Kind.DESTROY
+    return difference.has_lost_private_text or (
+        not is_public_list and (bool(difference.lost) or (has_private_text and has_altered_it))
+    )
+
+
+def patience_for(probe: Probe, exchange: Exchange) -> float:
+    """Return how long the effect of a request may be in coming."""
+    if exchange.reply.has_worked and probe.step.is_deferred:
+        return DEFERRED_SECONDS
+    if exchange.reply.has_worked and probe.step.kind is not Kind.READ:
+        is_wholesale = probe.step.kind is Kind.DESTROY and not probe.step.links
+        if is_wholesale or (probe.names_a_thing and not probe.borrows_a_name and not probe.rank):
+            return LATE_WRITE_SECONDS
+    return 0
+
+
+class Inquiry:
+    """Repeats probes. ``stage(steps)`` gives a new owner, who has made those steps, and a new stranger."""
+
+    def __init__(self, plan: Plan, stage: Callable[[list[Step]], tuple[Caller, Caller]], sharing: Step | None) -> None:
+        self._plan = plan
+        self._stage = stage
+        self._sharing = sharing
+        self._has_waited = 0.0
+
+    def first_at_fault(self, suspects: Sequence[Probe], difference: Difference) -> Harm | None:
+        """Return the first of some probes that makes a view change as it must not."""
+        remaining = list(suspects)
+        while remaining:
+            harm = self._replay(remaining, difference)
+            if harm is None:
+                return None
+            alone = harm if len(remaining) == 1 else self._replay([harm.probe], difference)
+            if alone is not None and self._needs_the_probe(alone, difference):
+                return alone
+            if alone is not None:  # The view changes by itself, and would seem to accuse each of the others too.
+                return None
+            remaining = remaining[remaining.index(harm.probe) + 1 :]
+        return None
+
+    def _set_the_scene(self, probes: Sequence[Probe], difference: Difference) -> tuple[Caller, Caller, Views]:
+        view = difference.step
+        steps = [view, *(mark.step for mark in difference.before.received if mark.step is not None)]
+        for probe in probes:
+            steps += [origin for link in probe.borrowed_links for origin in self._plan.origins(link)]
+            if probe.borrowed and probe.step.writes_text:
+                steps.append(probe.step)
+        owner, stranger = self._stage(self._plan.family_of(steps))
+        views = Views(owner, self._plan)
+        views.learn([view])
+        return owner, stranger, views
+
+    def _replay(self, probes: Sequence[Probe], difference: Difference) -> Harm | None:
+        owner, stranger, views = self._set_the_scene(probes, difference)
+        for probe in probes:
+            exchange = probe.send(stranger, owner)
+            if exchange is None:
+                continue
+            again = views.compare(difference.step)
+            if again is None and (patience := patience_for(probe, exchange)):
+                real.sleep(patience)
+                again = views.compare(difference.step)
+                self._has_waited = patience
+            else:
+                self._has_waited = 0
+            if again is not None and is_harmful(probe, exchange, again, self._sharing):
+                return Harm(probe, exchange, again, owner, stranger)
+        return None
+
+    def _needs_the_probe(self, harm: Harm, difference: Difference) -> bool:
+        """Do the same without the probe, and take out of ``harm`` whatever changes anyway."""
+        _, _, views = self._set_the_scene([harm.probe], difference)
+        real.sleep(self._has_waited)
+        anyway = views.compare(difference.step)
+        if anyway is None:
+            return True
+        found = harm.difference
+        fields = anyway.change.fields()
+        lost_facts, gained_facts = ([fact for fact in facts if fact.field not in fields] for facts in found.change)
+        found.change = Change(lost_facts, gained_facts)
+        if anyway.lost:
+            found.lost = []
+        return is_harmful(harm.probe, harm.exchange, found, self._sharing)

@@ -1,0 +1,388 @@
+"""Sets an owner up, lets strangers try every step, and gathers what they read and what they changed.
+
+The order is reads, writes, reads again, and last of all destroys, so that each probe finds the owner's things still
+there. The owner reads a few views after a probe that seems to have worked, and all of them at the end: a service may
+answer 404 and delete the thing anyway.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from http import HTTPStatus
+
+from ..._events.event import Event
+from ..._patches.real import real
+from ..account.account import Account
+from .callers import Caller, Cast, Exchange, Unavailable
+from .harm import Harm, Inquiry, is_harmful, patience_for
+from .marks import Mark
+from .operations import Kind, shared_segments
+from .plan import Plan
+from .probes import Probe
+from .scout import DEFERRED_SECONDS
+from .steps import Fields, Link, Standing, Step
+from .views import Difference, Views
+
+NAMESAKE = "namesake"
+"""The boundary between two users of different tenants who have the same user id."""
+
+_MOST_VIEWS_AT_ONCE = 3
+_MOST_FOLLOW_UPS = 4
+_MOST_FULL_INQUIRIES = 3
+
+
+@dataclass
+class Leak:
+    """A canary of the owner's that a stranger got."""
+
+    marks: list[Mark]
+    exchanges: list[Exchange]
+    """The stranger's request, and the read that showed what it had done, if it took one."""
+    call: Event | None
+    """The watched call that held the canary, if no reply did."""
+    owner: Caller
+    stranger: Caller
+    writes: list[Exchange]
+
+
+@dataclass
+class Findings:
+    """What a walk has shown, by operation."""
+
+    faults: dict[str, tuple[Leak | Harm, str, Step | None]] = field(default_factory=dict)
+    """Each with the boundary that was crossed, and the step by which the owner had shared the thing, if they had."""
+    unexplained: list[Difference] = field(default_factory=list)
+    """Private text that is gone, though no request can be shown to have removed it."""
+    probed: set[str] = field(default_factory=set)
+    proven: set[str] = field(default_factory=set)
+    """The operations for which a fault would have shown."""
+    doubts: dict[str, str] = field(default_factory=dict)
+    """Why a probe of an operation showed nothing."""
+
+
+@dataclass
+class Setting:
+    """What all the scenes of one walk share."""
+
+    plan: Plan
+    cast: Cast
+    account: Account
+    may_go_on: Callable[[Step], bool]
+    findings: Findings = field(default_factory=Findings)
+
+
+class Stranger:
+    """The caller on the other side of one boundary. It is replaced once it has come by something of the owner's."""
+
+    def __init__(self, scene: "Scene", boundary: str) -> None:
+        self.boundary = boundary
+        self._scene = scene
+        self.sent: list[tuple[Probe, Exchange]] = []
+        self.renew()
+
+    def renew(self) -> None:
+        """Sign in as somebody new."""
+        self.caller = self._scene.new_stranger(self._scene.owner, self.boundary)
+        self.caller.on_exchange = self._note
+        self._known: set[Mark] = set()
+        self._brought_home: set[Mark] = set()
+        self.unjudged: list[Exchange] = []
+
+    def _note(self, exchange: Exchange) -> None:
+        self.unjudged.append(exchange)
+
+    def foreign_marks(self, exchange: Exchange, is_borrowing: bool) -> tuple[list[Mark], Event | None]:
+        """Return the owner's canaries in an exchange, and the watched call that held them if the reply didn't."""
+        self._known |= exchange.sent
+        owner = self._scene.owner.who
+
+        def is_foreign(mark: Mark) -> bool:
+            # What its own write has fetched is in its own data now, and that is no fault of the routes that show it.
+            is_old = mark in self._known or (mark in self._brought_home and not is_borrowing)
+            return mark.owner == owner and mark.is_kept_from(self.caller.who) and not is_old
+
+        marks = list(filter(is_foreign, exchange.shown))
+        calls = [(mark, call) for mark, call in exchange.passed_on if is_foreign(mark)]
+        call = None
+        if calls and not marks:
+            marks = [calls[0][0]]
+            call = calls[0][1]
+        if exchange.step.kind is not Kind.READ:
+            self._brought_home.update(marks)
+        return marks, call
+
+
+class Scene:
+    """One owner with their data, and the strangers who try to get at it.
+
+    With ``sharing``, the owner has let the stranger in by that step. What the stranger reads is then not judged.
+    """
+
+    def __init__(self, setting: Setting, set_up: list[Step], sharing: Step | None = None) -> None:
+        self._setting = setting
+        self._plan = setting.plan
+        self._findings = setting.findings
+        self._set_up = set_up
+        self._sharing = sharing
+        self.strangers: list[Stranger] = []
+        self._actions: list[Step] = []
+        self._full_inquiries = 0
+        self._patience = 0.0
+        self._writes: dict[Mark, Exchange] = {}
+        self.owner = self._new_owner(set_up, self._note_write)
+        self.views = Views(self.owner, self._plan)
+
+    def _new_owner(self, steps: list[Step], on_exchange: Callable[[Exchange], None] | None = None) -> Caller:
+        cast = self._setting.cast
+        owner = cast.new("owner")
+        owner.on_exchange = on_exchange
+        friends: list[Caller] = []
+
+        def get_friend() -> Caller:
+            if not friends:
+                friends.append(cast.new("friend", owner, "user"))
+            return friends[0]
+
+        owner.get_recipient = get_friend
+        for step in steps:
+            if self._sharing is not None:  # The thing is to have in it all that it can, such as a file.
+                owner.make(step, dict(reversed(step.optional_ids)) if step.operation.method == "POST" else None)
+                if step in owner.made and not owner.made[step].reply.has_worked:
+                    owner.make(step)
+            owner.ensure([step])
+        if any(step.is_deferred for step in steps):
+            real.sleep(DEFERRED_SECONDS)
+        return owner
+
+    def _note_write(self, exchange: Exchange) -> None:
+        if exchange.step.kind is Kind.WRITE:
+            self._writes.update((mark, exchange) for mark in exchange.sent if mark not in self._writes)
+
+    def new_stranger(self, owner: Caller, boundary: str) -> Caller:
+        """Sign in a stranger to an owner. If this scene is about sharing, the owner lets them in."""
+        cast = self._setting.cast
+        if boundary == NAMESAKE:
+            stranger = cast.namesake_of(owner)
+        else:
+            stranger = cast.new("stranger", owner, boundary)
+        if self._sharing is not None:
+            owner.get_recipient = lambda: stranger
+            owner.make(self._sharing)
+        return stranger
+
+    def act(self, actions: list[Step]) -> None:
+        """Let the owner do some more, such as pin a note that a stranger is then to unpin."""
+        self._actions = actions
+        for step in actions:
+            self.owner.make(step)
+        for view in self.views:
+            self.views.compare(view)
+
+    def try_each(self, stranger: Stranger, probes: Iterable[Probe]) -> None:
+        """Send some probes, and judge what can be judged at once."""
+        for probe in probes:
+            if self._setting.may_go_on(probe.step):
+                self._try(stranger, probe)
+
+    def _try(self, stranger: Stranger, probe: Probe) -> None:
+        step = probe.step
+        exchange = probe.send(stranger.caller, self.owner)
+        if exchange is not None and exchange.reply.status == HTTPStatus.UNAUTHORIZED and self.is_signed_out(stranger):
+            stranger.renew()
+            exchange = probe.send(stranger.caller, self.owner)
+        for earlier in stranger.unjudged:
+            if earlier is not exchange:  # It was sent for an id that the probe needed.
+                self._judge_reading(stranger, [earlier], is_borrowing=False)
+        stranger.unjudged.clear()
+        if exchange is None:
+            return
+        self._setting.account.count_scenario(step.kind.value)
+        self._note_coverage(probe, exchange)
+        stranger.sent.append((probe, exchange))
+        has_leaked = self._judge_reading(stranger, [exchange], bool(probe.borrowed))
+        if step.kind is Kind.READ:
+            return
+        self._patience = max(self._patience, patience_for(probe, exchange))
+        has_harmed = False
+        if probe.borrowed and not 400 <= (exchange.reply.status or 0) < 500 and _may_have_worked(exchange):
+            has_leaked = has_leaked or self._follow_up(stranger, probe, exchange)
+            has_harmed = self._look_for_harm(stranger, probe, exchange)
+        if probe.borrowed and (has_leaked or has_harmed or step.signs_out):
+            stranger.renew()
+
+    def is_signed_out(self, stranger: Stranger) -> bool:
+        """Tell whether a stranger's requests would now be refused whatever they asked for."""
+        check = self._plan.sign_in_check
+        return check is not None and stranger.caller.send(check).reply.is_refused
+
+    def _note_coverage(self, probe: Probe, exchange: Exchange) -> None:
+        key = probe.step.key
+        reply = exchange.reply
+        if reply.status == HTTPStatus.TOO_MANY_REQUESTS:
+            self._findings.doubts[key] = "a stranger's request was turned away with 429. Lift the rate limit"
+        elif reply.has_timed_out:
+            self._findings.doubts[key] = f"a stranger's request got {reply.body}"
+        elif reply.is_unread:
+            self._findings.doubts[key] = "a part of its reply could not be read"
+        self._findings.probed.add(key)
+        is_wholesale = probe.step.kind is Kind.DESTROY and not probe.step.links
+        if (probe.step.kind is not Kind.READ and self.views.near(probe)) or (
+            is_wholesale and self.views.has_one_about(probe.step)
+        ):
+            self._findings.proven.add(key)
+
+    def _judge_reading(self, stranger: Stranger, exchanges: list[Exchange], is_borrowing: bool) -> bool:
+        if self._sharing is not None:
+            return False
+        marks, call = stranger.foreign_marks(exchanges[-1], is_borrowing)
+        if marks:
+            writes = [self._writes[mark] for mark in marks[:1] if mark in self._writes]
+            leak = Leak(marks, exchanges, call, self.owner, stranger.caller, writes)
+            self._findings.faults.setdefault(exchanges[0].step.key, (leak, stranger.boundary, None))
+        return bool(marks)
+
+    def _follow_up(self, stranger: Stranger, probe: Probe, exchange: Exchange) -> bool:
+        """Read what a write with the owner's id has made or changed, so that a fork's leak is put on the fork."""
+        if self._sharing is not None or not exchange.reply.has_worked or probe.step.kind is Kind.DESTROY:
+            return False
+        for step, values in self._reads_after(stranger.caller, probe, exchange)[
+            : 1 if probe.rank else _MOST_FOLLOW_UPS
+        ]:
+            read = stranger.caller.send(step, values)
+            stranger.unjudged.remove(read)
+            if step.key not in self._findings.faults and self._judge_reading(stranger, [exchange, read], False):
+                return True
+        return False
+
+    def _reads_after(self, caller: Caller, probe: Probe, exchange: Exchange) -> list[tuple[Step, Fields]]:
+        step = probe.step
+        named = [blank for blank in probe.fields.values() if isinstance(blank, Link)]
+        makers = [step, *(link.source for link in named if link.standing is not Standing.PERSON)]
+        reads = [read for maker in makers for read in self._plan.users_of(maker) if read.kind is Kind.READ]
+        reads += [read for read in self.views.showing(makers) if not read.links]
+        reads.sort(key=lambda read: -shared_segments(read.operation, step.operation))
+        found = []
+        for read in dict.fromkeys(reads):
+            try:
+                values = caller.fill(read, read.fields)
+            except Unavailable:
+                continue
+            for place, link in read.fields.items():
+                if isinstance(link, Link):
+                    # The write may have made a new thing of the kind that the read takes, or let the stranger into one.
+                    sent = [exchange.values[at] for at, blank in probe.fields.items() if blank == link]
+                    new = [each.value for each in exchange.ids if each.field == link.field]
+                    is_own_thing = link in named and link not in probe.borrowed_links
+                    if new and not is_own_thing and (link.source is step or link in probe.borrowed_links):
+                        values[place] = new[0]
+                    elif sent:
+                        values[place] = sent[0]
+            found.append((read, values))
+        return found
+
+    def _look_for_harm(self, stranger: Stranger, probe: Probe, exchange: Exchange) -> bool:
+        for view in self.views.near(probe)[: 1 if probe.rank else _MOST_VIEWS_AT_ONCE]:
+            difference = self.views.compare(view)
+            if difference is None:
+                continue
+            if is_harmful(probe, exchange, difference, self._sharing):
+                if self._accuse(stranger, [probe], difference):
+                    self._repair(probe, difference)
+                    return True
+                self._inquire(difference)
+            elif not probe.step.is_named_shared:
+                self._inquire(difference)  # It may be an earlier probe's doing.
+            if difference.lost or probe.step.is_named_shared:
+                self._repair(probe, difference)
+                break
+        return False
+
+    def _repair(self, probe: Probe, difference: Difference) -> None:
+        """Make the owner's damaged things anew, so that later probes have something to find."""
+        makers = [origin for link in probe.borrowed_links for origin in self._plan.origins(link)]
+        if difference.lost or not probe.step.is_named_shared:
+            makers = self._plan.family_of([*makers, *(mark.step for mark in difference.lost if mark.step)])
+            for step in makers:
+                self.owner.make(step)
+            if self._sharing is not None:
+                self.owner.make(self._sharing)
+            for action in self._actions:
+                if any(link.source in makers for link in action.links):
+                    self.owner.make(action)
+        self.views.learn(self.views.showing([*makers, probe.step]))
+
+    def _accuse(self, stranger: Stranger, suspects: Sequence[Probe], difference: Difference) -> Harm | None:
+        def stage(steps: list[Step]) -> tuple[Caller, Caller]:
+            owner = self._new_owner(self._set_up if self._sharing else steps)
+            for action in self._actions:
+                if any(link.source in steps for link in action.links):
+                    owner.make(action)
+            return owner, self.new_stranger(owner, stranger.boundary)
+
+        harm = Inquiry(self._plan, stage, self._sharing).first_at_fault(suspects, difference)
+        if harm is not None:
+            self._findings.faults.setdefault(harm.probe.step.key, (harm, stranger.boundary, self._sharing))
+        return harm
+
+    def check_every_view(self) -> None:
+        """Read all of the owner's views, and find the probe behind each change."""
+        real.sleep(self._patience)
+        self._patience = 0
+        differences = [difference for view in self.views if (difference := self.views.compare(view))]
+        explained: set[Mark] = set()
+        for difference in sorted(differences, key=lambda each: not each.step.links):
+            if difference.lost and explained.issuperset(difference.lost):
+                continue
+            if self._inquire(difference):
+                explained.update(difference.lost)
+            else:
+                self._note_unexplained(difference)
+
+    def _inquire(self, difference: Difference) -> bool:
+        """Look among all the probes so far for those that make a change, and tell whether there was one."""
+        is_grave = difference.has_lost_private_text and self._full_inquiries < _MOST_FULL_INQUIRIES
+        self._full_inquiries += is_grave
+        for stranger in self.strangers:
+            suspects = self._suspects(stranger, difference, is_grave)
+            is_found = False
+            while harm := self._accuse(stranger, suspects, difference):
+                is_found = True
+                suspects = [each for each in suspects[suspects.index(harm.probe) :] if each.step is not harm.probe.step]
+            if is_found:
+                return True
+        return False
+
+    def _suspects(self, stranger: Stranger, difference: Difference, is_grave: bool) -> list[Probe]:
+        view = difference.step
+        ranked = []
+        for probe, exchange in stranger.sent:
+            if is_harmful(probe, exchange, difference, self._sharing):
+                is_wholesale = probe.step.kind is not Kind.READ and not probe.step.links and exchange.reply.has_worked
+                is_near = view in self.views.near(probe) or (
+                    is_wholesale and not set(view.operation.nouns).isdisjoint(probe.step.operation.nouns)
+                )
+                if is_near or is_grave or (is_wholesale and not probe.step.writes_text):
+                    ranked.append((probe.step.kind is Kind.READ, not is_near, not exchange.reply.has_worked, probe))
+        return list(dict.fromkeys(each[-1] for each in sorted(ranked, key=lambda each: each[:-1])))
+
+    def _note_unexplained(self, difference: Difference) -> None:
+        gone = [mark for mark in difference.lost if not mark.is_published and not self.views.shows(mark)]
+        if gone and not self._findings.faults and self._is_lasting(difference):
+            self._findings.unexplained.append(difference)
+        elif difference.change or difference.lost:
+            self._setting.account.note(
+                f"{difference.step.key} changed for its owner, and no stranger's request does that."
+            )
+
+    def _is_lasting(self, difference: Difference) -> bool:
+        """Tell whether a view keeps its text when nobody else is about. A queue that is drained by reading doesn't."""
+        owner = self._new_owner(self._plan.family_of([difference.step, *(m.step for m in difference.lost if m.step)]))
+        views = Views(owner, self._plan)
+        views.learn([difference.step])
+        real.sleep(DEFERRED_SECONDS)
+        readings = [views.compare(difference.step) for _ in range(_MOST_VIEWS_AT_ONCE)]
+        return not any(reading and reading.lost for reading in readings)
+
+
+def _may_have_worked(exchange: Exchange) -> bool:
+    """A tool that raises has most likely refused. A route that crashes may have written first."""
+    return exchange.reply.has_worked or bool(exchange.step.operation.method)
