@@ -19,10 +19,10 @@ import threading
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from .._context.real import real
 from .._context.run import Origin
 from .._events.event import Event
 from .._identity import Identity, are_apart
+from .._patches.real import real
 from .._waiting.outsiders import is_idle
 from .attribution import is_shared_work
 
@@ -82,7 +82,7 @@ def _are_all_for_one_caller(calls: list[Event], owners_in: Mapping[Event, Sequen
 
 def _is_still_running(origin: Origin) -> bool:
     assert origin.run is not None
-    helpers = [reference() for started, reference in origin.run.helpers if started is origin]
+    helpers = [reference() for started, reference in origin.run.background_work if started is origin]
     if not helpers:
         return True  # It began after its run had ended, so nothing says that the request itself started it.
     helper = helpers[0]
