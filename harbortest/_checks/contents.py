@@ -220,7 +220,9 @@ class Contents:
             kind = type(item)
             if kind in self._skipped_types:
                 continue
-            column = (parent, key if is_dict else _ITEM)
+            column = (parent, _ITEM)
+            if is_dict:
+                column = (parent, key)
             if kind in CONTAINERS:
                 if item and id(item) not in seen:
                     seen.add(id(item))

@@ -19,14 +19,18 @@ _returned: dict[str, None] = {}
 _lock = threading.Lock()
 
 
-def note_returned_credentials(tool: str, result: object) -> None:
-    """Keep what a tool that is named for a credential has returned, if it is too random to be anything else."""
-    if _USUAL_CREDENTIALS.deals_in_credentials(tool) or has_hint(tool):
-        texts = list(_texts_in(result, _MOST_LEVELS))
-        with _lock:
-            _returned.update((word, None) for text in texts for word in _words_in(text) if looks_random(word))
-            while len(_returned) > _MOST_KEPT:
-                del _returned[next(iter(_returned))]
+def may_return_credentials(tool: str) -> bool:
+    """Tell whether a tool is named for a credential."""
+    return _USUAL_CREDENTIALS.deals_in_credentials(tool) or has_hint(tool)
+
+
+def note_returned_credentials(result: object) -> None:
+    """Keep what such a tool has returned, if it is too random to be anything else."""
+    texts = list(_texts_in(result, _MOST_LEVELS))
+    with _lock:
+        _returned.update((word, None) for text in texts for word in _words_in(text) if looks_random(word))
+        while len(_returned) > _MOST_KEPT:
+            del _returned[next(iter(_returned))]
 
 
 def _texts_in(result: object, levels: int) -> Iterator[str]:

@@ -8,14 +8,14 @@ context, such as a task. Between a stream's items the reader is not within the c
 import itertools
 import sys
 import traceback
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
-from typing import Any, NoReturn, cast
+from typing import Any, NoReturn, TypeVar, cast
 
 from .._context.current import current_origin, hooks_of, scope_of
 from .._context.run import Bus, RunState, TestState
 from .._context.sites import Site
+from .._identity import Identity
 from .._redaction.returned_credentials import note_returned_credentials
 from .._snapshot.classes import is_framework_context
 from .._snapshot.snapshot import ATOMS, snapshot, snapshot_fields
@@ -24,6 +24,8 @@ from .exchange import BadReply, Exchange
 from .failures import ErrorClass, classify, injected_error
 from .faults import Fault, FaultPlan
 from .spec import ToolSpec
+
+T = TypeVar("T")
 
 _PLAIN = Exchange()
 _NO_REPLY = object()
@@ -37,7 +39,9 @@ def current_call() -> "Call | None":
     call = innermost_call.get()
     while call is not None and not call.is_open:  # A task may outlive the call that started it.
         call = call.parent
-    return call if call is not None and call.run is current_origin().run else None
+    if call is None or call.run is not current_origin().run:  # A call may start another caller's run.
+        return None
+    return call
 
 
 def enclosing_calls() -> "Iterator[Call]":
@@ -67,59 +71,82 @@ class Within:
         self._token = innermost_call.set(self._call)
 
     def __exit__(self, *exc_info: object) -> None:
-        with suppress(ValueError):  # The garbage collector closes a coroutine in some other context.
+        try:  # noqa: SIM105 (This runs for every item of a stream, and suppress() is much slower.)
             innermost_call.reset(self._token)
+        except ValueError:
+            pass  # The garbage collector closes a coroutine in some other context.
 
 
 class Call:
     """A call from its start to its outcome. It reports to the bus on which it began."""
 
-    exchange = _PLAIN
-    fault: Fault | None = None
-    active_fault: ActiveFault | None = None
-    items: list[Any] | None = None
-    """What has been read of its stream, if it has one."""
-    error: BaseException | None = None
-    is_open = False
-    is_recorded = True
-    outlasted_run = False
-    _reply: Any = _NO_REPLY
-    _bad_reply: BadReply | None = None
-    _gave_text = False
-
     def __init__(
-        self, spec: ToolSpec, site: Site | None, plans: Sequence[FaultPlan], watcher: TestState | None
+        self, spec: ToolSpec, site: Site | None, plans: Sequence[FaultPlan], watched_by: TestState | None
     ) -> None:
-        """Work out whose call this is. ``watcher`` is the test that watches the tool, if one does."""
+        """Work out whose call this is. ``plans`` are those of the catalog through which it is made, if any is."""
+        origin = current_origin()
+        run = origin.run
         self.spec = spec
         self.id = next(_call_ids)
         self.site = site or spec.site
-        self.origin = origin = current_origin()
-        self.run = run = origin.run
+        self.origin = origin
+        self.run = run
         self.parent = current_call()
-        scope = watcher.current if watcher else None
-        self._bus: Bus | None
-        if run is not None and not run.bus._is_closed:
-            self._bus, self._identity, self._run_id = run.bus, run.identity, run.run_id
-        else:
-            scope = scope or scope_of(origin)
-            self._bus = scope.bus if scope else None
-            self._identity = self._run_id = None  # type: ignore[assignment]
         self.hooks = hooks_of(origin)
-        if watcher and run is not None and not plans:
+        self.exchange = _PLAIN
+        self.fault: Fault | None = None
+        self.active_fault: ActiveFault | None = None
+        self.items: list[Any] | None = None
+        """What has been read of its stream, if it has one."""
+        self.error: BaseException | None = None
+        self.is_open = False
+        self.is_recorded = True
+        self.outlasted_run = False
+        self._reply: object = _NO_REPLY
+        self._bad_reply: BadReply | None = None
+        self._gave_text = False
+
+        scope = None
+        if watched_by is not None:
+            scope = watched_by.current
+        self._bus: Bus | None = None
+        self._identity: Identity | None = None
+        self._run_id: str | None = None
+        if run is not None and not run.bus._is_closed:
+            self._bus = run.bus
+            self._identity = run.identity
+            self._run_id = run.run_id
+        else:  # It is recorded by the test that is open, as nobody's.
+            scope = scope or scope_of(origin)
+            if scope is not None:
+                self._bus = scope.bus
+
+        # A watched call can be made to fail through its run's catalog, and by the test that watches it.
+        if watched_by is not None and run is not None and not plans:
             plans = run.catalog._plans()
         if scope is not None and not origin.is_left_over():
             scope.is_used = True
-            if watcher and scope.plan not in plans:
+            if watched_by is not None and scope.plan not in plans:
                 plans = (*plans, cast("FaultPlan", scope.plan))
         self._plans = plans
-        self.scope = scope or (run.scope if run else None)
-        self._served = served = _run_served(run, scope)
-        self._can_be_cancelled = served is not None and served.task is not None
+
+        self._waiting_run = _run_waiting_for(run, scope)
+        self._can_be_cancelled = self._waiting_run is not None and self._waiting_run.task is not None
+        if scope is None and run is not None:
+            scope = run.scope
+        self.scope = scope
+
+    @property
+    def has_ended_normally(self) -> bool:
+        """Whether it has ended, and not by a cancellation or an exit, after which its task must not be paused."""
+        return not self.is_open and isinstance(self.error, Exception | None)
 
     def leave_unrecorded(self) -> None:
-        """Make it a mere part of its parent: it has no events or stops, and no fault but one that it inherits."""
-        self.is_recorded, self._bus, self.hooks, self._plans = False, None, None, ()
+        """Make it a mere part of its parent: it has no events or stops, and no fault but a delegated one."""
+        self.is_recorded = False
+        self._bus = None
+        self.hooks = None
+        self._plans = ()
 
     def show(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """Return the copy of a call's arguments that its event is to hold."""
@@ -136,6 +163,7 @@ class Call:
         run = self.run
         if run is not None:
             run.count_call()
+            # Open calls may be side by side and not nested. Counting them first spares a walk up the stack.
             if len(run.in_flight) >= run.limits.depth and _calls_on_stack() > run.limits.depth:
                 run.exceed("depth", "calls nested in each other")
         elif self.origin.scope is not None and self.origin.scope.fatal is not None:
@@ -146,21 +174,20 @@ class Call:
         self._publish(self.spec.invoked, {"tool": self.spec.name, "call_id": self.id, "args": shown})
         if run is not None and self.is_recorded:
             run.in_flight[self.id] = self
-        outer = delegating_call() if self.exchange.takes_delegated_fault else None
-        giver = outer.active_fault if outer else None
-        if giver is not None:
-            self.fault = giver.fault
+        if self.exchange.takes_delegated_fault and (outer := delegating_call()):
+            assert outer.active_fault is not None
+            outer.active_fault.delegate_to(self._activate(outer.active_fault.fault))
+            return
         for plan in self._plans:
             if plan.waiting and self.fault is None:
-                self.fault = self._on_the_tests_behalf(plan.take, self.spec.names, arguments)
+                self.fault = self._run_tests_code(plan.take, self.spec.names, arguments)
         if self.fault is not None:
-            self.active_fault = ActiveFault(self.fault, self.exchange, self._served, self._make_error)
-            if giver is not None:
-                giver.hand_to(self.active_fault)
+            self._activate(self.fault)
 
     def refuse(self, arguments: dict[str, Any], error: Exception) -> NoReturn:
         """Record a call that can't be made, and raise ``error``, which no fault may replace."""
-        self.hooks, self._plans = None, ()
+        self.hooks = None
+        self._plans = ()
         self.begin(arguments, self.show(arguments))
         self.fail(error)
         raise error
@@ -168,7 +195,7 @@ class Call:
     def can_suffer(self, error_class: ErrorClass) -> bool:
         """Tell whether a class of fault could apply to this call, which has ended."""
         if error_class is ErrorClass.SLOW:
-            return self._served is not None and self._served.is_virtual
+            return self._waiting_run is not None and self._waiting_run.is_virtual
         if error_class is ErrorClass.CANCELLED:
             return self._can_be_cancelled
         if error_class is ErrorClass.CUT_SHORT:
@@ -190,7 +217,7 @@ class Call:
         """Take what the tool returned, and return what its caller gets. The call ends unless a body is to come."""
         self._gave_text = self.exchange.can_be_halved(result)
         if self._gave_text and self.active_fault is not None and self.active_fault.cuts:
-            self.active_fault.fire()
+            self.active_fault.note_fired()
             result = self.exchange.halve(result)
         self._reply = result
         if self.exchange is not _PLAIN:
@@ -203,27 +230,30 @@ class Call:
     def conclude_simulated(self, reply: Any) -> Any:
         """Record a reply that stands for the call's fault, and return it."""
         assert self.fault is not None
-        self._reply, error_class = reply, self.fault.error_class
-        self._record_failure(BadReply(f"simulated {error_class} failure of {self.spec.name}"), error_class, True)
+        self._reply = reply
+        error_class = self.fault.error_class
+        error = BadReply(f"simulated {error_class} failure of {self.spec.name}")
+        self._record_failure(error, error_class, simulated=True)
         return reply
 
     def complete(self) -> None:
         """Record that the result, or the stream, has ended with no exception."""
         if self._bad_reply is not None:
-            self._record_failure(self._bad_reply, self._bad_reply.error_class, False)
+            self._record_failure(self._bad_reply, self._bad_reply.error_class, simulated=False)
         elif self.is_open:
             result = self._result()
-            note_returned_credentials(self.spec.name, result)
+            if self.spec.may_return_credentials:
+                note_returned_credentials(result)
             self._end(self.spec.completed, {"tool": self.spec.name, "call_id": self.id, "result": result})
 
     def fail(self, error: BaseException) -> None:
         """Record an exception."""
         if self.active_fault is not None and self.active_fault.caused(error):
-            self._record_failure(error, self.active_fault.fault.error_class, True)
+            self._record_failure(error, self.active_fault.fault.error_class, simulated=True)
         elif self.is_open:
-            self._record_failure(error, classify(error, self.spec.errors), False)
+            self._record_failure(error, classify(error, self.spec.errors), simulated=False)
 
-    def _record_failure(self, error: BaseException, error_class: ErrorClass | None, simulated: bool) -> None:
+    def _record_failure(self, error: BaseException, error_class: ErrorClass | None, *, simulated: bool) -> None:
         if self.is_open:
             self.error = error
             data = {
@@ -240,11 +270,13 @@ class Call:
     def _result(self) -> object:
         if self._reply is _NO_REPLY:
             return self.items
+        if self.exchange is _PLAIN:
+            return self._record_of(self._reply)
         return self._record_of(self.exchange.describe(self._reply, self.items))
 
     def _record_of(self, result: object) -> object:
         if self.spec.read_result is not None:
-            result = self._on_the_tests_behalf(self.spec.read_result, result)
+            result = self._run_tests_code(self.spec.read_result, result)
         return snapshot(result, self.run)
 
     def _end(self, type: str, data: dict[str, Any]) -> None:
@@ -262,13 +294,19 @@ class Call:
         if self._bus is not None:
             self._bus._deliver(type, data, self._identity, self._run_id, self.origin, self.site)
 
+    def _activate(self, fault: Fault) -> ActiveFault:
+        self.fault = fault
+        self.active_fault = ActiveFault(fault, self.exchange, self._waiting_run, self._make_error)
+        return self.active_fault
+
     def _make_error(self, error_class: ErrorClass) -> BaseException:
         assert self.fault is not None
-        source = self.spec.errors.get(error_class) if self.fault.error is None else self.fault.error
-        error: BaseException = self._on_the_tests_behalf(injected_error, self.spec.name, error_class, source)
-        return error
+        source = self.fault.error
+        if source is None:
+            source = self.spec.errors.get(error_class)
+        return self._run_tests_code(injected_error, self.spec.name, error_class, source)
 
-    def _on_the_tests_behalf(self, function: Any, *args: Any) -> Any:
+    def _run_tests_code(self, function: Callable[..., T], *args: object) -> T:
         """Call the test's own code. An error in it must not pass for the tool's, and be retried."""
         try:
             return function(*args)
@@ -279,12 +317,15 @@ class Call:
             self.run.abort(error)
 
 
-def _run_served(run: RunState | None, scope: TestState | None) -> RunState | None:
-    """Return the run under way that waits for a call: the call's own, or else the only one."""
+def _run_waiting_for(run: RunState | None, scope: TestState | None) -> RunState | None:
+    """Return the run under way that waits for a call: the call's own or, if it has none, the only one."""
     if run is not None and not run.is_finished:
         return run
-    active = scope.active_runs if scope and run is None else ()
-    return active[0] if len(active) == 1 else None
+    if run is None and scope is not None:
+        active = scope.active_runs  # Read once, since another thread may end a run.
+        if len(active) == 1:
+            return active[0]
+    return None
 
 
 def _calls_on_stack() -> int:

@@ -24,6 +24,10 @@ from .spec import ToolSpec
 F = TypeVar("F", bound=Callable[..., Any])
 
 
+def _no_plans() -> Sequence[FaultPlan]:
+    return ()
+
+
 class Tool:
     """A catalog's entry, with ``name``, ``description``, ``tags`` and ``function``.
 
@@ -36,31 +40,38 @@ class Tool:
         self.tags = tags
         self.function = function
         self._spec = spec
-        self._plans: Callable[[], Sequence[FaultPlan]] = tuple
+        self._plans: Callable[[], Sequence[FaultPlan]] = _no_plans
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Call the tool."""
         return self._call(self._plans(), calling_site(1), args, kwargs)
 
     def _call(self, plans: Sequence[FaultPlan], site: Site | None, args: Any, kwargs: Any) -> Any:
-        spec, function = self._spec, self.function
-        mismatch = watcher = None
+        spec = self._spec
+        function = self.function
+        mismatch = None
         try:
             arguments = spec.bind(*args, **kwargs)
         except TypeError as error:
-            arguments, mismatch = bind_loosely(*args, **kwargs), error
-        if interceptors and (found := watch_of(function)):
-            watch, direct = found
-            if direct is not None:
-                spec, function, watcher = spec.joined_with(watch.spec), direct, watch.test
-            elif watch.spec.name == spec.name:
+            arguments = bind_loosely(*args, **kwargs)
+            mismatch = error
+        # A tool that is watched as well as registered must still be recorded once.
+        watched_by = None
+        if interceptors and (watched := watch_of(function)):
+            if watched.unwatched is not None:
+                spec = spec.joined_with(watched.watch.spec)
+                function = watched.unwatched
+                watched_by = watched.watch.test
+            elif watched.watch.spec.name == spec.name:
                 return function(*args, **kwargs)  # Its watch records each attempt that its decorators make.
-        call = Call(spec, site, plans, watcher)
+        call = Call(spec, site, plans, watched_by)
         if mismatch is not None:
             if not hasattr(function, "__wrapped__"):
                 call.refuse(arguments, _invalid_args(mismatch))
             function = _explaining(function, mismatch, is_async=spec.is_async)
-        return (call_async if spec.is_async else call_sync)(call, arguments, function, args, kwargs)
+        if spec.is_async:
+            return call_async(call, arguments, function, args, kwargs)
+        return call_sync(call, arguments, function, args, kwargs)
 
     def __repr__(self) -> str:
         return f"<Tool {self.name!r}>"
@@ -86,7 +97,9 @@ def _explaining(function: Callable[..., Any], mismatch: TypeError, *, is_async: 
         with explain():
             return await function(*args, **kwargs)
 
-    return call_and_await if is_async else explain()(function)
+    if is_async:
+        return call_and_await
+    return explain()(function)
 
 
 class ToolCatalog:
@@ -148,7 +161,9 @@ class ToolCatalog:
 
     def list(self, *, tags: Iterable[str] | None = None) -> builtins.list[Tool]:
         """Return the tools that have all of ``tags``, in the order of registration."""
-        wanted = set(() if tags is None else several(tags))
+        wanted: set[str] = set()
+        if tags is not None:
+            wanted.update(several(tags))
         return [tool for tool in self._tools.copy().values() if wanted.issubset(tool.tags)]
 
     def _plans(self) -> Sequence[FaultPlan]:
@@ -162,7 +177,8 @@ class _FaultyCatalog(wrapt.ObjectProxy):  # type: ignore[type-arg]  # Before wra
     def __init__(self, catalog: ToolCatalog, plan: FaultPlan) -> None:
         super().__init__(catalog)
         self._self_plan = plan
-        self._self_inner_plans, self._self_inner_find = catalog._plans, catalog._find
+        self._self_inner_plans = catalog._plans
+        self._self_inner_find = catalog._find
 
     def _plans(self) -> Sequence[FaultPlan]:
         return (self._self_plan, *self._self_inner_plans())

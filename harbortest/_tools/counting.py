@@ -40,7 +40,7 @@ def _watch_that_took_over(watch: Watch, tool: str) -> Watch | None:
     rivals = [
         each
         for each in watch.interceptor.watches
-        if each.test is watch.test and each.instance is watch.instance and each.picks is None
+        if each.test is watch.test and each.instance is watch.instance and each.condition is None
     ]
     if watch in rivals and tool not in rivals[-1].spec.names:
         return rivals[-1]

@@ -9,13 +9,8 @@ An integration subclasses :class:`Exchange` and makes one for each call. It pass
 - **A body that is still to come.** :meth:`Exchange.follow` replaces it by ``record_stream(body, call)``.
   Set ``is_plain = False`` if the reply may itself be an iterator.
   The call then lasts until the body ends or is closed, and its result is ``describe(reply, items)``.
-- **A fault that is handed down.** A call whose exchange ``delegates`` runs its body in spite of
-  its fault. Each call within it whose exchange has ``inherits`` suffers the fault in its place. Only
-  the first of them loses its reply, and the rest fail before their effect, so the server is reached
-  once. With ``after_items``, the outer stream gives that many items and then the inner one breaks.
-  Whatever the outer call then raises is recorded as its one simulated failure. If no call inherits
-  the fault, it never fires, and the test's failure says why. ``cancelled``, ``cut_short``, a stream
-  that stalls and a fault with ``error=`` are never handed down.
+- **A delegated fault.** See ``active_fault.py``. The outer call's exchange ``delegates``, and the inner
+  call's ``takes_delegated_fault``.
 """
 
 from typing import Any
@@ -36,11 +31,11 @@ class Exchange:
     """One call, as its library sees it. These defaults describe a plain function."""
 
     takes_delegated_fault = False
-    """Whether it suffers a fault that a call around it hands down."""
+    """Whether it suffers a fault that a call around it has delegated."""
     is_plain = True
-    """Whether a result that is an iterator or an awaitable is followed as such. If not, it is always a reply."""
+    """Whether a result that is an iterator or an awaitable is recorded as it gives its data. If not, it is a reply."""
     time_limit: float | None = None
-    """The call's own timeout in seconds. A slow call that is held so long fails as a timeout does."""
+    """The call's own timeout in seconds. A slow call that lasts so long fails as a timeout does."""
 
     def delegates(self, error_class: ErrorClass) -> bool:
         """Tell whether the calls made within this one suffer its fault in its place. It is asked once, if at all."""

@@ -163,7 +163,7 @@ def build_error(source: ErrorSource, message: str) -> BaseException:
         return source.with_traceback(None)
     error: object = None
     if isinstance(source, type):
-        for args in ((), (message,)):
+        for args in ((), (message,)):  # The last that works is kept, so it has the message if it takes one.
             with suppress(TypeError):
                 error = source(*args)
     else:
@@ -175,11 +175,12 @@ def build_error(source: ErrorSource, message: str) -> BaseException:
 
 def injected_error(tool: str, error_class: ErrorClass, source: ErrorSource | None) -> BaseException:
     """Return the exception for an injected failure: from ``source``, or the built-in one."""
-    error = build_error(
-        _BUILT_IN[error_class] if source is None else source, f"simulated {error_class} failure of {tool}"
-    )
+    if source is None:
+        source = _BUILT_IN[error_class]
+    error = build_error(source, f"simulated {error_class} failure of {tool}")
     if isinstance(error, SimulatedFailure):
-        error.tool, error.error_class = tool, error_class
+        error.tool = tool
+        error.error_class = error_class
     return error
 
 
@@ -196,12 +197,17 @@ def classify(error: BaseException, table: Mapping[ErrorClass, ErrorSource]) -> E
     if error_class := class_of_status(status):
         return error_class
     kinds = _STANDARD.copy()
-    for name, source in reversed(list(table.items())):
+    for name, source in reversed(list(table.items())):  # Of two classes with one type, the first wins.
         with suppress(Exception):  # A broken factory is reported when a fault needs it.
-            sample = source if isinstance(source, BaseException) else build_error(source, "")
+            sample = source
+            if not isinstance(sample, BaseException):
+                sample = build_error(source, "")
             if status_of_error(sample) in (0, status):  # One type may serve for every HTTP status.
                 kinds[type(sample)] = name
-    return next(filter(None, map(kinds.get, type(error).__mro__)), None)
+    for kind in type(error).__mro__:
+        if kind in kinds:
+            return kinds[kind]
+    return None
 
 
 def status_of_error(error: Any) -> int:

@@ -34,12 +34,18 @@ class Fault:
             )
         self.tool = str.__str__(tool)
         self.error_class = as_error_class(error_class)
-        self.remaining = math.inf if n is None else whole_number("n", n, -math.inf)
+        self.remaining: float = math.inf
+        if n is not None:
+            self.remaining = whole_number("n", n, -math.inf)
         self.when = when
         self.skip = whole_number("skip", skip)
         self.lose_reply = lose_reply
-        self.after_items = None if after_items is None else whole_number("after_items", after_items)
-        self.error = None if error is None else as_error_source(error)
+        self.after_items = None
+        if after_items is not None:
+            self.after_items = whole_number("after_items", after_items)
+        self.error = None
+        if error is not None:
+            self.error = as_error_source(error)
         self.required = required
         self.has_fired = False
         self.obstacle: str | None = None
@@ -58,7 +64,7 @@ class Fault:
 
     @property
     def is_before_effect(self) -> bool:
-        """Whether it strikes before the tool's body runs."""
+        """Whether it fires before the tool's body runs."""
         return not self.lose_reply and self.after_items is None and self.error_class is not ErrorClass.CUT_SHORT
 
 
@@ -79,7 +85,10 @@ class FaultPlan:
 
     def take(self, names: list[str], arguments: dict[str, Any]) -> Fault | None:
         """Return the fault that a call is to suffer, if any. Its tool may answer to several names."""
-        return next(filter(None, (self._take(name, arguments) for name in names)), None)
+        for name in names:
+            if fault := self._take(name, arguments):
+                return fault
+        return None
 
     def _take(self, tool: str, arguments: dict[str, Any]) -> Fault | None:
         for fault in tuple(self.waiting.get(tool, ())):

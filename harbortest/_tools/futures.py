@@ -1,4 +1,4 @@
-"""Follows a future that a tool returns: the call lasts until the future is done."""
+"""Records a future that a tool returns: the call lasts until the future is done."""
 
 import threading
 from collections.abc import Callable
@@ -34,9 +34,9 @@ class _Waiter:
     add_exception = add_cancelled = add_result
 
 
-def follow_future(future: Future[Any], call: Call) -> Future[Any]:
+def record_future(future: Future[Any], call: Call) -> Future[Any]:
     """Return a ``concurrent.futures.Future`` as it is, or one that gives its outcome as the call's fault leaves it."""
-    if call.active_fault is not None and (call.active_fault.takes_reply or call.active_fault.cuts):
+    if call.active_fault is not None and (call.active_fault.is_due_after_body or call.active_fault.cuts):
         return _faulted(call, lambda: future, future)
     waiter = _Waiter(call)
     with future._condition:
@@ -58,11 +58,11 @@ def _faulted(call: Call, submit: Callable[[], Future[Any]], submitted: Future[An
 
     def settle(_: object = None) -> None:
         try:
-            if active_fault.comes_first:
-                active_fault.land()
+            if active_fault.is_due_before_body:
+                active_fault.apply()
             result = submit().result()
-            if active_fault.takes_reply:
-                active_fault.land()
+            if active_fault.is_due_after_body:
+                active_fault.apply()
             outer.set_result(call.conclude(result))
         except BaseException as error:
             call.fail(error)

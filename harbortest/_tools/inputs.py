@@ -12,14 +12,14 @@ from typing import Any
 from .._snapshot.classes import per_class
 from .._snapshot.snapshot import snapshot
 from .call import Call
-from .proxies import Observer, Proxy, is_followed, make_proxy
+from .proxies import Observer, Proxy, gives_data_later, make_proxy
 from .streams import is_async_read, is_read
 
 
 @per_class
 def is_stream(kind: type) -> bool:
     """Tell whether objects of a class are iterators whose data can be seen only as it is read."""
-    return issubclass(kind, Iterator | AsyncIterator) and is_followed(kind) and not issubclass(kind, Awaitable)
+    return issubclass(kind, Iterator | AsyncIterator) and gives_data_later(kind) and not issubclass(kind, Awaitable)
 
 
 class _Input(Observer):
@@ -63,7 +63,10 @@ def record_inputs(
 
     ``arguments`` are the call's arguments by name, and ``shown`` is the copy of them that its event holds.
     """
-    inputs = {id(each): _Input(call) for each in (*args, *kwargs.values()) if is_stream(type(each))}
+    inputs = {}
+    for each in (*args, *kwargs.values()):
+        if is_stream(type(each)):
+            inputs[id(each)] = _Input(call)
     if not inputs:
         return args, kwargs
     proxies: dict[int, object] = {}  # Only for what is shown, so a hidden iterator is passed as it is.

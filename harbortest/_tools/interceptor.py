@@ -42,24 +42,32 @@ class Tap:
 class Watch:
     """One test's interest in a callable, or in one instance's calls of a method."""
 
-    picks: Callable[[Args], bool] | None = None
+    condition: Callable[[Args], bool] | None = None
     """An integration's own test of a call's arguments, in place of :meth:`is_on_instance`."""
     alias: str = ""
     """The name by which a framework calls the tool, where several tools have one function."""
 
     def __init__(self, spec: ToolSpec, instance: object, test: TestState, interceptor: "Interceptor") -> None:
-        self.spec, self.instance, self.test, self.interceptor = spec, instance, test, interceptor
+        self.spec = spec
+        self.instance = instance
+        self.test = test
+        self.interceptor = interceptor
 
     def covers(self, args: Args) -> bool:
         """Tell whether a call is one to record."""
-        return (self.picks or self.is_on_instance)(args)
+        if self.condition is not None:
+            return self.condition(args)
+        return self.instance is EVERY_INSTANCE or self.is_on_instance(args)
 
     def is_on_instance(self, args: Args) -> bool:
-        """Tell whether a call is on the watched instance or, for a class method, a subclass."""
-        instance = self.instance
-        if instance is EVERY_INSTANCE or not args:
-            return instance is EVERY_INSTANCE
-        return instance is args[0] or (isinstance(args[0], type) and any(instance is base for base in args[0].__mro__))
+        """Tell whether a call is on the watched instance or, for a class method, on a subclass."""
+        if self.instance is EVERY_INSTANCE:
+            return True
+        if not args:
+            return False
+        if isinstance(args[0], type):
+            return any(base is self.instance for base in args[0].__mro__)
+        return args[0] is self.instance
 
 
 class Interceptor:
@@ -82,33 +90,40 @@ class Interceptor:
         spec = watch.spec
         try:
             arguments = spec.bind(*args, **kwargs)
-        except TypeError:
+        except TypeError:  # The function itself will say that they don't fit.
             arguments = bind_loosely(*args, **kwargs)
         call = Call(spec, calling_site(2), (), watch.test)
-        return (call_async if spec.is_async else call_sync)(call, arguments, self.unwatched(), args, kwargs)
+        if spec.is_async:
+            return call_async(call, arguments, self.unwatched(), args, kwargs)
+        return call_sync(call, arguments, self.unwatched(), args, kwargs)
 
     def choose(self, args: Args) -> Watch | None:
         """Return the watch that a call belongs to: of its own test, of its instance, and the latest."""
         watches = self.watches
-        if len(watches) == 1:
-            return watches[0] if watches[0].covers(args) else None
+        if len(watches) == 1 and watches[0].covers(args):
+            return watches[0]
+        if len(watches) < 2:
+            return None
         scope = current_origin().scope
-        return max(
-            (each for each in reversed(watches) if each.covers(args)),
-            key=lambda each: (scope is not None and each.test is scope.test, each.instance is not EVERY_INSTANCE),
-            default=None,
-        )
+
+        def rank(watch: Watch) -> tuple[bool, bool]:
+            return scope is not None and watch.test is scope.test, watch.instance is not EVERY_INSTANCE
+
+        latest_first = [watch for watch in reversed(watches) if watch.covers(args)]
+        return max(latest_first, key=rank, default=None)
 
     def unwatched(self) -> Callable[..., Any]:
         """Return the callable with its taps, but with no watch."""
-        return self._through_taps if self.taps else self.original
+        if self.taps:
+            return self._through_taps
+        return self.original
 
     def release(self) -> None:
         """Give up one use. After the last, the callable is as it was."""
         self.patch.release()
         if not self.patch:
             del _by_patch[self.patch]
-            if interceptors.get(id(self.target)) is self:  # One mock may be watched by two paths.
+            if interceptors.get(id(self.target)) is self:  # A C function may be watched by two names.
                 del interceptors[id(self.target)]
 
     def _through_taps(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -170,7 +185,8 @@ class Intercepted(wrapt.CallableObjectProxy):  # type: ignore[type-arg]  # Befor
 
     def __init__(self, original: Any, interceptor: Interceptor, binds: bool) -> None:
         super().__init__(original)
-        self._self_interceptor, self._self_binds = interceptor, binds
+        self._self_interceptor = interceptor  # wrapt keeps names that start so off the wrapped object.
+        self._self_binds = binds
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Make the call."""
@@ -178,7 +194,9 @@ class Intercepted(wrapt.CallableObjectProxy):  # type: ignore[type-arg]  # Befor
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         """On a class, bind as the original does: a C method takes its instance, and a mock doesn't."""
-        return MethodType(self, instance) if self._self_binds and instance is not None else self
+        if self._self_binds and instance is not None:
+            return MethodType(self, instance)
+        return self
 
 
 class Watched(NamedTuple):

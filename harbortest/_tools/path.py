@@ -1,4 +1,14 @@
-"""The one path that every recorded call takes, whether from a catalog, a watch or a framework."""
+"""The one path that every recorded call takes, whether from a catalog, a watch or a framework.
+
+The steps are the same for a sync and an async call:
+
+1. In a trial, the caller may be paused before the call.
+2. The call is recorded, and learns whether it is to suffer a fault.
+3. The tool's body runs, unless the fault is due before it.
+4. If the body returned an awaitable, a future or a stream, the caller gets a proxy, and the call stays open until
+   that gives its data. Otherwise a fault may lose the reply, and the outcome is recorded.
+5. In a trial, the caller may be paused after the call.
+"""
 
 import asyncio
 import inspect
@@ -9,15 +19,15 @@ from typing import Any, NoReturn, TypeAlias
 from .._context.awaits import yield_to_loop
 from .active_fault import SimulatedReply
 from .call import Call, Within, innermost_call
-from .futures import fault_before_future, follow_future, record_outcome
+from .deferred import Deferred, deferred_kind, expected_deferred, note_deferred
+from .futures import fault_before_future, record_future, record_outcome
 from .inputs import record_inputs
-from .promises import Promise, expected_promise, note_promise, promise_of
-from .proxies import Observer, Proxy, is_followed, make_proxy
+from .proxies import Observer, Proxy, gives_data_later, make_proxy
 from .streams import Reader, is_async_read, record_stream
 
 Arguments: TypeAlias = dict[str, Any]
 
-_HALTS_BEFORE_YIELDING = 100  # An agent that is merely unwinding is stopped a few times at most.
+_ABORTS_BEFORE_YIELDING = 100  # An agent that is merely unwinding is stopped a few times at most.
 
 
 def call_sync(call: Call, arguments: Arguments, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
@@ -28,23 +38,22 @@ def call_sync(call: Call, arguments: Arguments, function: Callable[..., Any], ar
     try:
         args, kwargs = _begin(call, arguments, args, kwargs)
         active_fault = call.active_fault
-        if active_fault is not None and active_fault.comes_first and not call.spec.is_lazy:
-            if promise := expected_promise(call):
-                return _fault_later(call, promise, partial(function, *args, **kwargs))
-            active_fault.land()
+        if active_fault is not None and active_fault.is_due_before_body and not call.spec.is_lazy:
+            if deferred := expected_deferred(call):
+                return _fault_later(call, deferred, partial(function, *args, **kwargs))
+            active_fault.apply()
         token = innermost_call.set(call)  # Cheaper than Within, which a body that can't suspend doesn't need.
         try:
             result = function(*args, **kwargs)
         finally:
             innermost_call.reset(token)
-        is_receiver = call.spec.has_receiver and args and result is args[0]  # As a builder's methods return.
-        if is_followed(type(result)) and call.exchange.is_plain and not is_receiver:
-            note_promise(call, promise_of(type(result)))
-            return _follow(call, result)
+        if gives_data_later(type(result)) and call.exchange.is_plain and not _is_receiver(call, result, args):
+            note_deferred(call, deferred_kind(type(result)))
+            return _record_later(call, result)
         call.spec.returned.add(None)
-        if active_fault is not None and active_fault.takes_reply:
+        if active_fault is not None and active_fault.is_due_after_body:
             try:
-                active_fault.land()
+                active_fault.apply()
             except BaseException:
                 call.exchange.discard(result)
                 raise
@@ -63,7 +72,7 @@ async def call_async(call: Call, arguments: Arguments, function: Callable[..., A
     """Make a call whose result is awaited, so that its fault too comes at the ``await``."""
     if call.hooks is not None:
         await call.hooks.stop_async("before", call.spec.name)
-    if call.run is not None and call.run.times_aborted > _HALTS_BEFORE_YIELDING:
+    if call.run is not None and call.run.times_aborted > _ABORTS_BEFORE_YIELDING:
         await yield_to_loop()  # It swallows being stopped, and the deadline may be waiting on the same loop.
     try:
         args, kwargs = _begin(call, arguments, args, kwargs)
@@ -71,6 +80,11 @@ async def call_async(call: Call, arguments: Arguments, function: Callable[..., A
         call.fail(error)
         raise
     return await _await_result(call, partial(function, *args, **kwargs))
+
+
+def _is_receiver(call: Call, result: object, args: tuple[object, ...]) -> bool:
+    """Tell whether a method has returned its own instance, as a builder's do. That is no result to wait for."""
+    return call.spec.has_receiver and bool(args) and result is args[0]
 
 
 def _begin(call: Call, arguments: Arguments, args: Any, kwargs: Any) -> tuple[Any, Any]:
@@ -89,17 +103,17 @@ async def _await_result(call: Call, start: Callable[[], Awaitable[Any]]) -> Any:
         if call.hooks is not None:
             await call.hooks.keep_in_flight(call)
         if active_fault is not None:
-            if active_fault.comes_first:
-                await active_fault.land_async()
+            if active_fault.is_due_before_body:
+                await active_fault.apply_async()
             active_fault.cancel_at_next_suspension()
         with Within(call):
             awaitable = start()
             result = await awaitable
-        if is_followed(type(result)) and call.exchange.is_plain and result is not awaitable:
-            return _follow(call, result)
-        if active_fault is not None and active_fault.takes_reply:
+        if gives_data_later(type(result)) and call.exchange.is_plain and result is not awaitable:
+            return _record_later(call, result)
+        if active_fault is not None and active_fault.is_due_after_body:
             try:
-                await active_fault.land_async()
+                await active_fault.apply_async()
             except (Exception, asyncio.CancelledError):
                 if inspect.isawaitable(discarding := call.exchange.discard(result)):
                     await discarding
@@ -111,26 +125,31 @@ async def _await_result(call: Call, start: Callable[[], Awaitable[Any]]) -> Any:
         call.fail(error)
         raise
     finally:
-        if call.hooks is not None and not call.is_open and isinstance(call.error, Exception | None):
+        if call.hooks is not None and call.has_ended_normally:
             await call.hooks.stop_async("after", call.spec.name)
 
 
-def _follow(call: Call, result: Any) -> Any:
+def _record_later(call: Call, result: Any) -> Any:
     """Return what the caller gets for a result whose data is still to come."""
-    promise = promise_of(type(result))
-    if promise is Promise.CONCURRENT_FUTURE:
-        return follow_future(result, call)
-    if promise is Promise.ASYNCIO_FUTURE:
-        return _follow_asyncio_future(result, call)
+    deferred = deferred_kind(type(result))
+    if deferred is Deferred.CONCURRENT_FUTURE:
+        return record_future(result, call)
+    if deferred is Deferred.ASYNCIO_FUTURE:
+        return _record_asyncio_future(result, call)
     if isinstance(result, Awaitable):
         return make_proxy(Proxy, result, _Pending(result, call))
     return record_stream(result, call)
 
 
-def _follow_asyncio_future(future: asyncio.Future[Any], call: Call) -> asyncio.Future[Any]:
+def _record_asyncio_future(future: asyncio.Future[Any], call: Call) -> asyncio.Future[Any]:
     if call.active_fault is not None:
         task = _as_task(call, lambda: future, future.get_loop())
-        task.add_done_callback(lambda _: task.cancelled() and future.cancel())
+
+        def pass_cancellation_on(task: asyncio.Task[Any]) -> None:
+            if task.cancelled():
+                future.cancel()
+
+        task.add_done_callback(pass_cancellation_on)
         return task
     if future.done():
         record_outcome(future, call)
@@ -145,14 +164,16 @@ def _as_task(call: Call, start: Callable[[], Awaitable[Any]], loop: asyncio.Abst
     return task
 
 
-def _fault_later(call: Call, promise: Promise, start: Callable[[], Any]) -> Any:
-    """Return a promise that suffers the fault when it is waited for, as the function's own would."""
-    if promise is Promise.CONCURRENT_FUTURE:
+def _fault_later(call: Call, deferred: Deferred, start: Callable[[], Any]) -> Any:
+    """Return an awaitable or a future that suffers the fault when it is waited for, as the function's own would."""
+    if deferred is Deferred.CONCURRENT_FUTURE:
         return fault_before_future(call, start)
-    if promise is Promise.ASYNCIO_FUTURE:
+    if deferred is Deferred.ASYNCIO_FUTURE:
         return _as_task(call, start, asyncio.get_event_loop())
     assert call.fault is not None
-    awaitable = _NeverMade() if call.fault.raises else start()
+    awaitable: object = _NeverMade()
+    if not call.fault.raises:  # A slow or cancelled call still needs the real one.
+        awaitable = start()
     return make_proxy(Proxy, awaitable, _Pending(awaitable, call))
 
 
@@ -175,7 +196,8 @@ class _Pending(Observer):
     """The use of an awaitable that a sync function returned. Its call ends when it is awaited, entered or read."""
 
     def __init__(self, awaitable: Any, call: Call) -> None:
-        self._awaitable, self._call = awaitable, call
+        self._awaitable = awaitable
+        self._call = call
         self._steps: Coroutine[Any, Any, Any] | None = None
         self._reader: Reader | None = None
 
@@ -189,7 +211,9 @@ class _Pending(Observer):
             return partial(_await_result, self._call, member)
         if is_unused and (name == "__aiter__" or is_async_read(target, name)):  # A paginator is awaited or iterated.
             self._reader = Reader(target, self._call)
-        return member if self._reader is None else self._reader.wrap(target, name, member)
+        if self._reader is None:
+            return member
+        return self._reader.wrap(target, name, member)
 
     def _started(self) -> Coroutine[Any, Any, Any]:
         if self._steps is None:

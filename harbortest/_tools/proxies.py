@@ -1,4 +1,4 @@
-"""Stand-ins that can do all that an object can, and nothing else.
+"""Proxies that can do all that an object can, and nothing else.
 
 Python looks special methods up on the class, so each class of object gets a proxy class of its own.
 One class for all would make every iterator look sized, callable and awaitable.
@@ -29,7 +29,7 @@ class Observer:
 
 
 class Proxy:
-    """The base of every stand-in. Use :func:`make_proxy`."""
+    """The base of every proxy. Use :func:`make_proxy`."""
 
     __slots__ = ("__weakref__", "_harbortest_observer", "_harbortest_target")
 
@@ -59,11 +59,14 @@ def make_proxy(base: type[Proxy], target: Any, observer: Observer) -> Any:
 
 def observer_of(value: object) -> Observer | None:
     """Return the observer of a proxy, or ``None`` for any other object."""
-    return value._harbortest_observer if isinstance(value, Proxy) else None
+    if not isinstance(value, Proxy):
+        return None
+    observer: Observer = value._harbortest_observer
+    return observer
 
 
 @per_class
-def is_followed(kind: type) -> bool:
+def gives_data_later(kind: type) -> bool:
     """Tell whether objects of a class give their data later, by being iterated or waited for."""
     # Files, cursors, mocks and retry policies can be iterated, but being read to the end is not how they finish.
     if issubclass(kind, io.IOBase) or any(
@@ -95,15 +98,22 @@ def _forwarding(name: str) -> Callable[..., Any]:
     def forward(proxy: Proxy, /, *args: Any, **kwargs: Any) -> Any:
         target = proxy._harbortest_target
         if args:
-            args = tuple(target if each is proxy else each for each in args)
+            args = tuple(_swapped(each, old=proxy, new=target) for each in args)  # As in `proxy == proxy`.
         result = proxy._harbortest_observer.wrap(target, name, getattr(target, name))(*args, **kwargs)
         if name == "__aenter__":
             return _entering(proxy, result)
-        return proxy if result is target else result
+        return _swapped(result, old=target, new=proxy)
 
     return forward
 
 
 async def _entering(proxy: Proxy, entering: Awaitable[Any]) -> Any:
     entered = await entering
-    return proxy if entered is proxy._harbortest_target else entered
+    return _swapped(entered, old=proxy._harbortest_target, new=proxy)
+
+
+def _swapped(value: object, *, old: object, new: object) -> object:
+    """Return ``value``, or ``new`` if it is ``old``."""
+    if value is old:
+        return new
+    return value

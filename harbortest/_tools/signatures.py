@@ -1,6 +1,6 @@
 """Names the arguments of a call."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container
 from inspect import Parameter, signature
 from typing import Any, TypeAlias
 
@@ -12,7 +12,9 @@ Binder: TypeAlias = Callable[..., dict[str, Any]]
 
 def bind_loosely(*args: Any, **kwargs: Any) -> dict[str, Any]:
     """Name the arguments of a call whose signature is unknown, or doesn't fit them."""
-    return {"args": args, **kwargs} if args else kwargs
+    if args:
+        return {"args": args, **kwargs}
+    return kwargs
 
 
 def parameters_of(function: Callable[..., Any]) -> list[Parameter] | None:
@@ -21,17 +23,24 @@ def parameters_of(function: Callable[..., Any]) -> list[Parameter] | None:
         parameters = list(signature(function).parameters.values())
     except (TypeError, ValueError):
         return None
-    takes_anything = [each.kind for each in parameters] == [Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD]
-    return None if takes_anything else parameters
+    if [each.kind for each in parameters] == [Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD]:
+        return None
+    return parameters
 
 
-def make_binder(name: str, parameters: list[Parameter], omit: Iterable[str]) -> Binder:
-    """Return a binder that is many times faster than ``Signature.bind``."""
-    entries = [
-        f"**{each.name}" if each.kind is Parameter.VAR_KEYWORD else f"{each.name!r}: {each.name}"
-        for each in parameters
-        if each.name not in omit
-    ]
+def make_binder(name: str, parameters: list[Parameter], omit: Container[str]) -> Binder:
+    """Return a binder that is many times faster than ``Signature.bind``, since Python itself does the binding.
+
+    For ``search(query, *, limit=5)`` it is ``def bind(query, *, limit=5): return {"query": query, "limit": limit}``.
+    """
+    entries = []
+    for each in parameters:
+        if each.name in omit:
+            continue
+        if each.kind is Parameter.VAR_KEYWORD:
+            entries.append(f"**{each.name}")
+        else:
+            entries.append(f"{each.name!r}: {each.name}")
     bind = define(f"def make():\n def bind{header(parameters)}: return {{{', '.join(entries)}}}\n return bind")()
     optional = [each for each in parameters if each.default is not Parameter.empty]
     bind.__defaults__ = tuple(each.default for each in optional if each.kind is not Parameter.KEYWORD_ONLY)

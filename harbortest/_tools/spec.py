@@ -11,6 +11,7 @@ from .._arguments import choice, several
 from .._context.sites import defining_site
 from .._errors import did_you_mean
 from .._events.event import CALL_KINDS
+from .._redaction.returned_credentials import may_return_credentials
 from .exchange import Exchange
 from .failures import DEFAULT_ERRORS, ErrorClass, ErrorSource, as_error_table
 from .signatures import Binder, bind_loosely, make_binder, parameters_of
@@ -35,32 +36,50 @@ class ToolSpec:
             raise ValueError(f"A tool needs a name, and {function!r} has none. Pass name=.")
         self.name = str.__str__(name)
         self.kind = choice("kind", kind, CALL_KINDS)
-        self.names = list(dict.fromkeys([self.name, "model"] if self.kind == "model" else [self.name]))
+        self.names = [self.name]
         """What a test may call it: any model also answers to ``"model"``."""
-        self.invoked, self.completed, self.failed = (f"{self.kind}.{end}" for end in ("invoked", "completed", "failed"))
+        if self.kind == "model" and self.name != "model":
+            self.names.append("model")
+        self.invoked = f"{self.kind}.invoked"
+        self.completed = f"{self.kind}.completed"
+        self.failed = f"{self.kind}.failed"
         self.errors = as_error_table(errors)
         self.hide = frozenset(several(hide))
         self.site = defining_site(function)
-        forms = [form for form in (function, type(function).__call__) if not _has_mock_code(form)]
-        self.is_async = any(map(inspect.iscoroutinefunction, forms))
-        self.is_lazy = any(inspect.isgeneratorfunction(form) or inspect.isasyncgenfunction(form) for form in forms)
-        self.bind: Binder = _bind_without_receiver if is_method else bind_loosely
-        self.argument_names: list[str] | None = None  # None: it may take any.
+        self.may_return_credentials = may_return_credentials(self.name)
+        # A callable object is async, or a generator, if its __call__ is.
+        bodies = [body for body in (function, type(function).__call__) if not _has_mock_code(body)]
+        self.is_async = any(map(inspect.iscoroutinefunction, bodies))
+        self.is_lazy = any(inspect.isgeneratorfunction(body) or inspect.isasyncgenfunction(body) for body in bodies)
         self.read_result: Callable[[Any], Any] | None = None
+        """Given a result, or an item of a stream, it returns what to record of it."""
         self.make_exchange: Callable[..., Exchange] | None = None
         """Given a call's arguments as the function is, it says how the call looks to its library."""
-        self.has_receiver = is_method
         self.returned: set[Any] = set()
-        """The kinds of promise that its calls have returned, with ``None`` for any other result."""
+        """The kinds of deferred result that its calls have returned, with ``None`` for any other result."""
         self._function = function
+
+        self.has_receiver = is_method
+        """Whether its first argument is an instance or a class, which is not recorded."""
+        self.bind: Binder = bind_loosely
+        self.argument_names: list[str] | None = None
+        """``None`` if it may take any."""
         parameters = parameters_of(function)
         if parameters is not None:
-            names = [each.name for each in parameters]
-            receiver = [first for first in names[:1] if is_method or first == "self"]
-            self.has_receiver = is_method or bool(receiver)
-            self.bind = make_binder(self.name, parameters, receiver)
-            if not parameters or parameters[-1].kind is not inspect.Parameter.VAR_KEYWORD:
-                self.argument_names = names
+            self._use_signature(parameters)
+        elif is_method:
+            self.bind = _bind_without_receiver
+
+    def _use_signature(self, parameters: list[inspect.Parameter]) -> None:
+        names = [parameter.name for parameter in parameters]
+        if names[:1] == ["self"]:  # It was taken from its class, and is watched for every instance.
+            self.has_receiver = True
+        omitted = []
+        if self.has_receiver:
+            omitted = names[:1]
+        self.bind = make_binder(self.name, parameters, omitted)
+        if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
+            self.argument_names = names
 
     def record_arguments_with(self, bind: Binder, names: list[str] | None = None) -> None:
         """Have ``bind`` choose the arguments that a call's event shows. ``names`` lists them, if they are fixed."""
@@ -69,7 +88,9 @@ class ToolSpec:
 
     def default_errors(self) -> list[ErrorClass]:
         """Return what a sweep tries by default. A tool's own ``errors`` replace the classes that raise."""
-        return [*self.errors, ErrorClass.SLOW] if self.errors else list(DEFAULT_ERRORS)
+        if self.errors:
+            return [*self.errors, ErrorClass.SLOW]
+        return list(DEFAULT_ERRORS)
 
     def return_class(self) -> type | None:
         """Return the class that the function's annotation says it returns, if it names one."""
@@ -80,12 +101,16 @@ class ToolSpec:
         except Exception:
             return None
         kind = typing.get_origin(hint) or hint
-        return kind if isinstance(kind, type) else None
+        if isinstance(kind, type):
+            return kind
+        return None
 
     def joined_with(self, watched: "ToolSpec") -> "ToolSpec":
         """Return the spec of a registered tool that is also watched: what either says of it holds."""
         spec = copy(watched)
-        spec.name, spec.names = self.name, list(dict.fromkeys(self.names + watched.names))
+        spec.name = self.name
+        spec.names = list(dict.fromkeys(self.names + watched.names))
+        spec.may_return_credentials |= self.may_return_credentials
         spec.errors = self.errors | watched.errors
         return spec
 

@@ -1,4 +1,4 @@
-"""Finds the functions that a target of ``watch`` stands for."""
+"""Finds the function to intercept for a target of ``watch``: under its decorators, or by its dotted path."""
 
 import functools
 import inspect
@@ -40,7 +40,9 @@ def innermost(target: Any) -> tuple[Any, object]:
     """Return the function under a target's decorators, and the instance that it is bound to."""
     layers = list(_layers(target))
     instances = [layer.__self__ for layer in layers if type(layer) is MethodType]
-    return layers[-1], instances[-1] if instances else EVERY_INSTANCE
+    if instances:
+        return layers[-1], instances[-1]
+    return layers[-1], EVERY_INSTANCE
 
 
 def dispatcher_in(target: Any) -> tuple[Any, object] | None:
@@ -63,9 +65,13 @@ def _instance_of(bound: Any, method: "functools.singledispatchmethod[Any]") -> o
     """Return the instance through which a ``singledispatchmethod`` was reached, which has no public name."""
     if bound is method or isinstance(method.func, staticmethod | classmethod):
         return EVERY_INSTANCE
-    # It is a closure up to Python 3.13, and an object from then on.
-    instance = inspect.getclosurevars(bound).nonlocals["obj"] if type(bound) is FunctionType else bound._obj
-    return EVERY_INSTANCE if instance is None else instance
+    if type(bound) is FunctionType:  # It is a closure up to Python 3.13, and an object from then on.
+        instance = inspect.getclosurevars(bound).nonlocals["obj"]
+    else:
+        instance = bound._obj
+    if instance is None:
+        return EVERY_INSTANCE
+    return instance
 
 
 def python_function(target: Any) -> FunctionType:
@@ -92,7 +98,9 @@ def locate(path: str) -> tuple[Any, str]:
     try:
         owner = pkgutil.resolve_name(where)
     except (ValueError, ImportError, AttributeError) as error:
-        why = f" ({error})" if where else ""
+        why = ""
+        if where:
+            why = f" ({error})"
         raise ValueError(f"Can't find {path!r}{why}. Give a whole dotted path, like 'shop.backend.refund'.") from error
     if not hasattr(owner, name):
         raise ValueError(f"Can't find {path!r}: {where} has no {name!r}.{did_you_mean(name, dir(owner))}")

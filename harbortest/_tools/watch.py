@@ -80,7 +80,7 @@ class _Entry(NamedTuple):
     interceptor: Interceptor | None
     interest: Watch | Tap | None
     added: _Moment | None
-    """When the test added it. What a run adds, an integration has adopted before its first call."""
+    """When the test added it. What a run adds, an integration has found just before its first call."""
     patch: Releasable | None = None
 
 
@@ -100,7 +100,10 @@ class Watches:
         several functions stand for one tool, such as its sync and async forms.
         """
         function = python_function(target)
-        dispatcher, bound_to = dispatcher_in(target) or (None, innermost(target)[1])
+        dispatcher = None
+        _, bound_to = innermost(target)
+        if found := dispatcher_in(target):
+            dispatcher, bound_to = found
         if instance is EVERY_INSTANCE:
             instance = bound_to
         spec = _spec(function, options, instance is not EVERY_INSTANCE)
@@ -129,7 +132,8 @@ class Watches:
         held = inspect.getattr_static(owner, name, None)
         binds = held is target and hasattr(type(target), "__get__")
         if type(target) is Intercepted:  # Watched already, here or on a base class.
-            target, binds = target.__wrapped__, target._self_binds
+            binds = target._self_binds
+            target = target.__wrapped__
         spec = _spec(target, options._replace(name=options.name or name), binds and isinstance(owner, type))
         with _lock:
             self._add_watch(spec, EVERY_INSTANCE, intercept_attribute(owner, name, target, binds), shares_name)
@@ -137,7 +141,7 @@ class Watches:
 
     def narrow(self, spec: ToolSpec, covers: Callable[[Args], bool]) -> None:
         """Let ``covers(args)`` say which calls belong to the watch that has ``spec``."""
-        self.of(spec).picks = covers
+        self.of(spec).condition = covers
 
     def tap(
         self,
@@ -188,13 +192,15 @@ class Watches:
     ) -> Any:
         """Call ``make()`` as a call of a declared tool. With ``is_async``, await the result.
 
-        A call that isn't recorded has no events, stops or faults of its own, but can inherit a fault.
+        A call that isn't recorded has no events, stops or faults of its own, but can suffer a delegated fault.
         """
         call = Call(spec, calling_site(1), (), self.test)
         call.exchange = exchange
         if not is_recorded:
             call.leave_unrecorded()
-        return (call_async if is_async else call_sync)(call, arguments, make, (), {})
+        if is_async:
+            return call_async(call, arguments, make, (), {})
+        return call_sync(call, arguments, make, (), {})
 
     def of(self, spec: ToolSpec) -> Watch:
         """Return the watch that has ``spec``."""
@@ -274,15 +280,17 @@ class Watches:
         self._add(spec, interceptor, watch)
 
     def _add(self, spec: ToolSpec | None, interceptor: Interceptor | None, interest: Watch | Tap | None) -> None:
-        bus = self.test.current.bus
-        added = _Moment(real.time(), bus, bus._sequence) if current_origin().run is None else None
+        added = None
+        if current_origin().run is None:
+            bus = self.test.current.bus
+            added = _Moment(real.time(), bus, bus._sequence)
         self._entries.append(_Entry(spec, interceptor, interest, added))
 
 
 def _is_same_place(watch: Watch, interceptor: Interceptor) -> bool:
     """Compare slots, since a mock that comes and goes gives one slot a new interceptor."""
-    ours, theirs = interceptor.patch, watch.interceptor.patch
-    return ours.owner is theirs.owner and ours.name == theirs.name
+    earlier = watch.interceptor.patch
+    return earlier.owner is interceptor.patch.owner and earlier.name == interceptor.patch.name
 
 
 def _spec(function: Any, options: WatchOptions, is_method: bool) -> ToolSpec:
