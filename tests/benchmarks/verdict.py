@@ -1,17 +1,18 @@
-"""What a complete ``assertIsolated`` of a correct agent costs, beside a plain run of that agent with no kit."""
+"""What a complete check of a correct agent costs, beside a plain conversation with that agent and no kit."""
 
 import asyncio
 import importlib
 import inspect
+import itertools
+import statistics
 import sys
 import time
-from functools import partial
 from pathlib import Path
 
 from harbortest import Harness, Identity, canary
-from tests.integrations.conformance import Adapter
+from tests.integrations.conformance import TOOLS, Adapter
 
-from .measure import cpu_seconds, duration, side_by_side
+from .measure import cpu_seconds, duration
 
 FRAMEWORKS = {
     "OpenAI SDK": "openai",
@@ -20,36 +21,65 @@ FRAMEWORKS = {
     "Pydantic AI": "pydantic_ai",
     "MCP": "mcp",
 }
+CHECKS = {"assertIsolated": "assert_isolated", "assertRecovers": "assert_recovers"}
 SERVICE = Path(__file__).parents[2] / "docs/examples/service"
-PLAIN_RUNS = 100
+PLAIN_CONVERSATIONS = 30
+
+users = (Identity("acme", f"user{number}", "chat") for number in itertools.count())
+
+
+async def converse(agent, conversation):
+    """Play a conversation with no kit."""
+    reply = None
+    try:
+        while True:
+            reply = agent(conversation.send(reply))
+            if inspect.isawaitable(reply):
+                reply = await reply
+    except StopIteration:
+        return
+
+
+async def plain_cost(agent, chat):
+    """Return the CPU time of one conversation with an agent that is already built and warm."""
+    await converse(agent, chat(next(users)))
+    start = time.process_time()
+    for _ in range(PLAIN_CONVERSATIONS):
+        await converse(agent, chat(next(users)))
+    return (time.process_time() - start) / PLAIN_CONVERSATIONS
 
 
 class Framework:
-    """The three-tool agent of the conformance tests. Each scenario builds it again."""
+    """The three-tool agent of the conformance tests, with the framework's own history. Each scenario builds it."""
 
     def __init__(self, name):
         module = importlib.import_module(f"tests.integrations.test_{name}")
         self.adapter = next(kind() for kind in Adapter.__subclasses__() if kind.__module__ == module.__name__)
 
-    def plain_run(self):
-        ask = self.adapter.three_steps().ask
-        with asyncio.Runner() as runner:
-            run = (lambda: runner.run(ask("17"))) if inspect.iscoroutinefunction(ask) else partial(ask, "17")
-            run()  # The first run of an agent sets things up.
-            return cpu_seconds(run, PLAIN_RUNS)
+    def build(self):
+        built = self.adapter.build(TOOLS, mode=self.adapter.modes[0], history=self.adapter.has_history)
+        return built.targets, lambda request: built.ask(*request)
 
-    def check(self):
+    def chat(self, who):
+        key = repr((who.tenant_id, who.user_id, who.session_id))
+        yield f"order 17 for {canary(who)}", key
+        yield "order 18", key
+
+    def plain(self):
+        return asyncio.run(plain_cost(self.build()[1], self.chat))
+
+    def check(self, method):
         def make_agent():
-            built = self.adapter.three_steps()
-            harness.watch(*built.targets)
-            return built.ask
+            targets, agent = self.build()
+            harness.watch(*targets)
+            return agent
 
         with Harness() as harness:
-            return harness.assert_isolated(make_agent)
+            return getattr(harness, method)(make_agent, self.chat)
 
 
 class Service:
-    """The example service, checked as its own test does. A run is one request, and includes the scripted server."""
+    """The example service, with its own test's conversation. The scripted model's CPU counts on both sides."""
 
     def __init__(self):
         sys.path.insert(0, str(SERVICE))
@@ -67,44 +97,39 @@ class Service:
             async with self.example.AsyncClient(base_url=url, mounts=mounts, trust_env=False) as test.gateway:
                 return await use(test.serve)
 
-    def plain_run(self):
-        async def converse(post, user):
-            turns = self.chat(Identity("acme", user, "chat"))
-            await post(turns.send(await post(next(turns))))
-
+    def plain(self):
         async def measure(serve):
             async with serve() as post:
-                await converse(post, "first")
-                start = time.process_time()
-                for number in range(PLAIN_RUNS // 2):
-                    await converse(post, f"user{number}")
-                return (time.process_time() - start) / PLAIN_RUNS
+                return await plain_cost(post, self.chat)
 
         return asyncio.run(self.with_gateway(measure))
 
-    def check(self):
+    def check(self, method):
+        options = {"scope": "user"} if method == "assert_isolated" else {"effects": ["bank"]}
+
         async def explore(serve):
             with Harness() as harness:
                 harness.watch_http(model="/v1/messages", bank="/v1/refunds")
-                return await harness.assert_isolated_async(serve, self.chat, scope="user")
+                return await getattr(harness, f"{method}_async")(serve, self.chat, **options)
 
         return asyncio.run(self.with_gateway(explore))
 
 
-def row(title, agent):
+def row(title, agent, check):
+    """The plain conversations are timed before the check and after it."""
     found = []
-
-    def check():
-        return cpu_seconds(lambda: found.append(agent.check()))
-
-    plain, whole = side_by_side(agent.plain_run, check, rounds=3)
-    last = found[-1]
-    counts = [f"{count:,.0f}" for count in (last.scenarios, last.runs, whole / plain)]
-    return [title, duration(plain), duration(whole), *counts, "yes" if last.complete else "NO"]
+    before = agent.plain()
+    began = time.perf_counter()
+    cpu = cpu_seconds(lambda: found.append(agent.check(CHECKS[check])))
+    wall = time.perf_counter() - began
+    plain = statistics.mean([before, agent.plain()])
+    counts = [f"{found[0].runs:,}", f"{cpu / plain:,.0f}", f"{wall / cpu:.2f}"]
+    return [title, check, duration(plain), duration(cpu), *counts, "yes" if found[0].complete else "NO"]
 
 
 def rows():
-    yield ["Agent", "A plain run", "The check", "Scenarios", "Runs", "In plain runs", "Complete"]
-    for title, name in FRAMEWORKS.items():
-        yield row(title, Framework(name))
-    yield row("Example service", Service())
+    yield ["Agent", "Check", "Plain", "CPU", "Runs", "In plain conversations", "Wall over CPU", "Complete"]
+    agents = {title: Framework(name) for title, name in FRAMEWORKS.items()} | {"Example service": Service()}
+    for title, agent in agents.items():
+        for check in CHECKS:
+            yield row(title, agent, check)
