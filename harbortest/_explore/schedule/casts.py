@@ -20,6 +20,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
 
 from ..._arguments import several
+from ..._checks.scanning import lower
 from ..._identity import SCOPES, Identity, are_apart, as_identity
 from ..scenario.scenario import Callers, Cast
 from .ids import NAMES, OTHER_NAMES, WORD_END, WORD_START, new_serial
@@ -51,6 +52,7 @@ class Casts:
             self._take_given(list(dict.fromkeys(map(as_identity, several(identities)))), scope_depth)
             pattern = "|".join(map(re.escape, sorted(self._owners, key=len, reverse=True))) or "(?!)"
         self._id_pattern = re.compile(f"{WORD_START}(?:{pattern}){WORD_END}", re.IGNORECASE)
+        self._rough_id_pattern = re.compile(pattern)
 
     def __iter__(self) -> Iterator[Cast]:
         for cast in (*self.boundaries, *self.alone, *self.lookalikes):
@@ -64,7 +66,10 @@ class Casts:
 
     def ids_in(self, text: str) -> list[str]:
         """Return the callers' ids that stand in a text as whole words."""
-        return [word for word in dict.fromkeys(self._id_pattern.findall(text)) if word.lower() in self._owners]
+        # Most of a prompt is no id, and a search with no look-behind and in one letter case skips that much faster.
+        starts = (found.start() for found in self._rough_id_pattern.finditer(lower(text)))
+        words = (found[0] for start in starts if (found := self._id_pattern.match(text, start)))
+        return [word for word in dict.fromkeys(words) if word.lower() in self._owners]
 
     def owners_of(self, id: str) -> list[Identity]:
         """Return the callers who have an id."""
@@ -128,7 +133,7 @@ class Casts:
         self.alone = [Cast("alone", partial(_given, first, second)), Cast(f"alone:{name}", partial(_given, second))]
         for who in callers:
             for each in who._texts:
-                if len(each) >= _SHORTEST_TRACEABLE_ID and any(map(str.isdigit, each)):
+                if len(each) >= _SHORTEST_TRACEABLE_ID and each.isascii() and any(map(str.isdigit, each)):
                     self._owners[each.lower()].append(who)
         for who in callers:
             for each in who._texts[:scope_depth]:

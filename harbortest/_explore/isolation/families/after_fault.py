@@ -128,21 +128,22 @@ def _ways_to_fail(seen: SeenCall) -> list[_Way]:
 
 
 def _chain(plan: Plan, cast: Cast, ways: list[_Way], healthy_visits: int = 0) -> FamilyScenarios:
-    """A fails in one way after another, with a new caller after each, and at last comes back in health.
+    """Calls fail in one way after another on one agent, with a new caller after each.
 
     For calls that only a returning caller makes, everybody first has ``healthy_visits``.
     """
+    victims, _ = plan.victims_and_followers(len(ways), healthy_visits)
 
     def aimed(index: int, way: _Way) -> Injection:
-        return way.fault._replace(visit=Visit(0, healthy_visits + index + 1))
+        return way.fault._replace(visit=victims[index])
 
-    def make(ways: Sequence[_Way], first: Sequence[int] = ()) -> Scenario:
-        callers = [*first] + [0] * healthy_visits
-        for follower in range(2, len(ways) + 2):
-            callers += [0] + [follower] * (healthy_visits + 1)
+    def make(ways: Sequence[_Way], first: Sequence[Visit] = ()) -> Scenario:
+        visits = [*first, *(Visit(0, number) for number in range(1, healthy_visits + 1))]
+        for victim, followers in zip(*plan.victims_and_followers(len(ways), healthy_visits), strict=True):
+            visits += [victim, *followers]
         faults = tuple(aimed(index, way) for index, way in enumerate(ways))
-        victims = {fault.visit: way.turn for fault, way in zip(faults, ways, strict=True) if fault.visit}
-        return plan.outline.shortened(Scenario(AFTER_FAULT, cast, in_turn(*callers, 0), faults), victims)
+        lengths = {victim: way.turn for victim, way in zip(victims, ways, strict=False)}
+        return plan.outline.shortened(Scenario(AFTER_FAULT, cast, tuple(map(Step, visits)), faults), lengths)
 
     def is_done(played: PlayedVisits, index: int, way: _Way) -> bool:
         return played.faults.has_reached(aimed(index, way))
@@ -153,7 +154,7 @@ def _chain(plan: Plan, cast: Cast, ways: list[_Way], healthy_visits: int = 0) ->
     if not ways:
         return
     # B goes first, since a fallback to the last good answer needs one. But B may also warm a cache.
-    outcome = yield make(ways, first=[1])
+    outcome = yield make(ways, first=[B])
     left = [way for index, way in enumerate(ways) if not is_done(outcome.played, index, way)]
     yield from plan.covering(left, make, is_done, give_up)
 

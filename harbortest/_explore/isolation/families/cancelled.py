@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from ...._context.hooks import AFTER, READING, TURN, Obstacle
-from ...scenario.scenario import A, B, C, Cast, Family, Scenario, Step, Stop, Visit
+from ...scenario.scenario import A, B, C, Cast, Family, Scenario, Step, Stop
 from ...schedule.baton import AT_CALLS, ReachedStop
 from ...schedule.outline import first_rounds, place_of_stop
 from ...schedule.played import PlayedVisits
@@ -37,25 +37,24 @@ def cancelled(plan: Plan) -> FamilyScenarios:
 
 
 def _cancel_at_each(plan: Plan, cast: Cast, stops: list[ReachedStop], overlaps: bool) -> FamilyScenarios:
-    """A visits once for each stop. With ``overlaps``, the other caller has got to the same stop by then."""
+    """There is a visit for each stop. With ``overlaps``, the other caller has got to the same stop by then."""
+    victims, followers = plan.victims_and_followers(len(stops))
     with_a_queue: list[Stop] = []
 
     def make(stops: Sequence[ReachedStop]) -> Scenario:
         steps = []
-        for number, reached in enumerate(stops, 1):
-            victim = Visit(0, number)
-            other = Visit(number)
+        for reached, victim, (other, *later) in zip(stops, *plan.victims_and_followers(len(stops)), strict=True):
             steps.append(Step(victim, reached.stop))
             if overlaps:
                 steps.append(Step(other, reached.stop))
-            steps += [Step(victim, cancels=True), Step(other)]
-        return plan.outline.shortened(Scenario(CANCELLED, cast, (*steps, Step(Visit(0, len(stops) + 1)))))
+            steps += [Step(victim, cancels=True), Step(other), *map(Step, later)]
+        return plan.outline.shortened(Scenario(CANCELLED, cast, tuple(steps)))
 
     def is_done(played: PlayedVisits, index: int, reached: ReachedStop) -> bool:
-        other = played.visitors.get(Visit(index + 1))
+        other = played.visitors.get(followers[index][0])
         if other is not None and other.has_waited:
             with_a_queue.append(reached.stop)
-        return played.has_reached(Visit(0, index + 1), reached.stop)
+        return played.has_reached(victims[index], reached.stop)
 
     yield from plan.covering(stops, make, is_done, partial(plan.give_up_stop, CANCELLED))
     for stop in dict.fromkeys(with_a_queue):  # Now the one who is queueing disconnects.

@@ -1,5 +1,6 @@
 """What the families know from the runs alone, and the ways of building scenarios that they share."""
 
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import TypeAlias, TypeVar
 
@@ -23,6 +24,7 @@ FamilyScenarios: TypeAlias = Scenarios[PlayedVisits]
 
 MANY = 12
 """Turns or callers: past the usual thresholds of a summary, a window, a small cache or a pool."""
+_FAILURES_FOR_ONE_CALLER = 8
 _SPARE_STOPS = 4  # A visit may take a few more stops among other callers than alone.
 
 
@@ -76,6 +78,32 @@ class Plan:
     def lockstep(self, visits: Sequence[Visit], turns: int) -> tuple[Step, ...]:
         """Return a lockstep over the stops at calls, awaits and sleeps in the first ``turns``."""
         return lockstep(count_stops(self.outline.stops, turns, at_lines=False), visits=visits)
+
+    def victims_and_followers(self, count: int, healthy_visits: int = 0) -> tuple[list[Visit], list[list[Visit]]]:
+        """Return the visits that are to fail one after another, and for each of them the visits that follow it.
+
+        A new caller follows each. The victim is the same for several failures running, so that it meets
+        whatever the last has left, and then comes back once more in health. After that another takes over,
+        or one caller's history would make each run dearer than the last. B is left free to go first.
+        Everybody has ``healthy_visits`` before the one that matters, which for A the caller must add.
+        """
+        victims = []
+        followers = []
+        new_callers = itertools.count(2)
+        victim = Visit(0, healthy_visits)
+        for index in range(1, count + 1):
+            victim = Visit(victim.caller, victim.number + 1)
+            follower = next(new_callers)
+            after = [Visit(follower, number) for number in range(1, healthy_visits + 2)]
+            victims.append(victim)
+            followers.append(after)
+            is_relieved = index % _FAILURES_FOR_ONE_CALLER == 0 and not self.casts.are_given  # Those come in pairs.
+            if is_relieved or index == count:
+                after.append(Visit(victim.caller, victim.number + 1))
+                victim = Visit(next(new_callers), healthy_visits)
+                if index < count:
+                    after += [Visit(victim.caller, number) for number in range(1, healthy_visits + 1)]
+        return victims, followers
 
     def covering(
         self,
