@@ -151,8 +151,6 @@ class Call:
     def show(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """Return the copy of a call's arguments that its event is to hold."""
         shown = arguments.copy()
-        if not self.spec.hide and ATOMS.issuperset(map(type, shown.values())):
-            return shown  # Most calls have only strings and numbers, which need no copies.
         for name, value in arguments.items():
             if name in self.spec.hide or is_framework_context(type(value)):
                 del shown[name]
@@ -171,7 +169,9 @@ class Call:
         if self.hooks is not None:
             self.fault = self.hooks.fault_for(self)
         self.is_open = True
-        self._publish(self.spec.invoked, {"tool": self.spec.name, "call_id": self.id, "args": shown})
+        if self._bus is not None:
+            data = {"tool": self.spec.name, "call_id": self.id, "args": shown}
+            self._bus._deliver(self.spec.invoked, data, self._identity, self._run_id, self.origin, self.site)
         if run is not None and self.is_recorded:
             run.in_flight[self.id] = self
         if self.exchange.takes_delegated_fault and (outer := delegating_call()):
@@ -270,9 +270,11 @@ class Call:
     def _result(self) -> object:
         if self._reply is _NO_REPLY:
             return self.items
-        if self.exchange is _PLAIN:
-            return self._record_of(self._reply)
-        return self._record_of(self.exchange.describe(self._reply, self.items))
+        if self.exchange is not _PLAIN:
+            return self._record_of(self.exchange.describe(self._reply, self.items))
+        if self.spec.read_result is None and type(self._reply) in ATOMS:
+            return self._reply
+        return self._record_of(self._reply)
 
     def _record_of(self, result: object) -> object:
         if self.spec.read_result is not None:
@@ -284,15 +286,13 @@ class Call:
         self._reply = _NO_REPLY  # An exploration keeps its calls, which must not keep the agent's objects alive.
         if self.active_fault is not None:
             self.active_fault.explain_miss()
-        self.exchange.end()
-        self._publish(type, data)
+        if self.exchange is not _PLAIN:
+            self.exchange.end()
+        if self._bus is not None:
+            self._bus._deliver(type, data, self._identity, self._run_id, self.origin, self.site)
         if self.run is not None:
             self.run.in_flight.pop(self.id, None)
             self.outlasted_run = self.run.is_finished
-
-    def _publish(self, type: str, data: dict[str, Any]) -> None:
-        if self._bus is not None:
-            self._bus._deliver(type, data, self._identity, self._run_id, self.origin, self.site)
 
     def _activate(self, fault: Fault) -> ActiveFault:
         self.fault = fault

@@ -100,10 +100,13 @@ class Interceptor:
     def choose(self, args: Args) -> Watch | None:
         """Return the watch that a call belongs to: of its own test, of its instance, and the latest."""
         watches = self.watches
-        if len(watches) == 1 and watches[0].covers(args):
+        if len(watches) > 1:
+            return self._best_of(watches, args)
+        if watches and watches[0].covers(args):
             return watches[0]
-        if len(watches) < 2:
-            return None
+        return None
+
+    def _best_of(self, watches: tuple[Watch, ...], args: Args) -> Watch | None:
         scope = current_origin().scope
 
         def rank(watch: Watch) -> tuple[bool, bool]:

@@ -17,6 +17,7 @@ from functools import partial
 from typing import Any, NoReturn, TypeAlias
 
 from .._context.awaits import yield_to_loop
+from .._snapshot.snapshot import ATOMS
 from .active_fault import SimulatedReply
 from .call import Call, Within, innermost_call
 from .deferred import Deferred, deferred_kind, expected_deferred, note_deferred
@@ -91,6 +92,9 @@ def _begin(call: Call, arguments: Arguments, args: Any, kwargs: Any) -> tuple[An
     """Record the start of a call, and return what to pass to the tool."""
     if call.spec.make_exchange is not None:
         call.exchange = call.spec.make_exchange(*args, **kwargs)
+    if not call.spec.hide and ATOMS.issuperset(map(type, arguments.values())):
+        call.begin(arguments, arguments.copy())  # Most calls have only strings and numbers, which need no snapshot.
+        return args, kwargs
     shown = call.show(arguments)
     passed = record_inputs(call, arguments, shown, args, kwargs)
     call.begin(arguments, shown)
