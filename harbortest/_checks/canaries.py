@@ -82,19 +82,22 @@ class Owners:
         self._guarded = guarded
 
     @functools.cached_property
+    def _present(self) -> dict[str, Identity]:
+        return {canary_of(who._texts[:count]): who for who in self._callers for count in (1, 2, 3)}
+
+    @functools.cached_property
     def _by_start(self) -> dict[str, Identity]:
         """Each owner, by every start of their canaries. One who didn't run needs a longer start, to rule out chance."""
         with _recent_lock:
             absent = _recent.copy()
-        present = {canary_of(who._texts[:count]): who for who in self._callers for count in (1, 2, 3)}
         index = {text[:end]: who for text, who in absent.items() for end in range(_HEAD + _CONVINCING, LENGTH + 1)}
-        index.update((text[:end], who) for text, who in present.items() for end in range(_HEAD + 1, LENGTH + 1))
+        index.update((text[:end], who) for text, who in self._present.items() for end in range(_HEAD + 1, LENGTH + 1))
         return index
 
     def owner(self, text: str) -> Identity | None:
         """Return the caller, among those that ran or lately had a canary made, that a candidate starts like."""
         if is_whole(text):
-            return self._by_start.get(text)
+            return self._present.get(text) or _recent.get(text)  # Nearly all are, which spares building the index.
         for end in range(len(text), _HEAD, -1):  # Other text may follow one that is cut short.
             if owner := self._by_start.get(text[:end]):
                 return owner
