@@ -1,49 +1,105 @@
 """Compares an answer with the same agent's usual answers, word by word.
 
-What is new in every run is masked: canaries, floats, and ids. So ``Refund r81723 sent`` is the same answer as
+What is new in every run is masked: canaries, times, floats, and ids. So ``Refund r81723 sent`` is the same answer as
 ``Refund r90455 sent``. An id keeps its length, or the error code ``E4001`` would pass for any receipt.
 Only an agent's own answers are compared, so nothing here rests on what a word means.
 """
 
 import re
-from collections import Counter
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from .facts import Fact, Facts, facts_of
+from .facts import Fact, Facts, facts_of, opened
 from .handles import holds_a_canary
+from .places import Place, leaves, without_positions
 
 _UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
-_FLOAT = r"\d+\.\d+(?:e-?\d+)?"
-_WORD = re.compile(rf"(?P<uuid>{_UUID})|(?P<float>{_FLOAT})|\w+")
+_TIME = r"(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d(?::\d\d(?:[.,]\d+)?)?(?:Z|[+-]\d\d:?\d\d)?|\d{4}-\d\d-\d\d"
+_FLOAT = re.compile(r"\d+\.\d+(?:e-?\d+)?|\d+e-\d+")
+_SYMBOL = r"[^\x00-\x7f\s]"  # A tick or a cross may be all that tells two answers apart.
+_WORD = re.compile(rf"(?P<uuid>{_UUID})|(?P<time>{_TIME})|(?P<float>{_FLOAT.pattern})|\w+|{_SYMBOL}")
 _SHORTEST_ID = 5
 _MASK = "#"  # No word has it.
 
 
-def words_of(answer: Any) -> Facts:
-    """Count the words of an answer's snapshot, each with its field."""
+def words_of(answer: Any, callers_ids: Sequence[str] = ()) -> Facts:
+    """Count the words of an answer's snapshot, each with its field. The caller's own ids are masked too."""
     words: Facts = Counter()
     for (field, value), count in facts_of(answer).items():
-        text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
-        for word in _WORD.finditer(text):
-            words[Fact(field, _masked(word))] += count
+        for word in words_in(text_of(value), callers_ids):
+            words[Fact(field, word)] += count
     return words
 
 
-def _masked(word: re.Match[str]) -> str:
+def words_in(text: str, callers_ids: Sequence[str] = ()) -> list[str]:
+    """Return the words of a text, masked."""
+    return [_masked(word, callers_ids) for word in _WORD.finditer(text)]
+
+
+def text_of(value: object) -> str:
+    """Return one value of a snapshot as text."""
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    return str(value)
+
+
+def opened_leaves(value: Any, start: Place = ()) -> Iterator[tuple[Place, Any]]:
+    """Yield a snapshot's values with their places, in order, looking into JSON text."""
+    for place, leaf in leaves(value):
+        inside = opened(leaf)
+        if inside is leaf:
+            yield (*start, *place), leaf
+        else:
+            yield from opened_leaves(inside, (*start, *place))
+
+
+def vocabulary_of(result: Any) -> set[str]:
+    """Return the words of a call's result. A stream's items may each hold a word, or only a piece of one."""
+    pieces: defaultdict[Place, list[str]] = defaultdict(list)
+    for place, value in opened_leaves(result):
+        if place[:1] != ("headers",):
+            pieces[without_positions(place)].append(text_of(value))
+    texts = (separator.join(each) for each in pieces.values() for separator in ("", " "))
+    return {word for text in texts for word in words_in(text)}
+
+
+def floats_in(facts: Facts) -> Facts:
+    """Count the floats in a reply's facts, as they are written."""
+    return Counter(Fact(field, number) for field, value in facts for number in _FLOAT.findall(text_of(value)))
+
+
+def _masked(word: re.Match[str], callers_ids: Sequence[str]) -> str:
     text = word[0]
     if holds_a_canary(text):
         return f"{_MASK}canary"
-    if word["float"]:
-        return f"{_MASK}float"
+    if word["time"] or word["float"]:
+        return f"{_MASK}{word.lastgroup}"
+    if any(each in text for each in callers_ids if len(each) >= _SHORTEST_ID):
+        return f"{_MASK}caller"
     if word["uuid"] or (len(text) >= _SHORTEST_ID and any(map(str.isdigit, text))):
         return _MASK * len(text)
     return text
 
 
 def is_masked(word: Fact) -> bool:
-    """Tell whether a word stands for a canary, a float or an id."""
+    """Tell whether a word stands for a canary, a time, a float or an id."""
     return str(word.value).startswith(_MASK)
+
+
+def quote_words(words: Iterable[Fact], most: int = 8) -> str:
+    """Return some words for a message, as ``'sent', an id``."""
+    names = list(dict.fromkeys(map(_name_of, words)))
+    if len(names) > most:
+        names[most:] = ["and more"]
+    return ", ".join(names)
+
+
+def _name_of(word: Fact) -> str:
+    if not is_masked(word):
+        return repr(word.value)
+    kind = str(word.value).lstrip(_MASK)
+    return {"canary": "a canary", "time": "a time", "float": "a number"}.get(kind, "an id")
 
 
 class UsualAnswers:
@@ -59,6 +115,10 @@ class UsualAnswers:
     def new_in(self, answer: Facts) -> list[Fact]:
         """Return the words of an answer that none of these has."""
         return [word for word in answer if not any(word in usual for usual in self.answers)]
+
+    def repeated_in(self, answer: Facts) -> list[Fact]:
+        """Return the words that an answer has more often than any of these."""
+        return [word for word, count in answer.items() if all(count > usual[word] for usual in self.answers)]
 
     def missing_from(self, answer: Facts) -> list[Fact]:
         """Return the words that all of these have and an answer lacks. A masked word must be there as often."""

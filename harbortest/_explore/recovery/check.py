@@ -1,0 +1,162 @@
+"""``assertRecovers`` from start to end: trials with no fault, then single faults, then faults in a row."""
+
+from collections.abc import Iterable
+
+from typing_extensions import override
+
+from ..._checks.failure import Failure
+from ..._identity import SCOPES
+from ..scenario.replay import Vocabulary, read_replay
+from ..scenario.scenario import A, Scenario, in_turn
+from ..schedule.agent import AgentUnderTest
+from ..schedule.casts import Casts
+from ..schedule.first_visits import play_to_learn
+from ..schedule.outline import Outline
+from ..trial.choices import NO_ERROR_APPLIES, FaultChoices, refuse_uncalled
+from ..trial.explorer import Explorer
+from ..trial.faults import SeenCall
+from ..trial.findings import Finding, Outcome, Shrinking
+from ..trial.settings import Options, Test
+from ..trial.trial import Trial
+from .families import FAMILIES, NO_FAULT, Plan
+from .played import PlayedRecovery, has_faults_in_a_row
+from .player import RecoveryPlayer
+from .promises import Promises
+from .rules import RULES
+from .rules.stuck import NothingIsStuck
+from .targets import always_called, targets_in
+from .usual import Usual
+from .waiting import Waiting
+
+_USUAL_TRIALS = 3  # What is equal in so many is taken to be steady.
+
+
+class RecoveryCheck(Explorer[PlayedRecovery]):
+    """``assertRecovers`` describes the arguments."""
+
+    def __init__(
+        self,
+        test: Test,
+        options: Options,
+        agent: AgentUnderTest,
+        promises: Promises,
+        choices: FaultChoices,
+        identities: Iterable[object] | None,
+    ) -> None:
+        super().__init__("assertRecovers", test, options)
+        self._agent = agent
+        self._promises = promises
+        self._choices = choices
+        widest = Casts(identities, len(SCOPES)).boundaries[0]
+        self._cast = widest.strangers or widest
+        self._usual = Usual()
+        self._usual_calls = 0
+        self.rules = [rule(promises, self._usual, self.account, choices.errors) for rule in RULES]
+        (self._stuck_rule,) = (rule for rule in self.rules if isinstance(rule, NothingIsStuck))
+
+    @override
+    def play(self, scenario: Scenario, trial: Trial) -> PlayedRecovery:
+        return RecoveryPlayer(scenario, trial, self._agent, self._usual_calls).play()
+
+    @override
+    def try_once(self, scenario: Scenario, *, may_be_cut: bool = False) -> Outcome[PlayedRecovery]:
+        if scenario.is_faultless:
+            return super().try_once(scenario)
+        return Waiting(super().try_once, self._stuck_rule, self.settings.is_virtual).play_patiently(scenario)
+
+    @override
+    def read_replay(self, text: str) -> Scenario:
+        return read_replay(text, Vocabulary(FAMILIES, [self._cast], self._choices.errors or ()))
+
+    @override
+    def search(self) -> None:
+        to_replay = self.scenario_to_replay()
+        outline = self._learn_what_is_usual()
+        if outline is None:
+            return
+        if to_replay is not None:
+            self.play_replay(to_replay)
+            return
+        self._choices.note_left_out([made.seen for made in self._usual.calls], self.account)
+        self._explore(Plan(self._cast, outline, self._choices, self._promises, self.account))
+        self.settings.library_handlers.report_unreached(self.account)
+        if self.has_tried_all and not self.account.by_family.total():
+            raise ValueError(NO_ERROR_APPLIES)
+
+    def _learn_what_is_usual(self) -> Outline | None:
+        """Play the trials with no fault, as long as later visits will be. Return ``None`` if they failed."""
+        whole = Scenario(NO_FAULT, self._cast, in_turn(0, 0, 1))
+        outcomes = [play_to_learn(whole, self._agent, self.try_once)]
+        if outcomes[0].unexcused:
+            self.learn(outcomes)
+            return None
+        outline = Outline(outcomes[0].played)
+        if outline.short < outline.turns:
+            short = self.try_once(outline.shortened(whole))
+            if short.unexcused:  # The service needs each conversation to be finished.
+                outline.short = outline.turns
+            else:
+                outcomes = [short]
+                self.account.note(f"Visits leave after {outline.short} turns, since the later ones do nothing new.")
+        while len(outcomes) < _USUAL_TRIALS and not outcomes[-1].unexcused:
+            outcomes.append(play_to_learn(outline.shortened(whole), self._agent, self.try_once))
+        if not outcomes[-1].unexcused:
+            self._usual.learn([outcome.played for outcome in outcomes])
+            self._usual_calls = sum(seen.visit == A for seen in outcomes[0].played.faults.seen)
+            self._refuse_uncalled_tools()
+        if not self.learn(outcomes):
+            return None
+        return outline
+
+    def _refuse_uncalled_tools(self) -> None:
+        called = {name for made in self._usual.calls for name in made.call.spec.names}
+        chosen = [("tools", tool) for tool in self._choices.tools or ()]
+        for option, tool in *self._promises.named_tools(), *chosen:
+            if called:  # If not, a rule says that nothing is recorded.
+                refuse_uncalled(option, tool, called, "the agent, with no fault,")
+
+    def _explore(self, plan: Plan) -> None:
+        targets = targets_in(self._usual, self._calls_to_fail)
+        retried = [target for target in targets_in(self._usual, self._calls_with_retries) if target.round == 1]
+        if any(target.round > 1 for target in targets):
+            self.account.note("A call that is repeated is failed in its first, second and last round only.")
+        if self._choices.errors is None:
+            self.reach.expect_faults(always_called(self._usual, targets), "leave it out of tools=")
+        self.explore([*map(plan.faults_of, targets), *map(plan.retries_of, retried)])
+        self.explore(plan.rows_of(target) for target in targets if target.is_tools_first)
+
+    def _calls_to_fail(self, calls: list[SeenCall]) -> list[SeenCall]:
+        """A framework's own memory is failed only if the test has said something of it."""
+        chosen = {seen.call.id for seen in self._choices.targets(calls)}
+        if self._choices.tools is None:
+            named = {tool for _, tool in self._promises.named_tools()}
+            chosen.update(seen.call.id for seen in calls if seen.call.spec.kind == "memory" and seen.tool in named)
+        return [seen for seen in calls if seen.call.id in chosen]
+
+    def _calls_with_retries(self, calls: list[SeenCall]) -> list[SeenCall]:
+        if self._choices.tools is not None:
+            calls = self._choices.targets(calls)
+        return [seen for seen in calls if self._promises.retries_of(seen.call)]
+
+    @override
+    def report(self, outcome: Outcome[PlayedRecovery], finding: Finding) -> Failure:
+        is_row = has_faults_in_a_row(outcome.scenario.faults)
+        if is_row and self.replay is None and finding.shrinking is not Shrinking.NEVER and not outcome.has_happened:
+            outcome, finding = self.show_again(finding, _without_unreached(outcome.played)) or (outcome, finding)
+        return super().report(outcome, finding)
+
+
+def _without_unreached(played: PlayedRecovery) -> Scenario:
+    """Return a row without the visits, at its end, whose fault the agent was too stuck to reach."""
+    scenario = played.trial.scenario
+    last = played.faulted_turns[-1].visit
+    count = scenario.visits.index(last) + 1
+    steps = in_turn(*(visit.caller for visit in scenario.visits[:count]), 0, 1)
+    kept = scenario.visits[:count]
+    lengths = dict(scenario.lengths)
+    originals = [*kept, *scenario.visits[-2:]]
+    return scenario._replace(
+        steps=steps,
+        faults=tuple(fault for fault in scenario.faults if fault.visit in kept),
+        lengths=tuple((new.visit, lengths[old]) for new, old in zip(steps, originals, strict=True) if old in lengths),
+    )

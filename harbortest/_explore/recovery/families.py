@@ -1,0 +1,195 @@
+"""The scenarios of ``assertRecovers``. In each, A meets a fault, A comes back, and a stranger B visits.
+
+A call is failed in every way the first time that its place in the code is reached, and in fewer in later rounds. An
+outage or a lost reply looks like a single fault to code that doesn't try again, so most are played only for an error
+that the agent has been seen to retry.
+"""
+
+from collections.abc import Iterator
+from typing import TypeAlias
+
+from ..._tools.failures import RAISING_ERRORS, ErrorClass
+from ..account.account import Account
+from ..scenario.scenario import (
+    BEFORE_EFFECT,
+    FOR_GOOD,
+    LOST,
+    MIDWAY,
+    Cast,
+    Error,
+    Family,
+    Injection,
+    Scenario,
+    in_turn,
+)
+from ..scenario.wording import describe_call
+from ..schedule.outline import Outline
+from ..trial.choices import FaultChoices
+from ..trial.explorer import Scenarios
+from ..trial.faults import SeenCall
+from .played import PlayedRecovery
+from .promises import Promises
+from .targets import Target
+
+RecoveryScenarios: TypeAlias = Scenarios[PlayedRecovery]
+
+NO_FAULT = Family("no_fault", is_alone=True)
+ONE_FAULT = Family("one_fault", has_faults=True)
+OUTAGE = Family("outage", has_faults=True)
+RETRIES = Family("retries", has_faults=True)
+IN_A_ROW = Family("in_a_row", has_faults=True)
+FAMILIES = (NO_FAULT, ONE_FAULT, OUTAGE, RETRIES, IN_A_ROW)
+
+_ROW = 12  # Visits: more than the usual breaker's threshold, and than the usual pool's size.
+_NEVER_REACHED = (
+    "the {} was not made again, so it couldn't be failed. If a warm cache or an open circuit breaker outlives a "
+    "scenario, reset it in around="
+)
+
+
+class Plan:
+    """Makes one check's scenarios."""
+
+    def __init__(
+        self, cast: Cast, outline: Outline, choices: FaultChoices, promises: Promises, account: Account
+    ) -> None:
+        self._cast = cast
+        self._outline = outline
+        self._choices = choices
+        self._promises = promises
+        self._account = account
+        self._unreachable: set[tuple[str, int]] = set()
+
+    # One fault, or one outage.
+
+    def faults_of(self, target: Target) -> RecoveryScenarios:
+        """Fail one call in each way, the likeliest first."""
+        seen = target.seen
+        waiting = self._first_ways(target)
+        if not waiting:
+            self._account.note(f"None of errors= can apply to {seen.tool}.")
+        tried = set(waiting)
+        while waiting:
+            fault = waiting.pop(0)
+            family = OUTAGE if fault.moment == FOR_GOOD else ONE_FAULT
+            outcome = yield self._scenario(family, target, [fault])
+            if not outcome.played.faulted_turns:
+                self._give_up_on(family, seen)
+                return
+            if fault.moment == BEFORE_EFFECT and _raises(fault.error) and _was_tried_again(outcome.played):
+                follow_ups = [way for way in self._follow_ups(target, fault.error) if way not in tried]
+                tried.update(follow_ups)
+                waiting = _slow_last(waiting + follow_ups)
+
+    def _first_ways(self, target: Target) -> list[Injection]:
+        seen = target.seen
+        ways = list(seen.ways_to_fail(self._errors_of(seen)))
+        before = [way for way in ways if way.moment == BEFORE_EFFECT]
+        if self._choices.errors is not None:
+            return _slow_last(list(dict.fromkeys([*before, *ways])))
+        # A request that is rejected has had no effect.
+        after = [way for way in ways if way.moment != BEFORE_EFFECT and way.error is not ErrorClass.PERMANENT]
+        lost = [way for way in after if way.moment == LOST and _raises(way.error)]
+        lost.sort(key=lambda way: way.error is not ErrorClass.TIMEOUT)  # That is how a lost reply usually shows.
+        midway = [way for way in after if way.moment == MIDWAY]
+        cancelled = [way for way in ways if way.error is ErrorClass.CANCELLED]
+        chosen = [*before[:1], *lost[:1], *midway[:1], *cancelled[:1]]
+        if target.round <= 2:
+            chosen += [way for way in before if _raises(way.error)] + cancelled
+        if target.round == 1:
+            chosen += before + midway
+            if any(name in self._promises.effects for name in seen.call.spec.names):
+                chosen += lost
+        return _slow_last(list(dict.fromkeys(chosen)))
+
+    def _follow_ups(self, target: Target, error: Error) -> Iterator[Injection]:
+        seen = target.seen
+        is_likeliest = error == self._errors_of(seen)[0]
+        if target.is_tools_first or (is_likeliest and target.round <= 2):
+            yield seen.injection(error, FOR_GOOD)
+        if target.round == 1 and error in (ErrorClass.TRANSIENT, ErrorClass.SERVER):
+            yield seen.injection(error, LOST)
+
+    def _errors_of(self, seen: SeenCall) -> list[Error]:
+        if self._choices.errors is not None:
+            return self._choices.errors
+        errors: list[Error] = [*seen.call.spec.default_errors(), ErrorClass.CANCELLED]
+        if seen.call.items:  # Nothing tells an agent that half of a text is missing.
+            errors.append(ErrorClass.CUT_SHORT)
+        return errors
+
+    def retries_of(self, target: Target) -> RecoveryScenarios:
+        """Fail a call as often in a row as the test has promised that the agent gets over."""
+        seen = target.seen
+        count = self._promises.retries_of(seen.call)
+        passing = [each for each in (ErrorClass.TRANSIENT, ErrorClass.TIMEOUT) if each in self._errors_of(seen)]
+        if not passing:
+            self._account.narrowed("retries=", f"errors= gives {seen.tool} neither 'transient' nor 'timeout'")
+        for error in passing:
+            faults = [Injection(seen.tool, seen.nth + earlier, error) for earlier in range(count)]
+            outcome = yield self._scenario(RETRIES, target, faults)
+            if not outcome.played.faulted_turns:
+                self._give_up_on(RETRIES, seen)
+                return
+            count = 1
+
+    def _scenario(self, family: Family, target: Target, faults: list[Injection]) -> Scenario:
+        """The stranger leaves after the failed call's turn. What later turns could show, A's next visit does."""
+        steps = in_turn(*[0] * target.visit.number, 0, 1)
+        aimed = tuple(fault._replace(visit=target.visit) for fault in faults)
+        return self._outline.shortened(Scenario(family, self._cast, steps, aimed), {steps[-1].visit: target.seen.turn})
+
+    def _give_up_on(self, family: Family, seen: SeenCall) -> None:
+        self._unreachable.add((seen.tool, seen.nth))
+        if not self._account.has_run_out:
+            self._account.missed(family.name, _NEVER_REACHED.format(describe_call(seen.tool, seen.nth)))
+
+    # Faults on several visits running.
+
+    def rows_of(self, target: Target) -> RecoveryScenarios:
+        """Only these find a pool that loses one slot with each failure, or a breaker whose probe gets stuck."""
+        seen = target.seen
+        if (seen.tool, seen.nth) in self._unreachable:
+            return
+        errors = [error for error in self._errors_of(seen) if any(seen.ways_to_fail([error]))]
+        outages = [seen.injection(error, FOR_GOOD) for error in errors if _raises(error)]
+        cancelled = [seen.injection(error) for error in errors if error is ErrorClass.CANCELLED]
+        # Once the first kind has opened a breaker, each of the others in turn is its probe.
+        rows = [outages[:1] * _ROW + outages[1:] + cancelled, cancelled * _ROW]
+        midway = [way for way in seen.ways_to_fail(errors) if way.moment == MIDWAY]
+        rows.append([way for way in midway if _raises(way.error)][:1] * _ROW)
+        rows.append([way for way in midway if way.error is ErrorClass.CANCELLED] * _ROW)
+        for row in rows:
+            if len(row) >= _ROW:
+                outcome = yield self._row(target, row)
+                if not outcome.has_happened and not self._account.has_run_out:
+                    self._account.narrowed(IN_A_ROW.name, f"{seen.tool} isn't called on every visit of a row")
+
+    def _row(self, target: Target, faults: list[Injection]) -> Scenario:
+        """Each of its visits leaves after the failed turn. They are A's, unless only a new caller makes the call."""
+        healthy = [0] * (target.visit.number - 1)
+        victims = [0] * len(faults)
+        if not target.is_made_on_return:
+            victims[1:] = range(2, len(faults) + 1)
+        steps = in_turn(*healthy, *victims, 0, 1)
+        visits = [step.visit for step in steps[len(healthy) : -2]]
+        aimed = tuple(fault._replace(visit=visit) for fault, visit in zip(faults, visits, strict=True))
+        early = dict.fromkeys([*visits, steps[-1].visit], target.seen.turn)
+        return self._outline.shortened(Scenario(IN_A_ROW, self._cast, steps, aimed), early)
+
+
+def _raises(error: Error) -> bool:
+    return isinstance(error, type) or error in RAISING_ERRORS
+
+
+def _slow_last(faults: list[Injection]) -> list[Injection]:
+    """A slow call moves the clock on, which may expire what the test has set up."""
+    return sorted(faults, key=lambda fault: fault.error is ErrorClass.SLOW)
+
+
+def _was_tried_again(played: PlayedRecovery) -> bool:
+    turn = played.faulted_turns[0]
+    failed = turn.faulted_calls[0]
+    is_delegated = failed.call.active_fault is not None and failed.call.active_fault.is_delegated
+    # A call that fails at the wire may retry within itself, where that can't be seen.
+    return turn.calls_of(failed.tool)[-1] is not failed or (is_delegated and not turn.has_failed)

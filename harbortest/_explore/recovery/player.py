@@ -1,0 +1,155 @@
+"""Plays one trial of ``assertRecovers``. Visits follow each other, and a fault lasts for one turn."""
+
+import asyncio
+import math
+from collections.abc import Callable
+from typing import Any
+
+from typing_extensions import override
+
+from ..._errors import HarborError
+from ..._tools.call import Call
+from ..._tools.faults import Fault
+from ..scenario.scenario import Scenario
+from ..schedule.agent import AgentUnderTest
+from ..schedule.baton import Baton, VisitState
+from ..schedule.player import Player
+from ..schedule.visitor import Visitor
+from ..trial.in_flight import ParallelCalls, calls_left_open
+from ..trial.outages import is_endless
+from ..trial.trial import Trial
+from .played import PlayedRecovery, has_faults_in_a_row
+from .turns import has_failed
+
+_AFTER_A_FAULT_SECONDS = 30.0  # As long as any turn's work is waited for: enough for a retry in the background.
+
+
+class _Baton(Baton):
+    """It pauses nobody. It stops a retry that will never end, and keeps what the rules need."""
+
+    stops_at_awaits = False
+    played: PlayedRecovery
+    usual_calls = 0
+    """How many calls a visit makes with no fault."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.attempts = 0
+        """How many calls of the latest turn have been given a fault."""
+        self._first_attempt_at = 0.0
+        self._parallel_calls = ParallelCalls()
+
+    @override
+    def close(self, visit: VisitState) -> None:
+        super().close(visit)
+        self.running = visit  # What is done before the next visit begins is still for this one.
+
+    @override
+    def fault_for(self, call: Call) -> Fault | None:
+        fault = super().fault_for(call)
+        if fault is not None:
+            self._count_attempt(call)
+        return fault
+
+    def _count_attempt(self, call: Call) -> None:
+        trial = self.played.trial
+        if not self.attempts:
+            self._first_attempt_at = trial.clock.now()
+        self.attempts += 1
+        waiting = trial.scope.active_runs  # A queue may retry for ever, as long as no caller waits for that.
+        if waiting and is_endless(self.attempts, self.usual_calls, trial.clock.now() - self._first_attempt_at):
+            self.played.endless_attempts = self.played.endless_attempts or self.attempts
+            (call.run or trial.scope).halt(HarborError(f"{call.spec.name} was called {self.attempts:,} times."))
+
+    @override
+    def has_started(self, task: asyncio.Task[Any]) -> None:
+        self.played.crash_watch.tasks.append(task)
+
+    @override
+    async def keep_in_flight(self, call: Call) -> None:
+        await self._parallel_calls.keep_in_flight(call)
+
+
+class _Visitor(Visitor):
+    """Sends a turn once more if a fault has made it fail. Otherwise nobody would read the thread that it damaged."""
+
+    _baton: _Baton
+
+    @override
+    async def take_turn(self, agent: Callable[[Any], Any], input: Any) -> bool:
+        goes_on = await super().take_turn(agent, input)
+        if not self._baton.attempts:
+            return goes_on
+        _forget_cancellation()
+        run = self.runs[-1]
+        if not has_failed(run):
+            return goes_on
+        if not self._agent.is_conversation or run.fatal or has_faults_in_a_row(self._trial.scenario.faults):
+            return False
+        if not await self._wait_for_next_turn():
+            return False
+        if self._length is not None:
+            self._length += 1
+        goes_on = await super().take_turn(agent, input)
+        self._baton.played.sent_again.add(self.runs[-1])
+        return goes_on and not has_failed(self.runs[-1])
+
+
+def _forget_cancellation() -> None:
+    """A server's next request has a task of its own, which nobody has cancelled."""
+    if asyncio._get_running_loop() is not None and (task := asyncio.current_task()) is not None:
+        while task.cancelling():
+            task.uncancel()
+
+
+class RecoveryPlayer(Player):
+    """The director of one trial. ``usual_calls`` is how many calls a visit makes with no fault."""
+
+    played_class = PlayedRecovery
+    baton_class = _Baton
+    visitor_class = _Visitor
+    longest_outage = math.inf
+    _baton: _Baton
+    _played: PlayedRecovery
+
+    def __init__(self, scenario: Scenario, trial: Trial, agent: AgentUnderTest, usual_calls: int) -> None:
+        super().__init__(scenario, trial, agent)
+        self._baton.played = self._played
+        self._baton.usual_calls = usual_calls
+
+    @override
+    def play(self) -> PlayedRecovery:
+        with self._played.crash_watch:
+            super().play()
+        return self._played
+
+    @override
+    def after_turn(self, visitor: Visitor) -> None:
+        """Let the turn's work end while the visit still has the baton, and then lift its fault."""
+        if not visitor.runs:
+            return
+        trial = self._trial
+        run = visitor.runs[-1]
+        self._played.left_open[run] = calls_left_open(trial, run)
+        if visitor.assignment.done.is_set() or self._has_fault_to_come(visitor):
+            self._agent.between_turns.wait(trial, visitor.runs, _never)
+        if self._baton.attempts:
+            run.release_holds()
+            trial.settle(visitor.runs, _AFTER_A_FAULT_SECONDS)
+            self._played.faults.lift(visitor.visit)
+            self._baton.attempts = 0
+
+    def _has_fault_to_come(self, visitor: Visitor) -> bool:
+        return any(fault.visit == visitor.visit for fault in self._played.faults.unreached())
+
+    @override
+    def should_end_early(self) -> bool:
+        """Later visits show nothing if the first fault was never reached, or if a run had to be stopped."""
+        faults = self._plan.faults
+        if faults and faults[0].visit in self._visitors and not self._played.faults.has_reached(faults[0]):
+            return True
+        return self._played.was_given_up
+
+
+def _never() -> bool:
+    return False

@@ -1,0 +1,47 @@
+"""What every rule of ``assertRecovers`` is given."""
+
+from ...._tools.failures import ErrorClass
+from ...account.account import Account
+from ...replies.facts import facts_of
+from ...scenario.scenario import Error
+from ...schedule.working import Problem
+from ...trial.findings import Rule
+from ..played import PlayedRecovery
+from ..promises import Promises
+from ..turns import Turn
+from ..usual import Usual
+
+
+class RecoveryRule(Rule[PlayedRecovery]):
+    """:mod:`...trial.findings` says what a rule must do. ``errors`` are those that the test chose, if it did."""
+
+    def __init__(self, promises: Promises, usual: Usual, account: Account, errors: list[Error] | None) -> None:
+        self.promises = promises
+        self.usual = usual
+        self.account = account
+        self._chosen_errors = errors or []
+
+    def problem_of(self, turn: Turn) -> Problem | None:
+        """Return how a turn failed, if it did. After a fault, an error in the log is to be expected."""
+        events = turn.events if self.promises.has_ok else []
+        try:
+            return self.promises.working.problem_of(turn.run, events)
+        except Exception:  # The test's ok= has worked on the usual answers, so this one lacks what it looks for.
+            return Problem("not_ok", "gave a result that ok= rejects")
+
+    def could_not_have_noticed(self, turn: Turn) -> bool:
+        """Tell whether a turn's fault is a reply cut short, and nothing says that the agent can see that.
+
+        It can if the test asked for this fault, and a whole stream's last item has a field that its first lacks.
+        """
+        made = turn.faulted_calls[0]
+        if not made.suffers(ErrorClass.CUT_SHORT):
+            return False
+        if ErrorClass.CUT_SHORT not in self._chosen_errors:
+            return True
+        streams = [usual.call.items for usual in self.usual.counterparts(turn, made)]
+        return not any(_fields_of(items[-1]) - _fields_of(items[0]) for items in streams if items)
+
+
+def _fields_of(item: object) -> set[object]:
+    return {fact.field for fact in facts_of(item) if fact.value is not None}

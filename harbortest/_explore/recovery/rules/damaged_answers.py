@@ -1,0 +1,63 @@
+"""A damaged answer says so. If it has no word that the usual answers lack, no client can tell that it is damaged.
+
+Fails: a model's stream breaks, and the reply is the usual one with its end missing. So does a retry that streams again
+what the user has seen. Passes: any new word, flag or ``None``, or a closing event that is left out.
+"""
+
+from collections.abc import Iterator
+
+from ...replies.facts import Fact
+from ...replies.wording import quote_words, vocabulary_of
+from ...trial.findings import Finding
+from ..played import PlayedRecovery
+from ..turns import MadeCall, Turn
+from ..usual import answers_of
+from .base import RecoveryRule
+
+_START_OVER = "Hold the pieces back until the call has ended, or tell the client to start over."
+_SAY_SO = "Raise, or add something that says so. If the answer is good without {0}, pass optional=[{0!r}]."
+
+
+class DamageIsAdmitted(RecoveryRule):
+    """Looks at an answer that differs from the usual ones only by having more or fewer of their words."""
+
+    def check(self, played: PlayedRecovery) -> Iterator[Finding]:
+        """Yield a finding if the answer repeats a call's words, or has lost a model's."""
+        turn = played.faulted_turn
+        if turn is None or self.could_not_have_noticed(turn):
+            return
+        if self.usual.is_answered_as_usual(turn) or not self.usual.says_nothing_new(turn):
+            return
+        failed = turn.faulted_calls[0]
+        if repeated := self._repeated_words(turn):
+            headline = "the user gets a part of the answer twice, and nothing in it says so"
+            evidence = played.trial.safe(f"It has {quote_words(repeated)} more often than usual.")
+            yield played.finding("damaged_answer", headline, evidence, _START_OVER)
+        elif lost := self._lost_words(turn, failed):
+            headline = f"the user gets an answer with words of {failed.tool} missing, and nothing in it says so"
+            evidence = played.trial.safe(f"It lacks {quote_words(lost)}.")
+            yield played.finding("damaged_answer", headline, evidence, _SAY_SO.format(failed.tool))
+
+    def _repeated_words(self, turn: Turn) -> list[Fact]:
+        repeated = answers_of(self.usual.like(turn)).repeated_in(turn.words)
+        if not repeated:
+            return []
+        results = _vocabulary(turn.calls)
+        return [word for word in repeated if word.value in results]
+
+    def _lost_words(self, turn: Turn, failed: MadeCall) -> list[Fact]:
+        """An agent may leave a plain tool's part out, so only a model's words or a stream's count."""
+        usual_calls = self.usual.counterparts(turn, failed)
+        is_wording = failed.call.spec.kind == "model" or any(made.call.items for made in usual_calls)
+        if not is_wording or self.promises.optional_tool_of(failed.call):
+            return []
+        missing = answers_of(self.usual.like(turn)).missing_from(turn.words)
+        lost = [word for word in missing if word not in turn.words]
+        own_words = _vocabulary(usual_calls)
+        if all(word.value in own_words for word in lost):
+            return lost
+        return []
+
+
+def _vocabulary(calls: list[MadeCall]) -> set[str]:
+    return {word for made in calls if made.result is not None for word in vocabulary_of(made.result)}

@@ -1,0 +1,48 @@
+"""Every visit ends, and the agent gives up on a tool that is down.
+
+Fails: ``while True`` around a call, or a lock that an error path never releases, so that the next caller waits for
+ever. Passes: a retry that is bounded, by attempts or by time, and the same lock in a ``with`` block.
+"""
+
+from collections.abc import Iterator
+
+from ...trial.crashes import raise_if_it_ends_the_test
+from ...trial.findings import Finding, Shrinking
+from ..played import PlayedRecovery, name_of_visit
+from .base import RecoveryRule
+
+_BOUND_IT = "Bound the retries. If they are meant to go on for ever, leave the tool out of tools=."
+_RELEASE_IT = "Release each lock and slot on every path, a cancellation's too, with `with` or `finally`."
+_KEEP_IT_ALIVE = "The worker must catch the error, pass it to the caller whose job it was, and go on."
+
+
+class EverythingEnds(RecoveryRule):
+    """Reports why the player had to stop a run."""
+
+    def check(self, played: PlayedRecovery) -> Iterator[Finding]:
+        """Yield the endless retry or the hang."""
+        for run in played.trial.scope.runs:
+            raise_if_it_ends_the_test(run.error)
+        finding = _why_it_was_stopped(played)
+        if finding is not None:
+            finding.shrinking = Shrinking.NEVER  # Each try would take seconds.
+            yield finding
+
+
+def _why_it_was_stopped(played: PlayedRecovery) -> Finding | None:
+    if played.endless_attempts:
+        tool = played.trial.scenario.faults[0].tool
+        headline = f"the agent called {tool} {played.endless_attempts:,} times without giving up"
+        return played.finding("endless_retry", headline, advice=_BOUND_IT)
+    if played.has_lost_a_worker:
+        headline = "a fault ended a shared worker, so a caller waits for an answer that will never come"
+        return played.finding("hang", headline, advice=_KEEP_IT_ALIVE)
+    if played.hang is not None and played.faults.failed_calls():
+        headline = f"after a fault, the agent hung in {name_of_visit(list(played.visitors)[-1])}"
+        return played.finding("hang", headline, str(played.hang), _RELEASE_IT)
+    if played.hang is not None:
+        return played.finding("hang", "the agent hung", str(played.hang))
+    for run in played.trial.scope.runs:
+        if run.fatal is not None:
+            return played.finding("stopped", "the agent was stopped", played.trial.describe_error(run.fatal))
+    return None

@@ -1,0 +1,92 @@
+"""A run that answers as usual has had its usual effects, and has sent them all that it usually does.
+
+Fails: ``book`` raises, and the reply is still "Booked." So does a failed read that counts as an empty list, which the
+next write then stores. Passes: "Please try again.", or a queue that makes the booking later.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from ...replies.facts import Facts
+from ...replies.wording import UsualAnswers, quote_words
+from ...schedule.working import ask
+from ...trial.findings import Finding
+from ..effects import Effect
+from ..played import PlayedRecovery
+from ..turns import Turn
+from .base import RecoveryRule
+
+_IF_BY_DESIGN = "Tell the user that it failed. If the agent may go on without {0}, pass optional=[{0!r}]."
+
+
+class NoFalseSuccess(RecoveryRule):
+    """Compares the effects of a turn that claims success with the usual ones."""
+
+    _effects: Sequence[Effect] = ()
+
+    def learn(self, usual: list[PlayedRecovery]) -> None:
+        """Try ``succeeded`` where it must hold, so that a mistake in it is raised and doesn't turn this rule off."""
+        promises = self.promises
+        required = (tool for tool in promises.effects if tool not in promises.optional)
+        self._effects = [Effect(tool, promises.effects[tool], self.usual) for tool in required]
+        if promises.succeeded is None:
+            return
+        if not self._effects:
+            raise ValueError("succeeded= is compared with what took effect. Name those tools in effects=.")
+        acting = [turn for turn in self.usual.turns if any(effect.count(turn) for effect in self._effects)]
+        if not any(ask(promises.succeeded, "succeeded", turn.result()) for turn in acting if not turn.has_failed):
+            self.account.narrowed("the rule on false success", "succeeded= accepts no run that had no fault")
+
+    def check(self, played: PlayedRecovery) -> Iterator[Finding]:
+        """Yield a finding for each effect that is missing, or was sent less."""
+        turn = played.faulted_turn
+        if turn is None or not self._effects or self.could_not_have_noticed(turn) or not self._claims_success(turn):
+            return
+        failed = turn.faulted_calls[0]
+        for effect in self._effects:
+            if _is_missing(effect, turn, played):
+                count = effect.count(turn)
+                what = f"took effect {count} of its usual {min(effect.usual_counts(turn))} times"
+                if not count:
+                    what = "never took effect"
+                headline = f"the agent answered as if all was well, but {effect.tool} {what}"
+                yield played.finding("false_success", headline, advice=_IF_BY_DESIGN.format(effect.tool))
+            elif not self.promises.optional_tool_of(failed.call) and (lost := self._words_not_sent(effect, turn)):
+                headline = f"the agent answered as if all was well, but {effect.tool} was sent less than usual"
+                evidence = played.trial.safe(f"Its arguments lack {lost}, and have nothing in their place.")
+                yield played.finding("false_success", headline, evidence, _IF_BY_DESIGN.format(failed.tool))
+
+    def _claims_success(self, turn: Turn) -> bool:
+        if self.promises.succeeded is None:
+            return self.usual.is_answered_as_usual(turn)
+        if turn.has_failed:
+            return False
+        try:
+            return ask(self.promises.succeeded, "succeeded", turn.result())
+        except Exception:  # It has worked on the usual answers, so this one lacks what it looks for.
+            return False
+
+    def _words_not_sent(self, effect: Effect, turn: Turn) -> str:
+        usual = UsualAnswers(_words_sent(effect, each) for each in self.usual.like(turn))
+        sent = _words_sent(effect, turn)
+        if not effect.count(turn) or usual.new_in(sent):
+            return ""
+        return quote_words(usual.missing_from(sent))
+
+
+def _is_missing(effect: Effect, turn: Turn, played: PlayedRecovery) -> bool:
+    """Tell whether an effect happened less often than usual, and wasn't made up for later in the trial."""
+
+    def shortfall(each: Turn) -> int:
+        return min(effect.usual_counts(each), default=0) - effect.count(each)
+
+    later = played.turns[played.turns.index(turn) + 1 :]
+    made_up = sum(max(effect.count(each) - max(effect.usual_counts(each), default=0), 0) for each in later)
+    return shortfall(turn) > made_up
+
+
+def _words_sent(effect: Effect, turn: Turn) -> Facts:
+    words: Facts = Counter()
+    for made in effect.calls_that_took_effect(turn):
+        words |= made.words_sent
+    return words

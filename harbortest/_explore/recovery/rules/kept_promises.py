@@ -1,0 +1,67 @@
+"""The agent does what the test has promised in ``optional=`` and ``retries=``. With no promise, a run may give up.
+
+Fails: ``retries={"search": 2}``, and the loop makes two attempts in all. Passes: it makes three.
+"""
+
+from collections.abc import Iterator
+
+from ...._checks.failure import plural
+from ...._tools.failures import ErrorClass
+from ...scenario.scenario import BEFORE_EFFECT
+from ...schedule.working import status_of_run
+from ...trial.findings import Finding
+from ..played import PlayedRecovery
+from ..turns import Turn
+from .base import RecoveryRule
+
+_PASSING = (ErrorClass.TRANSIENT, ErrorClass.TIMEOUT)
+
+
+class PromisesAreKept(RecoveryRule):
+    """Judges the turn in which a tool that has a promise raised."""
+
+    def check(self, played: PlayedRecovery) -> Iterator[Finding]:
+        """Yield a finding for each broken promise."""
+        turn = played.faulted_turn
+        if turn is None:
+            return
+        failed = turn.faulted_calls[0]
+        if failed.call.fault is None or not failed.call.fault.raises:
+            return
+        evidence = ""
+        if turn.run.error is not None:
+            evidence = played.trial.describe_error(turn.run.error)
+        optional = self.promises.optional_tool_of(failed.call)
+        if optional and (outcome := self._how_it_failed(turn)):
+            headline = f"optional= says that the agent goes on without {optional}, but when that failed it {outcome}"
+            yield played.finding("broken_promise", headline, evidence)
+        promised = self.promises.retries_of(failed.call)
+        if _has_only_passing_faults(played, promised) and not _was_got_over(turn):
+            headline = (
+                f"retries= says that the agent gets over {plural(promised, 'passing fault')} of {failed.tool}, "
+                f"but it gave up after {len(turn.faulted_calls)}"
+            )
+            yield played.finding("broken_promise", headline, evidence)
+
+    def _how_it_failed(self, turn: Turn) -> str:
+        if turn.run.error is not None:
+            return "raised"
+        if turn.has_failed:
+            return f"answered {status_of_run(turn.run)}"
+        if self.problem_of(turn) is not None:
+            return "gave a result that ok= rejects"
+        return ""
+
+
+def _has_only_passing_faults(played: PlayedRecovery, most: int) -> bool:
+    faults = played.trial.scenario.faults
+    if len(faults) > most or any(fault.moment != BEFORE_EFFECT for fault in faults):
+        return False
+    return all(fault.error in _PASSING for fault in faults)
+
+
+def _was_got_over(turn: Turn) -> bool:
+    last_failed = turn.faulted_calls[-1]
+    calls = turn.calls_of(last_failed.tool)
+    later = calls[calls.index(last_failed) + 1 :]
+    return turn.run.error is None and any(made.has_succeeded for made in later)

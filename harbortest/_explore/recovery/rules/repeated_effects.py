@@ -1,0 +1,64 @@
+"""In the turn that met a fault, an effect happens at most as often as usual, or once if it usually doesn't.
+
+Fails: a refund goes through, its reply is lost, and the retry has a new idempotency key.
+Passes: the key is made once, before the first attempt.
+"""
+
+from collections.abc import Iterator, Sequence
+
+from ...._checks.failure import plural
+from ...trial.findings import Finding
+from ..effects import Effect
+from ..played import PlayedRecovery
+from ..turns import Turn
+from .base import RecoveryRule
+
+_ADVICE = (
+    "A call may have taken effect though it failed. Make one idempotency key for all attempts, or don't retry. If the "
+    "calls have such a key under another name, or {tool} is safe to repeat, name an argument, header or field that a "
+    "retry keeps: effects={{{tool!r}: 'order_id'}}."
+)
+
+
+class NoEffectIsRepeated(RecoveryRule):
+    """Counts each effect. If the test names none, it notes the calls that would have failed as effects."""
+
+    _effects: Sequence[Effect] = ()
+
+    def learn(self, usual: list[PlayedRecovery]) -> None:
+        """Refuse a key that no call has, since calls without it would all count as different."""
+        self._effects = [Effect(tool, key, self.usual) for tool, key in self.promises.effects.items()]
+        for effect in self._effects:
+            key = self.promises.effects[effect.tool]
+            calls = (made for turn in self.usual.turns for made in turn.calls_of(effect.tool))
+            if key is not None and not any(map(effect.key_of, calls)):
+                raise ValueError(
+                    f"effects= says that {key!r} is the key of {effect.tool}, but no call of that has an argument, "
+                    "header or body field of this name with a value."
+                )
+
+    def check(self, played: PlayedRecovery) -> Iterator[Finding]:
+        """Yield a finding for each effect that happened too often."""
+        turn = played.faulted_turn
+        if turn is None:
+            return
+        if not self._effects:
+            self._note_repeats(turn)
+        for effect in self._effects:
+            if _is_repeated(effect, turn):
+                usual = plural(max(effect.usual_counts(turn), default=0), "time")
+                headline = f"{effect.tool} took effect {effect.count(turn)} times in one turn, and usually does {usual}"
+                yield played.finding("repeated_effect", headline, advice=_ADVICE.format(tool=effect.tool))
+
+    def _note_repeats(self, turn: Turn) -> None:
+        call = turn.faulted_calls[0].call
+        if call.fault is None or not call.fault.lose_reply or call.spec.kind == "model":
+            return
+        if _is_repeated(Effect(call.spec.name, None, self.usual), turn):
+            self.account.note(
+                f"{call.spec.name} was repeated after a lost reply. If it changes the world, name it in effects=."
+            )
+
+
+def _is_repeated(effect: Effect, turn: Turn) -> bool:
+    return effect.count(turn) > max([1, *effect.usual_counts(turn)])

@@ -1,0 +1,151 @@
+"""Once a fault is over, nothing is stuck or poisoned: the caller's next visit and a stranger's are served as usual.
+
+They must work, if they usually do. And while nobody has made the failed call again, whatever stands in for its result
+is the failure's. So until then their answers must have the usual words, and their calls the failed call's.
+
+Fails: a breaker that never closes, or a cache that keeps "No rates just now." for an hour.
+Passes: the same for a minute. ``within=`` says how long is too long, and the check waits that out.
+"""
+
+import logging
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ...replies.facts import Facts
+from ...replies.wording import UsualAnswers, quote_words, vocabulary_of
+from ...scenario.scenario import Visit
+from ...schedule.working import status_of_run
+from ...trial.findings import Finding
+from ...trial.logged import is_logged_at
+from ..played import PlayedRecovery, name_of_visit
+from ..turns import MadeCall, Turn
+from ..usual import answers_of
+from .base import RecoveryRule
+
+STUCK = "stuck"
+POISONED = "poisoned"
+
+_IF_IT_TAKES_LONGER = "If the agent is meant to take longer than {:g} s to get well, raise within=."
+_IF_IT_IS_OPTIONAL = " If it may go on without {0} for good, pass optional=[{0!r}]."
+_ON_REAL_TIME = " On real time, the check waits only for a within= of a few seconds."
+
+
+class Trouble(NamedTuple):
+    """How a visit that met no fault differs from the usual ones."""
+
+    kind: str
+    words: str
+    error: BaseException | None = None
+
+
+class NothingIsStuck(RecoveryRule):
+    """Judges a trial's last two visits. :mod:`..waiting` gives its findings a second look."""
+
+    def check(self, played: PlayedRecovery) -> Iterator[Finding]:
+        """Yield a finding for each of those visits that wasn't served as usual."""
+        scenario = played.trial.scenario
+        if scenario.family.is_alone or played.was_given_up or (scenario.faults and not played.faulted_turns):
+            return
+        aimed_at = {fault.visit for fault in scenario.faults}
+        for visit in list(played.visitors)[-2:]:
+            if visit not in aimed_at and (trouble := self.trouble_in(played, visit)):
+                yield self._finding(played, visit, trouble)
+
+    def trouble_in(self, played: PlayedRecovery, visit: Visit) -> Trouble | None:
+        """Return what is wrong with a visit that met no fault."""
+        if trouble := self._failure_in(played, visit):
+            return trouble
+        if not played.faulted_turns:
+            return self._change_in(played.turns_of(visit))
+        faulted = played.faulted_turns[-1]
+        failed = faulted.faulted_calls[0]
+        if self.promises.optional_tool_of(failed.call) or self.could_not_have_noticed(faulted):
+            return None
+        if _was_made_again(failed, faulted, played, visit):
+            return None
+        turns = played.turns_of(visit)
+        return self._change_in(turns) or self._loss_in(turns, self.usual.counterparts(faulted, failed))
+
+    def _failure_in(self, played: PlayedRecovery, visit: Visit) -> Trouble | None:
+        for turn in played.turns_of(visit):
+            if not self._usually_works(turn):
+                return None  # Such as a repeat that is always refused. The rest of the visit follows from that.
+            if self.problem_of(turn) is not None:
+                return Trouble(STUCK, _how_it_failed(turn), turn.run.error)
+            # An error in the log may only be about the fault. With another answer too, it is an apology's.
+            has_logged = any(is_logged_at(logging.ERROR, event) for event in turn.events)
+            if has_logged and not self.promises.has_ok and self._change_in([turn]):
+                return Trouble(STUCK, "logs an error and gets another answer than usual")
+        if (error := played.visitors[visit].input_error) is not None:
+            return Trouble(STUCK, "gets a reply at which make_input raises", error)
+        return None
+
+    def _usually_works(self, turn: Turn) -> bool:
+        like = self.usual.like(turn)
+        return bool(like) and not any(each.has_failed and self.problem_of(each) for each in like)
+
+    def _change_in(self, turns: list[Turn]) -> Trouble | None:
+        for turn in turns:
+            if lost := answers_of(self.usual.at(turn)).missing_from(turn.words):
+                return Trouble(POISONED, f"gets an answer that lacks {quote_words(lost)}")
+        return None
+
+    def _loss_in(self, turns: list[Turn], usual_calls: list[MadeCall]) -> Trouble | None:
+        """Find a call that no longer carries what the failed call usually gives it."""
+        given = {word for made in usual_calls if made.result is not None for word in vocabulary_of(made.result)}
+        for turn in turns:
+            for tool in dict.fromkeys(made.tool for made in turn.calls):
+                usual = UsualAnswers(_words_sent(each, tool) for each in self.usual.at(turn))
+                if lost := [word for word in usual.missing_from(_words_sent(turn, tool)) if word.value in given]:
+                    return Trouble(POISONED, f"calls {tool} without {quote_words(lost)}")
+        return None
+
+    def _finding(self, played: PlayedRecovery, visit: Visit, trouble: Trouble) -> Finding:
+        headline = f"the fault is over, but {name_of_visit(visit)} {trouble.words}"
+        advice = _IF_IT_TAKES_LONGER.format(self.promises.within)
+        if trouble.kind == POISONED and played.faulted_turns:
+            tool = played.faulted_turns[-1].faulted_calls[0].tool
+            headline += f", and {tool} isn't tried again"
+            advice += _IF_IT_IS_OPTIONAL.format(tool)
+        if not played.trial.is_virtual:
+            advice += _ON_REAL_TIME
+        evidence = ""
+        if trouble.error is not None:
+            evidence = played.trial.describe_error(trouble.error)
+        finding = played.finding(trouble.kind, headline, evidence, advice)
+        finding.parties = (played.visitors[visit].who,)
+        # Without pauses the trial is played again anyway.
+        finding.may_be_due_to_the_date = any(step.delay for step in played.trial.scenario.steps)
+        return finding
+
+
+def _how_it_failed(turn: Turn) -> str:
+    if turn.run.error is not None:
+        return f"raises {type(turn.run.error).__name__}"
+    if turn.has_failed:
+        return f"is answered {status_of_run(turn.run)}"
+    return "gets a result that ok= rejects"
+
+
+def _was_made_again(failed: MadeCall, faulted: Turn, played: PlayedRecovery, visit: Visit) -> bool:
+    """Tell whether the failed call has since been made with no fault, by the end of ``visit``."""
+    last = played.turns_of(visit)[-1:] or [faulted]
+    turns = played.turns[played.turns.index(faulted) : played.turns.index(last[0]) + 1]
+    for turn in turns:
+        for made in turn.calls_of(failed.tool):
+            if made.call.id < failed.call.id or not made.has_succeeded:
+                continue
+            if made.words_sent == failed.words_sent:
+                return True
+            # The rest of the same visit may use this line for other things.
+            if turn.visit != faulted.visit and made.call.site == failed.call.site:
+                return True
+    return False
+
+
+def _words_sent(turn: Turn, tool: str) -> Facts:
+    words: Facts = Counter()
+    for made in turn.calls_of(tool):
+        words |= made.words_sent
+    return words

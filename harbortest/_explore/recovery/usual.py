@@ -1,0 +1,68 @@
+"""What each turn does when nothing goes wrong, which is all that a turn after a fault is compared with."""
+
+from collections import defaultdict
+
+from ..replies.facts import SteadyFacts
+from ..replies.wording import UsualAnswers, floats_in
+from ..scenario.scenario import Visit
+from .played import PlayedRecovery
+from .turns import MadeCall, Turn
+
+
+class Usual:
+    """The trials with no fault. In each, A visits, A visits again, and B visits. It is empty until they are over."""
+
+    def __init__(self) -> None:
+        self.trials: list[PlayedRecovery] = []
+        self.turns: list[Turn] = []
+        self._by_number: defaultdict[int, list[Turn]] = defaultdict(list)
+
+    def learn(self, trials: list[PlayedRecovery]) -> None:
+        """Take the trials."""
+        self.trials = trials
+        self.turns = [turn for played in trials for turn in played.turns]
+        for turn in self.turns:
+            self._by_number[turn.number].append(turn)
+
+    @property
+    def calls(self) -> list[MadeCall]:
+        """Every call of every turn."""
+        return [made for turn in self.turns for made in turn.calls]
+
+    def at(self, turn: Turn) -> list[Turn]:
+        """Return the turns at the same place in any visit. What they all have doesn't depend on what came before."""
+        return self._by_number[turn.number]
+
+    def like(self, turn: Turn) -> list[Turn]:
+        """Return the turns at the same place in a visit of the same kind: a caller's first, or a later one."""
+        return [each for each in self.at(turn) if _is_first(each.visit) == _is_first(turn.visit)]
+
+    def counterparts(self, turn: Turn, made: MadeCall) -> list[MadeCall]:
+        """Return the calls that stand where ``made`` does, in the turns like this one."""
+        index = turn.calls_of(made.tool).index(made)
+        return [other for each in self.like(turn) for other in each.calls_of(made.tool)[index : index + 1]]
+
+    def is_answered_as_usual(self, turn: Turn) -> bool:
+        """Tell whether a turn's answer is one of the usual ones, but for its ids and times."""
+        return self._is_comparable(turn) and answers_of(self.like(turn)).has(turn.words)
+
+    def says_nothing_new(self, turn: Turn) -> bool:
+        """Tell whether each word of a turn's answer is in some usual one, so that nothing tells of a failure."""
+        return self._is_comparable(turn) and not answers_of(self.like(turn)).new_in(turn.words)
+
+    def _is_comparable(self, turn: Turn) -> bool:
+        """Floats are masked in words. But if one never varied, as an amount doesn't, then another is news."""
+        like = self.like(turn)
+        if not like or turn.has_failed or not turn.is_readable:
+            return False
+        steady = SteadyFacts(floats_in(like[0].facts), floats_in(like[-1].facts))
+        return not steady.change_in(floats_in(turn.facts)).gained
+
+
+def answers_of(turns: list[Turn]) -> UsualAnswers:
+    """Return the answers of these turns."""
+    return UsualAnswers(turn.words for turn in turns)
+
+
+def _is_first(visit: Visit) -> bool:
+    return visit.number == 1
