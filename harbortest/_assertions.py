@@ -13,8 +13,11 @@ from ._events.event import Event
 from ._events.patterns import Entry, Pattern, PatternLike, as_pattern
 from ._explore.account.exploration import Exploration
 from ._explore.isolation.check import IsolationCheck
+from ._explore.recovery.check import RecoveryCheck
+from ._explore.recovery.promises import Promises
 from ._explore.schedule.agent import AgentUnderTest
 from ._explore.sweep.check import SweepCheck
+from ._explore.trial.choices import FaultChoices
 from ._explore.trial.explorer import Explorer
 from ._explore.trial.settings import Options, Test
 from ._identity import Identity, IdentityLike
@@ -149,6 +152,82 @@ class Assertions(ABC):
         check = IsolationCheck(self._lend(), options, agent, scope, ok, identities, families, ignore)
         return self._must_be_awaited(self._on_this_loop(check, msg), "assertIsolatedAsync")
 
+    def assert_recovers(
+        self,
+        make_agent: Callable[[], Any],
+        make_input: Callable[[Identity], object] = canary,
+        *,
+        effects: Iterable[str] | Mapping[str, str | None] = (),
+        optional: Iterable[str] = (),
+        retries: Mapping[str, int] | None = None,
+        succeeded: Callable[[RunResult], object] | None = None,
+        ok: Callable[[RunResult], object] | None = None,
+        within: float = 300,
+        tools: Iterable[str] | None = None,
+        errors: Iterable[ErrorClass | str | type[BaseException]] | None = None,
+        identities: Iterable[IdentityLike] | None = None,
+        around: Callable[[], Any] | None = None,
+        max_scenarios: int | None = None,
+        max_seconds: float | None = None,
+        virtual_time: bool = True,
+        timeout: float | None = 30.0,
+        known: Iterable[str] | None = None,
+        replay: str | None = None,
+        msg: object = None,
+    ) -> Exploration:
+        """Fail each of the agent's calls in each way, and judge how it recovers. There is no assertion to write.
+
+        It fails if a fault makes the agent crash, hang, stay broken, repeat an effect, claim a success that it
+        didn't have, give a damaged answer without saying so, or break its history. ``make_agent``, ``make_input``,
+        ``ok``, ``identities`` and the keywords from ``around`` on are those of ``assertIsolated``.
+
+        :param effects: The tools or routes that change the world. A mapping gives the name of each one's
+            idempotency key: an argument, header or body field. ``Idempotency-Key`` needs no naming.
+        :param optional: The tools without which the agent goes on. A run must work when one of them fails, and
+            may then answer as usual.
+        :param retries: For each tool, how many lost connections in a row the agent gets over within a run.
+        :param succeeded: Tells from a :class:`RunResult` whether its answer claims success. By default it does if
+            it is the usual answer.
+        :param within: The seconds after a fault by which the agent is well again.
+        :param tools: The names of the tools to fail. The default is all.
+        :param errors: Error classes or exception types, in place of each tool's own or the defaults.
+        """
+        options = Options(around, max_scenarios, max_seconds, virtual_time, timeout, known, replay)
+        agent = AgentUnderTest(make_agent, make_input)
+        promises = Promises(effects, optional, retries, succeeded, ok, within)
+        check = RecoveryCheck(self._lend(), options, agent, promises, FaultChoices(tools, errors), identities)
+        return self._conclude(check.run(), msg)
+
+    def assert_recovers_async(
+        self,
+        make_agent: Callable[[], Any],
+        make_input: Callable[[Identity], object] = canary,
+        *,
+        effects: Iterable[str] | Mapping[str, str | None] = (),
+        optional: Iterable[str] = (),
+        retries: Mapping[str, int] | None = None,
+        succeeded: Callable[[RunResult], object] | None = None,
+        ok: Callable[[RunResult], object] | None = None,
+        within: float = 300,
+        tools: Iterable[str] | None = None,
+        errors: Iterable[ErrorClass | str | type[BaseException]] | None = None,
+        identities: Iterable[IdentityLike] | None = None,
+        around: Callable[[], Any] | None = None,
+        max_scenarios: int | None = None,
+        max_seconds: float | None = None,
+        virtual_time: bool = True,
+        timeout: float | None = 30.0,
+        known: Iterable[str] | None = None,
+        replay: str | None = None,
+        msg: object = None,
+    ) -> Coroutine[Any, Any, Exploration]:
+        """Do as ``assertRecovers`` does, on the test's own event loop. Await the result."""
+        options = Options(around, max_scenarios, max_seconds, virtual_time, timeout, known, replay)
+        agent = AgentUnderTest(make_agent, make_input)
+        promises = Promises(effects, optional, retries, succeeded, ok, within)
+        check = RecoveryCheck(self._lend(), options, agent, promises, FaultChoices(tools, errors), identities)
+        return self._must_be_awaited(self._on_this_loop(check, msg), "assertRecoversAsync")
+
     def assert_survives_faults(
         self,
         scenario: Callable[[], object],
@@ -169,8 +248,8 @@ class Assertions(ABC):
     ) -> Exploration:
         """Call ``scenario()`` with no fault, then once for each way that each of its agent's calls can fail.
 
-        It fails if ``scenario`` raises or hangs, if a run crashes, retries without end or leaves calls in
-        flight, or if a call can't be failed because it isn't made again. The keywords from ``around`` on
+        It fails if ``scenario`` raises or hangs, if anything crashes, if a run retries without end or leaves calls
+        in flight, or if a call can't be failed because it is never made again. The keywords from ``around`` on
         are those of ``assertIsolated``.
 
         :param scenario: Sets up, runs the agent with ``check=False`` and asserts what must hold. It may
@@ -184,7 +263,7 @@ class Assertions(ABC):
             Only its runs' own deadlines can then end a hang.
         """
         options = Options(around, max_scenarios, max_seconds, virtual_time, timeout, known, replay)
-        check = SweepCheck(self._lend(), options, scenario, tools, errors, depth, outages, inline)
+        check = SweepCheck(self._lend(), options, scenario, FaultChoices(tools, errors), depth, outages, inline)
         return self._conclude(check.run(), msg)
 
     def assert_survives_faults_async(
@@ -206,7 +285,7 @@ class Assertions(ABC):
     ) -> Coroutine[Any, Any, Exploration]:
         """Do as ``assertSurvivesFaults`` does, on the test's own event loop. Await the result."""
         options = Options(around, max_scenarios, max_seconds, virtual_time, timeout, known, replay)
-        check = SweepCheck(self._lend(), options, scenario, tools, errors, depth, outages, inline=False)
+        check = SweepCheck(self._lend(), options, scenario, FaultChoices(tools, errors), depth, outages, inline=False)
         return self._must_be_awaited(self._on_this_loop(check, msg), "assertSurvivesFaultsAsync")
 
     async def _on_this_loop(self, check: Explorer[Any], msg: object) -> Exploration:

@@ -150,6 +150,8 @@ class HarborTestCase(unittest.TestCase):
     assertNoLeaks = _FromHarness(lambda harness: harness.assert_no_leaks)
     assertIsolated = _FromHarness(lambda harness: harness.assert_isolated)
     assertIsolatedAsync = _FromHarness(lambda harness: harness.assert_isolated_async)
+    assertRecovers = _FromHarness(lambda harness: harness.assert_recovers)
+    assertRecoversAsync = _FromHarness(lambda harness: harness.assert_recovers_async)
     assertSurvivesFaultsAsync = _FromHarness(lambda harness: harness.assert_survives_faults_async)
     assertSurvivesFaults = _FromHarness(lambda harness: harness.assert_survives_faults)
     assertRoutesIsolated = _FromHarness(lambda harness: harness.assert_routes_isolated)

@@ -19,6 +19,9 @@ class Excuse(Enum):
     RATE_LIMIT = "it got a 429, and there was more than one caller"
     REPEATED = "it got a 4xx when its conversation was repeated"
     DELAYED = "it only passed its own deadline"
+    WELL_IN_TIME = "it was served as usual once within= had passed"
+    FAILS_ANYWAY = "the same visits end alike with no fault, as when a quota or a token runs out"
+    NOT_REPEATABLE = "a new agent was well later, though the fault couldn't be reached again to see how soon"
 
     # One caller's data in another's run.
     ALREADY_HAD = "the receiver had been given the value"
@@ -28,6 +31,7 @@ class Excuse(Enum):
     # The end of a trial.
     CONVERSATION_ENDED = "make_input raised for an odd id, after a fault, or at the reply of a run that didn't work"
     WORKER_KILLED = "an injected fault ended a shared worker"
+    RARE_CALL = "the call to fail is made only sometimes, and this time wasn't"
     TEAR_DOWN_SAW_FAULT = "a tear-down only raised the injected error again"
 
     @property
@@ -38,7 +42,7 @@ class Excuse(Enum):
     @property
     def hides_the_scenario(self) -> bool:
         """Whether a scenario that needs it has shown less than it was meant to."""
-        return self in (Excuse.RATE_LIMIT, Excuse.WORKER_KILLED)
+        return self in (Excuse.RATE_LIMIT, Excuse.WORKER_KILLED, Excuse.FAILS_ANYWAY, Excuse.NOT_REPEATABLE)
 
 
 _NOT_ABOUT_A_RUN = (
@@ -47,5 +51,6 @@ _NOT_ABOUT_A_RUN = (
     Excuse.OWNERS_WORK,
     Excuse.CONVERSATION_ENDED,
     Excuse.WORKER_KILLED,
+    Excuse.RARE_CALL,
     Excuse.TEAR_DOWN_SAW_FAULT,
 )

@@ -10,16 +10,16 @@ from typing_extensions import override
 from ..._errors import HarborError
 from ..._tools.call import Call
 from ..._tools.faults import Fault
-from ..scenario.scenario import Scenario
+from ..scenario.scenario import Scenario, Stop
 from ..schedule.agent import AgentUnderTest
 from ..schedule.baton import Baton, VisitState
 from ..schedule.player import Player
 from ..schedule.visitor import Visitor
+from ..schedule.working import has_failed
 from ..trial.in_flight import ParallelCalls, calls_left_open
 from ..trial.outages import is_endless
 from ..trial.trial import Trial
 from .played import PlayedRecovery, has_faults_in_a_row
-from .turns import has_failed
 
 _AFTER_A_FAULT_SECONDS = 30.0  # As long as any turn's work is waited for: enough for a retry in the background.
 
@@ -38,6 +38,11 @@ class _Baton(Baton):
         """How many calls of the latest turn have been given a fault."""
         self._first_attempt_at = 0.0
         self._parallel_calls = ParallelCalls()
+
+    @override
+    def give(self, visit: VisitState, until: Stop | None) -> None:
+        self.attempts = 0
+        super().give(visit, until)
 
     @override
     def close(self, visit: VisitState) -> None:
@@ -59,7 +64,7 @@ class _Baton(Baton):
         waiting = trial.scope.active_runs  # A queue may retry for ever, as long as no caller waits for that.
         if waiting and is_endless(self.attempts, self.usual_calls, trial.clock.now() - self._first_attempt_at):
             self.played.endless_attempts = self.played.endless_attempts or self.attempts
-            (call.run or trial.scope).halt(HarborError(f"{call.spec.name} was called {self.attempts:,} times."))
+            (call.run or trial.scope).abort(HarborError(f"{call.spec.name} was called {self.attempts:,} times."))
 
     @override
     def has_started(self, task: asyncio.Task[Any]) -> None:
@@ -130,11 +135,12 @@ class RecoveryPlayer(Player):
             return
         trial = self._trial
         run = visitor.runs[-1]
-        self._played.left_open[run] = calls_left_open(trial, run)
+        if run not in self._played.left_open:
+            self._played.left_open[run] = calls_left_open(trial, run)
         if visitor.assignment.done.is_set() or self._has_fault_to_come(visitor):
             self._agent.between_turns.wait(trial, visitor.runs, _never)
         if self._baton.attempts:
-            run.release_holds()
+            run.release_slow_calls()
             trial.settle(visitor.runs, _AFTER_A_FAULT_SECONDS)
             self._played.faults.lift(visitor.visit)
             self._baton.attempts = 0

@@ -14,10 +14,8 @@ from ..._tools.failures import ErrorClass
 from ..replies.facts import Facts, facts_of
 from ..replies.wording import words_of
 from ..scenario.scenario import Visit
-from ..schedule.working import status_of_run
+from ..schedule.working import has_failed
 from ..trial.faults import SeenCall
-
-_FIRST_FAILING_STATUS = 400
 
 
 @dataclass(eq=False)
@@ -115,11 +113,6 @@ class Turn:
             if event._type == event_type and event._run_id == self.run.run_id:
                 return event._data.get(name)
         return None
-
-
-def has_failed(run: RunState) -> bool:
-    """Tell whether a run raised, or answered with a status that says it failed."""
-    return run.error is not None or status_of_run(run) >= _FIRST_FAILING_STATUS
 
 
 def add_calls(turns: dict[tuple[Visit | None, int], Turn], calls: list[SeenCall], events: list[Event]) -> None:

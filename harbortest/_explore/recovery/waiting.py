@@ -84,7 +84,7 @@ class Waiting:
                 self._excuse_unless_it_lasts(finding, control, Excuse.FAILS_ANYWAY)
 
     def _judge_unrepeatable(self, outcome: _Outcome, later: _Outcome) -> None:
-        """The fault can't be reached again, so the pauses can't be tried. The later trial still shows how things are."""
+        """The fault can't be reached again, so no pause can be tried. The later trial still shows how things are."""
         for finding in _troubles(outcome):
             self._excuse_unless_it_lasts(finding, later, Excuse.NOT_REPEATABLE)
 

@@ -70,6 +70,11 @@ def events_by_run(events: list[Event]) -> defaultdict[RunState | None, list[Even
     return by_run
 
 
+def has_failed(run: RunState) -> bool:
+    """Tell whether a run raised, or answered with a status that says it failed."""
+    return run.error is not None or status_of_run(run) >= 400
+
+
 def status_of_run(run: RunState) -> int:
     """Return the HTTP status of a run's error or output, which may be of the user's own class, or 0."""
     if run.error is not None:

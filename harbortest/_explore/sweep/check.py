@@ -4,17 +4,19 @@ from collections.abc import Callable, Iterable, Iterator
 
 from typing_extensions import override
 
-from ..._arguments import several, whole_number
-from ..._errors import ToolNotFoundError, did_you_mean
+from ..._arguments import whole_number
 from ..._run.lifecycle import check_call
-from ..._tools.failures import RAISING_ERRORS, ErrorClass, as_error_class, as_error_source
+from ..._tools.failures import RAISING_ERRORS, ErrorClass
+from ..account.excuses import Excuse
 from ..scenario.replay import read_fault
 from ..scenario.scenario import BEFORE_EFFECT, FOR_GOOD, LOST, Error, Family, Injection, Scenario
+from ..trial.choices import NO_ERROR_APPLIES, FaultChoices, refuse_uncalled
 from ..trial.explorer import Explorer, Scenarios
-from ..trial.faults import SeenCall, calls_to_fail
+from ..trial.faults import TRIES_FOR_A_RARE_CALL, SeenCall
+from ..trial.findings import Outcome
 from ..trial.settings import Options, Test
 from ..trial.trial import Trial
-from .rules import RULES
+from .rules import RULES, UNREACHED
 from .script import PlayedScript, Script, ScriptPlayer
 
 NO_FAULT = Family("no_fault", is_alone=True)
@@ -36,8 +38,7 @@ class SweepCheck(Explorer[PlayedScript]):
         test: Test,
         options: Options,
         function: Callable[[], object],
-        tools: Iterable[str] | None,
-        errors: Iterable[object] | None,
+        choices: FaultChoices,
         depth: int,
         outages: bool,
         inline: bool,
@@ -48,14 +49,14 @@ class SweepCheck(Explorer[PlayedScript]):
         self._script = Script(function, inline)
         self._outages = outages
         self._depth = whole_number("depth", depth, 1)
-        self._tools = None if tools is None else [getattr(tool, "__name__", tool) for tool in several(tools)]
-        self._errors = None if errors is None else as_errors(errors)
-        if self._tools == [] or self._errors == []:
-            raise ValueError("With no tools or no errors there is nothing to inject. Pass None for all of them.")
+        self._choices = choices
+        self._errors = choices.errors
         if self.account.max_scenarios == 1 and self.replay is None:
             raise ValueError("max_scenarios=1 allows only the pass with no fault. Raise it.")
         self._usual: PlayedScript | None = None
         self._tools_seen: set[str] = set()
+        self._rare_tools: set[str] = set()
+        """Those whose call a trial has left out, and a later one has made again."""
 
     @override
     def play(self, scenario: Scenario, trial: Trial) -> PlayedScript:
@@ -63,6 +64,23 @@ class SweepCheck(Explorer[PlayedScript]):
         for seen in played.faults.seen:
             self._tools_seen.update(seen.call.spec.names)
         return played
+
+    @override
+    def try_once(self, scenario: Scenario, *, may_be_cut: bool = False) -> Outcome[PlayedScript]:
+        """Play a scenario again while its call isn't made. A cache is blamed only if the call never comes back."""
+        outcome = super().try_once(scenario)
+        if not _is_only_unreached(outcome):
+            return outcome
+        tool = scenario.faults[0].tool
+        for _ in range(TRIES_FOR_A_RARE_CALL):
+            outcome = super().try_once(scenario)
+            if not _is_only_unreached(outcome):
+                self._rare_tools.add(tool)
+                return outcome
+        if tool in self._rare_tools:
+            outcome.unexcused[0].excuse = Excuse.RARE_CALL
+            self.account.excuse(Excuse.RARE_CALL)
+        return outcome
 
     @override
     def read_replay(self, text: str) -> Scenario:
@@ -86,29 +104,21 @@ class SweepCheck(Explorer[PlayedScript]):
         self.account.count_scenario(NO_FAULT.name)
         self._note_choices(first.played)
         self.explore([self._scenarios(first.played)])
+        self.settings.library_handlers.report_unreached(self.account)
         if self.has_tried_all:
             self._refuse_idle_options()
 
     def _note_choices(self, usual: PlayedScript) -> None:
         """Enter in the account what the options leave out."""
-        targets = {seen.tool for seen in self._targets(usual.faults.seen)}
-        if left_out := {seen.tool for seen in calls_to_fail(usual.faults.seen)} - targets:
-            self.account.note(f"tools= leaves out {', '.join(sorted(left_out))}.")
-        if self._errors is not None:
-            self.account.note("Only the errors in errors= were tried.")
+        self._choices.note_left_out(usual.faults.seen, self.account)
         if not self._outages:
             self.account.note("With outages=False, no tool was down for good.")
 
     def _refuse_idle_options(self) -> None:
-        for tool in self._tools or ():
-            if tool not in self._tools_seen:
-                hint = did_you_mean(tool, self._tools_seen)
-                raise ToolNotFoundError(f"tools= names {tool!r}, which the scenario never called.{hint}")
+        for tool in self._choices.tools or ():
+            refuse_uncalled("tools", tool, self._tools_seen, "the scenario")
         if self.account.by_family.total() == 1:
-            raise ValueError(
-                "None of errors= can apply to the scenario's calls, so nothing was failed. 'slow' needs a run on "
-                "virtual time, 'cancelled' an async run, and 'cut_short' a stream, text or bytes."
-            )
+            raise ValueError(NO_ERROR_APPLIES)
 
     def _scenarios(self, usual: PlayedScript) -> Scenarios[PlayedScript]:
         """Yield every single fault, then every pair, and so on."""
@@ -127,7 +137,7 @@ class SweepCheck(Explorer[PlayedScript]):
 
     def _first_faults(self, usual: PlayedScript) -> list[Injection]:
         """Fail every call once before any is failed in a second way. Outages come later, unless there is a budget."""
-        targets = self._targets(usual.faults.seen)
+        targets = self._choices.targets(usual.faults.seen)
         ways = [self._ways_to_fail(each, each.nth_here <= _CALLS_WITH_EVERY_KIND) for each in targets]
         if self._outages:
             ways += [self._outages_of(each) for each in targets if each.nth == 1]
@@ -146,7 +156,7 @@ class SweepCheck(Explorer[PlayedScript]):
         """Yield the faults that can follow a scenario's last. Earlier calls were paired with it when they failed."""
         for index, each in enumerate(seen):
             if (each.tool, each.nth) == (last.tool, last.nth):
-                for later in self._targets(seen[index + 1 :]):
+                for later in self._choices.targets(seen[index + 1 :]):
                     yield from self._ways_to_fail(later, every_kind=True)
 
     def _ways_to_fail(self, seen: SeenCall, every_kind: bool) -> list[Injection]:
@@ -168,10 +178,9 @@ class SweepCheck(Explorer[PlayedScript]):
     def _errors_of(self, seen: SeenCall) -> list[Error]:
         return self._errors or list(seen.call.spec.default_errors())
 
-    def _targets(self, seen: list[SeenCall]) -> list[SeenCall]:
-        if self._tools is None:
-            return calls_to_fail(seen)
-        return [each for each in seen if set(each.call.spec.names) & set(self._tools)]
+
+def _is_only_unreached(outcome: Outcome[PlayedScript]) -> bool:
+    return [finding.kind for finding in outcome.unexcused] == [UNREACHED]
 
 
 def _with_faults(*faults: Injection) -> Scenario:
@@ -180,21 +189,3 @@ def _with_faults(*faults: Injection) -> Scenario:
     if len(faults) == 1:
         return Scenario(ONE_FAULT, faults=faults)
     return Scenario(SEVERAL_FAULTS, faults=faults)
-
-
-def as_errors(errors: object) -> list[Error]:
-    """Return the error classes and exception types that ``errors=`` names. ``ErrorClass`` itself is all classes."""
-    if errors is ErrorClass:
-        return list(ErrorClass)
-    return [_as_error(error) for error in several(errors)]
-
-
-def _as_error(error: object) -> Error:
-    if isinstance(error, type) and issubclass(error, BaseException):
-        as_error_source(error)
-        return error
-    if isinstance(error, BaseException):
-        raise TypeError(
-            f"errors takes error classes and exception types: pass {type(error).__name__}, not an instance."
-        )
-    return as_error_class(error)

@@ -1,26 +1,29 @@
 """The rules of ``assertSurvivesFaults``, beside the test's own assertions. The first finding is reported."""
 
-import asyncio
 from collections.abc import Iterator
 from functools import partial
 
 from ..._events.text import printable
-from ..._tools.call import Call
-from ..._tools.failures import ErrorClass
 from ..account.excuses import Excuse
 from ..scenario.wording import describe_call
-from ..trial.crashes import is_crash, raise_if_it_ends_the_test
+from ..schedule.working import has_failed, status_of_run
+from ..trial.crashes import raise_if_it_ends_the_test
 from ..trial.faults import SeenCall
 from ..trial.findings import Finding, Rule
+from ..trial.in_flight import WAIT_FOR_EVERY_CALL, may_have_an_effect
 from .script import PlayedScript
 
 _MAY_GIVE_UP = "If the agent may give up, run it with check=False. If the tool can't raise this, list its errors=."
-_IS_A_CRASH = "check=False lets a run give up, but this is a crash. To give up, raise another exception."
+_NOTHING_WORKS = "So no fault would show anything. Make the scenario's request one that the service accepts."
+
+UNREACHED = "unreached"
 
 
 def _finding(played: PlayedScript, kind: str, problem: str, evidence: str, advice: str = "") -> Finding:
     faults = "+".join(f"{fault.tool}:{fault.moment}" for fault in played.scenario.faults)
-    return Finding(kind, partial(played.describe, f"the scenario {problem}", evidence, advice), faults)
+    finding = Finding(kind, partial(played.describe, f"the scenario {problem}", evidence, advice), faults)
+    finding.may_be_due_to_the_date = played.hang is None and not played.endless_attempts
+    return finding
 
 
 class ItEnds(Rule[PlayedScript]):
@@ -60,30 +63,39 @@ class ItsAssertionsHold(Rule[PlayedScript]):
 
 
 class NothingCrashes(Rule[PlayedScript]):
-    """With no fault every run works. After one, a run may give up, but nothing crashes.
+    """After a fault the code may give up, but nothing crashes. :mod:`..trial.crash_watch` says what a crash is.
 
     Fails: ``reply = None`` in a handler, and then ``reply.text``. Passes: ``raise Unavailable`` there.
     """
 
     def check(self, played: PlayedScript) -> Iterator[Finding]:
-        """Yield a finding for each run that raised, and for each task that crashed unseen."""
-        trial = played.trial
-        for run in trial.scope.runs:
-            if run.error is None:
-                continue
-            evidence = trial.describe_error(run.error)
-            if is_crash(run.error) and not trial.is_injected(run.error) and played.scenario.faults:
-                yield _finding(played, "crash", "had a run that crashed", evidence, _IS_A_CRASH)
-                continue
-            finding = _finding(played, "run_failed", "had a run that failed", evidence)
-            if played.scenario.faults and run.fatal is None:
-                finding.excuse = Excuse.FAULT
-            yield finding
-        for task in played.tasks:
-            is_unseen = getattr(task, "_log_traceback", False)  # Set until somebody asks for its exception.
-            if is_unseen and (error := task.exception()) and is_crash(error) and not trial.is_injected(error):
-                problem = "had a task that crashed, and that nobody awaited"
-                yield _finding(played, "crash", problem, trial.describe_error(error))
+        """Yield a finding for each crash."""
+        for crash in played.crash_watch.crashes(played.faults):
+            evidence = played.trial.describe_error(crash.error)
+            yield _finding(played, "crash", f"had {crash.words}", evidence, crash.advice)
+
+
+class RunsWork(Rule[PlayedScript]):
+    """With no fault, no run raises and some run is served.
+
+    Fails: the test's key is wrong, so every run gets a 401. Passes: one run checks a refusal, and another works.
+    """
+
+    def check(self, played: PlayedScript) -> Iterator[Finding]:
+        """Yield a finding for each run that raised, and one if all were refused."""
+        runs = played.trial.scope.runs
+        for run in runs:
+            if run.error is not None:
+                finding = _finding(
+                    played, "run_failed", "had a run that failed", played.trial.describe_error(run.error)
+                )
+                if played.scenario.faults and run.fatal is None:
+                    finding.excuse = Excuse.FAULT
+                yield finding
+        is_planned = any(event._data.get("simulated") for event in played.events if event._type.endswith(".failed"))
+        if runs and not played.scenario.faults and not is_planned and all(map(has_failed, runs)):
+            statuses = ", ".join(dict.fromkeys(str(status_of_run(run)) for run in runs))
+            yield _finding(played, "nothing_worked", f"had only runs that answered {statuses}", _NOTHING_WORKS)
 
 
 class NothingIsLeftInFlight(Rule[PlayedScript]):
@@ -105,16 +117,8 @@ class NothingIsLeftInFlight(Rule[PlayedScript]):
         calls = played.open_after_script
         if self._background_tools is not None:
             calls = [call for call in played.open_after_run if call.spec.name not in self._background_tools] + calls
-        if tools := ", ".join(dict.fromkeys(call.spec.name for call in calls if _may_have_an_effect(call))):
-            advice = "Cancel and await, or wait for, every call that was started."
-            yield _finding(played, "in_flight", f"left {printable(tools)} in flight", advice)
-
-
-def _may_have_an_effect(call: Call) -> bool:
-    """Tell whether a call that nobody waits for can still have an effect that the agent doesn't know of."""
-    was_held = call.fault is not None and call.fault.error_class is ErrorClass.SLOW
-    is_unread_stream = call.items is not None
-    return not (was_held or is_unread_stream or isinstance(call.error, asyncio.CancelledError))
+        if tools := ", ".join(dict.fromkeys(call.spec.name for call in calls if may_have_an_effect(call))):
+            yield _finding(played, "in_flight", f"left {printable(tools)} in flight", WAIT_FOR_EVERY_CALL)
 
 
 class FaultsAreReached(Rule[PlayedScript]):
@@ -144,7 +148,7 @@ class FaultsAreReached(Rule[PlayedScript]):
                 "Something outlives a trial, such as a warm cache or an open circuit breaker. Reset it in the "
                 "scenario or in around=. To leave the tool out, list the others in tools=."
             )
-            yield _finding(played, "unreached", problem, advice)
+            yield _finding(played, UNREACHED, problem, advice)
 
     def _check_first_trial(self, played: PlayedScript) -> Iterator[Finding]:
         if not played.faults.seen:
@@ -155,4 +159,4 @@ class FaultsAreReached(Rule[PlayedScript]):
             yield _finding(played, "unfired", problem, "Pass required=False for a fault that need not fire.")
 
 
-RULES = (ItEnds, ItsAssertionsHold, NothingCrashes, NothingIsLeftInFlight, FaultsAreReached)
+RULES = (ItEnds, ItsAssertionsHold, NothingCrashes, RunsWork, NothingIsLeftInFlight, FaultsAreReached)

@@ -7,7 +7,6 @@ from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
 
 from ..._checks.failure import Failure
-from ..._context.awaits import yield_to_loop
 from ..._context.current import in_context_of
 from ..._context.hooks import Hooks
 from ..._context.run import RunState
@@ -19,14 +18,12 @@ from ..._tools.call import Call
 from ..._tools.faults import Fault
 from ..scenario.scenario import FOR_GOOD, Scenario
 from ..scenario.wording import describe_call, describe_fault
+from ..trial.crash_watch import CrashWatch
 from ..trial.faults import FaultSchedule, SeenCall
+from ..trial.in_flight import ParallelCalls, calls_left_open
+from ..trial.outages import is_endless
 from ..trial.trial import Hang, Trial
 
-_MANY_ATTEMPTS = 200
-_ATTEMPTS_A_USUAL_CALL = 10  # A batch of many calls may rightly retry each a few times.
-_TOO_MANY_ATTEMPTS = 10_000
-_LONGEST_RETRYING_SECONDS = 3600.0  # A policy that is bounded by time gives up well within this.
-_MOST_LOOP_TURNS = 100  # More than a framework takes to start a call or to pass its error up.
 _AFTER_RUN_SECONDS = 60.0  # Enough for a follow-up, and too little to expire what the scenario's next run relies on.
 _AFTER_SCRIPT_SECONDS = 3600.0
 _STILL_BUSY = "Work that a run left behind was still busy when its time was up. If it is only slow, raise timeout=."
@@ -45,8 +42,7 @@ class PlayedScript:
         self.hang: Hang | None = None
         self.endless_attempts = 0
         """How often a tool that was down had been called when the run was stopped, if it was."""
-        self.tasks: list[asyncio.Task[Any]] = []
-        """Those that its runs started. Nobody else may look at how they end."""
+        self.crash_watch = CrashWatch(trial)
         self.open_after_run: list[Call] = []
         self.open_after_script: list[Call] = []
 
@@ -96,9 +92,7 @@ class ScriptPlayer(Hooks):
         self._played = PlayedScript(trial, self._agents_calls)
         self._outage = next((each.tool for each in faults if each.moment == FOR_GOOD), None)
         self._began = trial.clock.now()
-        self._waiting_for_loop = 0
-        self._calls_about_to_fail = 0
-        self._calls_failed = 0
+        self._parallel_calls = ParallelCalls()
 
     def play(self) -> PlayedScript:
         """Call the function, and let what it left behind finish."""
@@ -106,10 +100,11 @@ class ScriptPlayer(Hooks):
         played = self._played
         trial.scope.hooks = self
         try:
-            played.error = self._run_script()
-            trial.settle(trial.scope.runs, 0)
-            still_open = [seen.call for seen in self._agents_calls.seen if seen.call.is_open]
-            trial.settle(trial.scope.runs, _AFTER_SCRIPT_SECONDS)
+            with played.crash_watch:
+                played.error = self._run_script()
+                trial.settle(trial.scope.runs, 0)
+                still_open = [seen.call for seen in self._agents_calls.seen if seen.call.is_open]
+                trial.settle(trial.scope.runs, _AFTER_SCRIPT_SECONDS)
             played.open_after_script = still_open
         except Hang as hang:
             played.hang = hang
@@ -154,7 +149,7 @@ class ScriptPlayer(Hooks):
 
     def has_started(self, task: asyncio.Task[Any]) -> None:
         """Keep it for the rule on crashes."""
-        self._played.tasks.append(task)
+        self._played.crash_watch.tasks.append(task)
 
     def fault_for(self, call: Call) -> Fault | None:
         """Count a call and return its fault. Stop a retry that will never end."""
@@ -168,44 +163,18 @@ class ScriptPlayer(Hooks):
         return fault
 
     def _is_endless(self, attempts: int) -> bool:
-        if attempts < _MANY_ATTEMPTS:
-            return False
-        if attempts < _ATTEMPTS_A_USUAL_CALL * sum(seen.tool == self._outage for seen in self._usual_calls):
-            return False
-        has_taken_long = self._trial.clock.now() - self._began > _LONGEST_RETRYING_SECONDS
-        return has_taken_long or attempts >= _TOO_MANY_ATTEMPTS
+        usual_calls = sum(seen.tool == self._outage for seen in self._usual_calls)
+        return is_endless(attempts, usual_calls, self._trial.clock.now() - self._began)
 
     async def keep_in_flight(self, call: Call) -> None:
-        """Let all of a run's parallel calls begin, and let one that is to fail do so while the others are open."""
-        if call.fault is not None:
-            self._calls_about_to_fail += 1
-        failed_before = self._calls_failed
-        await self._let_loop_drain()
-        if call.fault is not None:
-            self._calls_failed += 1
-        elif self._calls_about_to_fail > failed_before:
-            await self._let_loop_drain()  # Its sibling's error is on its way up.
-
-    async def _let_loop_drain(self) -> None:
-        """Yield until the only tasks that could run are those that wait here."""
-        await yield_to_loop()
-        ready = getattr(asyncio._get_running_loop(), "_ready", ())
-        self._waiting_for_loop += 1
-        try:
-            for _ in range(_MOST_LOOP_TURNS):  # A task that spins would keep the loop busy for ever.
-                if len(ready) < self._waiting_for_loop:
-                    return
-                await yield_to_loop()
-        finally:
-            self._waiting_for_loop -= 1
+        """Keep a run's parallel calls open side by side."""
+        await self._parallel_calls.keep_in_flight(call)
 
     def settle_after(self, run: RunState) -> None:
         """Let a run's leftovers finish before the script asserts, noting which calls it had abandoned."""
         trial = self._trial
         with trial.clock.unobserved():
-            trial.settle([run], 0)
-            # A thread's call may only have lacked a core. One that is open even now had been left waiting.
-            self._played.open_after_run += [call for call in run.unfinished if call.is_open or call.spec.is_async]
+            self._played.open_after_run += calls_left_open(trial, run)
             trial.settle([run], _AFTER_RUN_SECONDS)
 
 

@@ -18,6 +18,7 @@ from ..account.known import KnownFailures, offer_to_list
 from ..scenario.replay import is_replay_until, write_replay, write_replay_until
 from ..scenario.scenario import Scenario
 from .awaiting import direct_from_a_thread
+from .calendar import Calendar
 from .crashes import raise_if_it_ends_the_test
 from .findings import Finding, Outcome, Played, Rule, Shrinking
 from .garbage import collecting_seldom
@@ -85,7 +86,7 @@ class Explorer(ABC, Generic[Played]):
 
     def run(self) -> Exploration | Failure:
         """Run the check, directed from this thread."""
-        self.settings.test.runtime.open_clock()
+        self._calendar = Calendar(self.settings.test.runtime.open_clock())
         time_functions.patch_modules()
         thread_piles = ThreadPiles()
         with self.account.progress, self.settings.quiet_logs, collecting_seldom():
@@ -135,6 +136,7 @@ class Explorer(ABC, Generic[Played]):
     def learn(self, usual: list[Outcome[Played]]) -> bool:
         """Have the rules learn from the first trials, and tell whether the search can go on."""
         self.settings.requesting_functions.stop_learning()
+        self.settings.library_handlers.is_learning = False
         for outcome in usual:
             if outcome.unexcused:
                 self.fail(self.report(outcome, outcome.unexcused[0]))
@@ -150,6 +152,9 @@ class Explorer(ABC, Generic[Played]):
 
     def try_once(self, scenario: Scenario, *, may_be_cut: bool = False) -> Outcome[Played]:
         """Play a scenario in a trial of its own, and judge it. This alone is outside the budget."""
+        return self._calendar.play_fairly(partial(self._try_in_a_trial, scenario, may_be_cut))
+
+    def _try_in_a_trial(self, scenario: Scenario, may_be_cut: bool) -> Outcome[Played]:
         trial = Trial(self.settings, scenario, may_be_cut=may_be_cut)
         # What ``around`` sets in the context must not outlive its trial.
         outcome = contextvars.copy_context().run(self._play_and_judge, scenario, trial)
@@ -159,6 +164,8 @@ class Explorer(ABC, Generic[Played]):
         self._has_replayed |= self.replay is not None and self.replay == write_replay_until(scenario)
         self.account.runs += len(trial.scope.runs)
         self.account.calls += len(outcome.played.faults.seen)
+        for call in outcome.played.faults.failed_calls():
+            self.settings.library_handlers.note_failed(call)
         for finding in outcome.findings:
             if finding.excuse is not None:
                 self.account.excuse(finding.excuse)

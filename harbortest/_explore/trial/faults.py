@@ -12,6 +12,10 @@ from ..._tools.failures import BEFORE_EFFECT_ONLY, ErrorClass, classify
 from ..._tools.faults import Fault
 from ..._waiting.backoff import forget_failure, note_failure
 from ..scenario.scenario import BEFORE_EFFECT, FOR_GOOD, LOST, MIDWAY, Error, Injection, Visit
+from .handlers import LibraryHandlers
+
+TRIES_FOR_A_RARE_CALL = 20
+"""How often a scenario is played again for a call that isn't made every time, such as a sampled one."""
 
 _WITH_ONE_MOMENT = (*BEFORE_EFFECT_ONLY, ErrorClass.SLOW, ErrorClass.CUT_SHORT)
 
@@ -55,7 +59,13 @@ class SeenCall(NamedTuple):
 class FaultSchedule:
     """The faults of one trial. Any thread may call it. An outage lasts for ``longest_outage`` calls."""
 
-    def __init__(self, injections: Iterable[Injection], longest_outage: float, functions: RequestingFunctions) -> None:
+    def __init__(
+        self,
+        injections: Iterable[Injection],
+        longest_outage: float,
+        functions: RequestingFunctions,
+        handlers: LibraryHandlers,
+    ) -> None:
         self.seen: list[SeenCall] = []
         self.counts: Counter[tuple[Visit | None, str]] = Counter()
         self._maybe_open: list[Call] = []
@@ -66,6 +76,7 @@ class FaultSchedule:
             self._aimed_at[injection.visit, injection.tool].append(injection)
         self._longest_outage = longest_outage
         self._functions = functions
+        self._handlers = handlers
         self._lock = threading.Lock()
 
     def fault_for(self, call: Call, visit: Visit | None = None, turn: int = 0, path: object = None) -> Fault | None:
@@ -83,6 +94,7 @@ class FaultSchedule:
                 self._functions.prepare(call, self._faults[injection], is_outage=injection.moment == FOR_GOOD)
                 return self._faults[injection]
         forget_failure()
+        self._handlers.note_usual(call)
         self._functions.prepare(call, None, is_outage=False)
         return None
 
@@ -90,6 +102,12 @@ class FaultSchedule:
         if injection.moment == FOR_GOOD:
             return injection.nth <= nth < injection.nth + self._longest_outage
         return nth == injection.nth
+
+    def lift(self, visit: Visit) -> None:
+        """Fail no more of a visit's calls."""
+        for key in list(self._aimed_at):
+            if key[0] == visit:
+                del self._aimed_at[key]
 
     def open_calls(self) -> list[Call]:
         """Return the calls that are at work. A stream that nobody reads is not."""

@@ -73,6 +73,8 @@ class Finding:
     shrinking: Shrinking = Shrinking.FULLY
     needs_earlier_trials: bool = False
     """Whether it rests on what an earlier trial left behind, so that its scenario can't show it alone."""
+    may_be_due_to_the_date: bool = False
+    """Whether something of the test's that has expired, such as a token, could explain it."""
     error: BaseException | None = None
     """An error of the test's own code, which is raised in place of a message."""
     second_look: "Callable[[Callable[[Scenario], Outcome[Any]]], Excuse | None] | None" = None

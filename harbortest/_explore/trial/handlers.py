@@ -77,12 +77,14 @@ class LibraryHandlers:
     """
 
     def __init__(self) -> None:
+        self.is_learning = True
+        """Whether the trials with no fault are still being played."""
         self._by_tool: defaultdict[str, dict[Handler, None]] = defaultdict(dict)
         self._raised: defaultdict[str, set[type[BaseException]]] = defaultdict(set)
 
     def note_usual(self, call: Call) -> None:
         """Read the handlers around a call that is about to begin. A request raises its library's errors anyway."""
-        if call.exchange.is_plain and call.spec.kind != "memory":
+        if self.is_learning and call.exchange.is_plain and call.spec.kind != "memory":
             self._by_tool[call.spec.name].update(dict.fromkeys(_library_handlers_on_the_stack()))
 
     def note_failed(self, call: Call) -> None:

@@ -2,8 +2,8 @@
 
 import asyncio
 
+from ..._context.awaits import yield_to_loop
 from ..._context.run import RunState
-from ..._context.turns import next_turn
 from ..._tools.call import Call
 from ..._tools.failures import ErrorClass
 from .trial import Trial
@@ -34,14 +34,14 @@ class ParallelCalls:
 
     async def _let_loop_drain(self) -> None:
         """Yield until the only tasks that could run are those that wait here."""
-        await next_turn()
+        await yield_to_loop()
         ready = getattr(asyncio._get_running_loop(), "_ready", ())
         self._waiting_for_loop += 1
         try:
             for _ in range(_MOST_LOOP_TURNS):  # A task that spins would keep the loop busy for ever.
                 if len(ready) < self._waiting_for_loop:
                     return
-                await next_turn()
+                await yield_to_loop()
         finally:
             self._waiting_for_loop -= 1
 

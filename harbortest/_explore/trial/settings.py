@@ -17,6 +17,7 @@ from ..._tools.watch import Watches
 from ..._waiting.loops import can_observe
 from ..._waiting.start_order import StartOrder
 from ..account.account import Account
+from .handlers import LibraryHandlers
 from .quiet import QuietLogs
 from .waits import Patience
 
@@ -71,6 +72,7 @@ class TrialSettings:
     start_order: StartOrder = field(default_factory=StartOrder)
     patience: Patience = field(default_factory=Patience)
     quiet_logs: QuietLogs = field(default_factory=QuietLogs)
+    library_handlers: LibraryHandlers = field(default_factory=LibraryHandlers)
     requesting_functions: RequestingFunctions = field(init=False)
 
     def __post_init__(self) -> None:

@@ -199,7 +199,10 @@ class Trial:
 
     def schedule_faults(self, faults: Iterable[Injection], longest_outage: float) -> FaultSchedule:
         """Return a schedule whose calls count as this trial's."""
-        self._schedules.append(FaultSchedule(faults, longest_outage, self.settings.requesting_functions))
+        settings = self.settings
+        self._schedules.append(
+            FaultSchedule(faults, longest_outage, settings.requesting_functions, settings.library_handlers)
+        )
         return self._schedules[-1]
 
     # Waiting.

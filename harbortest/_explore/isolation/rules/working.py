@@ -50,6 +50,7 @@ class RunsWork(IsolationRule):
                     if problem := self.setting.working.problem_of(run, events[run], has_faults=has_faults):
                         finding = _finding(played, visitor, run, problem)
                         finding.excuse = self._excuse(played, visitor, run)
+                        finding.may_be_due_to_the_date = True
                         finding.second_look = partial(_excuse_if_delayed, played, visitor, run, problem)
                         yield finding
                 elif run.fatal is not played.trial.scope.fatal:  # A trial that was given up is reported as a whole.

@@ -14,7 +14,7 @@ from ..turns import MadeCall, Turn
 from ..usual import answers_of
 from .base import RecoveryRule
 
-_START_OVER = "Hold the pieces back until the call has ended, or tell the client to start over."
+_START_OVER = "SlowCall the pieces back until the call has ended, or tell the client to start over."
 _SAY_SO = "Raise, or add something that says so. If the answer is good without {0}, pass optional=[{0!r}]."
 
 
