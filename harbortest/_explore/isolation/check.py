@@ -67,14 +67,16 @@ class IsolationCheck(Explorer[PlayedVisits]):
 
     @override
     def read_replay(self, text: str) -> Scenario:
-        return read_replay(text, Vocabulary([ALONE, *FAMILIES], self._casts))
+        return read_replay(
+            text, Vocabulary([ALONE, *FAMILIES], self._casts, self.settings.library_handlers.all_types())
+        )
 
     @override
     def search(self) -> None:
-        to_replay = self.scenario_to_replay()
         alone = self._play_alone()
         if not self.learn(alone):
             return
+        to_replay = self.scenario_to_replay()  # It may name an error that the visits alone have shown.
         if to_replay is not None:
             self.play_replay(to_replay)
             return

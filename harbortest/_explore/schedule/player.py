@@ -47,7 +47,7 @@ class Player:
     """The director of one trial in which callers visit an agent. A check may give it parts of its own."""
 
     played_class = PlayedVisits
-    baton_class = Baton
+    baton_class: type[Baton] = Baton
     visitor_class = Visitor
     longest_outage: float = 10
     """In calls: enough to use up most retry policies, and the others still get to finish."""

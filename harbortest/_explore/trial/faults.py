@@ -3,6 +3,7 @@
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 from ..._http.calls import DelegatingCall
@@ -12,7 +13,7 @@ from ..._tools.failures import BEFORE_EFFECT_ONLY, ErrorClass, classify
 from ..._tools.faults import Fault
 from ..._waiting.backoff import forget_failure, note_failure
 from ..scenario.scenario import BEFORE_EFFECT, FOR_GOOD, LOST, MIDWAY, Error, Injection, Visit
-from .handlers import LibraryHandlers
+from .handlers import LibraryHandlers, made_up
 
 TRIES_FOR_A_RARE_CALL = 20
 """How often a scenario is played again for a call that isn't made every time, such as a sampled one."""
@@ -134,9 +135,9 @@ def _as_fault(injection: Injection) -> Fault:
     after_items = 1 if injection.moment == MIDWAY else None
     if isinstance(error, ErrorClass):
         return Fault(injection.tool, error, lose_reply=loses_reply, after_items=after_items)
-    # Only its type matters here, and __new__ needs no arguments.
-    error_class = classify(error.__new__(error), {}) or ErrorClass.TRANSIENT
-    return Fault(injection.tool, error_class, error=error, lose_reply=loses_reply, after_items=after_items)
+    error_class = classify(made_up(error), {}) or ErrorClass.TRANSIENT
+    make_error = partial(made_up, error)
+    return Fault(injection.tool, error_class, error=make_error, lose_reply=loses_reply, after_items=after_items)
 
 
 def calls_to_fail(calls: list[SeenCall]) -> list[SeenCall]:

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from ..._context.sites import is_user_frame, name_line
 from ..._tools.call import Call
+from ..._tools.failures import build_error
 from ..account.account import Account
 
 
@@ -93,8 +94,9 @@ class LibraryHandlers:
             self._raised[call.spec.name].add(type(call.error))
 
     def types_around(self, tool: str) -> list[type[BaseException]]:
-        """Return the types that the handlers around a tool's calls name."""
-        return list(dict.fromkeys(handler.catches for handler in self._by_tool.get(tool, ())))
+        """Return the types that the handlers around a tool's calls name, if an error of each can be made up."""
+        kinds = dict.fromkeys(handler.catches for handler in self._by_tool.get(tool, ()))
+        return [kind for kind in kinds if _can_be_made_up(kind)]
 
     def all_types(self) -> list[type[BaseException]]:
         """Return the types around any tool's calls."""
@@ -110,6 +112,22 @@ class LibraryHandlers:
                         f"no fault reached the handler of {handler.catches.__name__} at {handler.where}. If {tool} "
                         "raises that, say so with errors= in watch or register",
                     )
+
+
+def made_up(kind: type[BaseException]) -> BaseException:
+    """Return an error of any type. If that needs arguments of its own, the error lacks the attributes that they set."""
+    try:
+        return build_error(kind, "simulated failure")
+    except Exception:
+        return kind.__new__(kind)
+
+
+def _can_be_made_up(kind: type[BaseException]) -> bool:
+    try:
+        str(made_up(kind))
+    except Exception:
+        return False
+    return True
 
 
 def _library_handlers_on_the_stack() -> Iterator[Handler]:

@@ -59,6 +59,7 @@ def after_fault(plan: Plan) -> FamilyScenarios:
     for cast in plan.nearest:
         yield from _chain(plan, cast, [of_call[0] for of_call in ways])
         yield from _chain(plan, cast, [way for of_call in ways for way in of_call[1:]])
+        yield from _chain(plan, cast, _for_library_handlers(plan, first_at_each_site))
         yield from _chain(plan, cast, on_return, healthy_visits=1)
         if not plan.is_hindered(AFTER_FAULT, Obstacle.OVERLAP):
             for sharing_a_site in _by_site(first_at_each_site):
@@ -74,6 +75,16 @@ def after_fault(plan: Plan) -> FamilyScenarios:
     for seen in calls:
         if seen.nth == 1:
             yield _outage_for_all(plan, seen)
+
+
+def _for_library_handlers(plan: Plan, calls: list[SeenCall]) -> list[_Way]:
+    """Raise the types that the handlers around a call name, since a fallback in one of them may leak.
+
+    Such an error is made up, so nothing but a leak or a hang counts after it.
+    """
+    handlers = plan.alone[0].trial.settings.library_handlers
+    unknown = [seen for seen in calls if not seen.call.spec.errors]
+    return [_Way(seen.injection(kind), seen.turn) for seen in unknown for kind in handlers.types_around(seen.tool)]
 
 
 def _calls_on_return(plan: Plan) -> list[SeenCall]:

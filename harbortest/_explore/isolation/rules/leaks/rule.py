@@ -17,6 +17,8 @@ from ....._checks.leaks import CONTENT, Leak
 from ....._checks.scanning import Hit
 from ....._events.event import Event
 from ....._identity import SCOPES, Identity, are_apart
+from ....replies.handles import holds_a_canary
+from ....replies.places import leaves
 from ....schedule.played import PlayedVisits
 from ....trial.findings import Finding
 from ..base import IsolationRule, RuleSetting
@@ -24,6 +26,11 @@ from ..event_contents import is_sent, receiver_of, source_of
 from .allowed import ID, ISSUED, AllowedLeaks
 from .call_counts import CallCounts, TrialRecord
 from .report import describe_leak, describe_nothing_seen
+
+_NEVER_GOT_THERE = (
+    "No watched function was called, and no answer holds a canary. The agent may be giving up early, as it would with "
+    "no API key. If it is meant to call none of them, don't watch them."
+)
 
 
 class NoLeaks(IsolationRule):
@@ -39,6 +46,8 @@ class NoLeaks(IsolationRule):
         """Learn what each tool does with a lone caller's data, and what it issues."""
         if not self._has_seen_canary:
             return describe_nothing_seen(usual[0])
+        if _has_only_logged(usual):
+            return usual[0].describe("the agent only logged its input, and called nothing", advice=_NEVER_GOT_THERE)
         callers = [next(iter(played.visitors.values())).who for played in usual]
         records = [self._counts.records[who] for who in callers]
         self._counts.alone = records
@@ -105,6 +114,14 @@ class NoLeaks(IsolationRule):
                 keys = list(place[2:])
                 path = ".".join(map(str, keys))
                 yield Leak(CONTENT, event, path, issue.owner, receiver, keys, Hit(0, value, ISSUED))
+
+
+def _has_only_logged(usual: list[PlayedVisits]) -> bool:
+    """Tell whether functions are watched, none was called, and a canary showed in log records only."""
+    if not usual[0].trial.settings.test.watches.specs() or any(played.faults.seen for played in usual):
+        return False
+    events = (event for played in usual for event in played.events if event._type not in ("run.started", "log.record"))
+    return not any(holds_a_canary(str(value)) for event in events for _, value in leaves(event._data))
 
 
 def _is_where_it_matters(leak: Leak) -> bool:
