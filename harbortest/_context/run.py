@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
+from threading import Thread
 from typing import Any, NoReturn, Protocol, TypeAlias
 
 from .._arguments import whole_number
@@ -45,7 +46,7 @@ class Limits:
 DEFAULT_LIMITS = Limits()
 
 
-BackgroundWork: TypeAlias = threading.Thread | asyncio.Future[Any] | Future[Any]
+BackgroundWork: TypeAlias = Thread | asyncio.Future[Any] | Future[Any]
 """A thread, a task or a pool job that a run has started."""
 
 
@@ -161,7 +162,7 @@ class RunState(Abortable):
     """What the threads that it starts need."""
     origin: "Origin | None" = None
     site: Site | None = None
-    thread: threading.Thread | None = None
+    thread: Thread | None = None
     task: asyncio.Task[Any] | None = None
     is_async = False
     is_virtual = False
@@ -182,7 +183,7 @@ class RunState(Abortable):
         self.in_flight: dict[int, Any] = {}
         """Its open calls, by their ids."""
         self.slow_calls: list[SlowCall] = []
-        self.pool_threads: set[threading.Thread] = set()
+        self.pool_threads: set[Thread] = set()
         self.background_work: list[tuple[Origin, weakref.ref[BackgroundWork]]] = []
         """The threads, tasks and pool jobs' futures that it has started."""
         self.unfinished: list[Any] = []
@@ -247,7 +248,7 @@ class RunState(Abortable):
 
 
 def _is_live(work: BackgroundWork) -> bool:
-    if isinstance(work, threading.Thread):
+    if isinstance(work, Thread):
         return work.is_alive()
     return not work.done()
 

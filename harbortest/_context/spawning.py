@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from concurrent.futures import thread as pools
 from contextlib import AbstractContextManager, contextmanager, suppress
+from threading import Thread
 from typing import Any, TypeVar
 
 from .. import _patches
@@ -29,8 +30,10 @@ T = TypeVar("T")
 _START_THREAD = "_start_joinable_thread" if sys.version_info >= (3, 13) else "_start_new_thread"
 
 
-class KitThread(threading.Thread):
+class KitThread(Thread):
     """One of the kit's own workers. It serves many runs, so it belongs to none."""
+
+    start = Thread.start  # A test may mock that, to keep its own code from starting threads.
 
 
 def leave_jobs_behind(run: RunState) -> None:
@@ -92,7 +95,7 @@ def _start_thread(start: Callable[..., Any], _: None, args: Any, kwargs: Any) ->
     their say, whether they came before the kit or after it, and none of them can go round the kit.
     """
     thread = getattr(args[0], "__self__", None)
-    if not isinstance(thread, threading.Thread) or isinstance(thread, KitThread):
+    if not isinstance(thread, Thread) or isinstance(thread, KitThread):
         return start(*args, **kwargs)
     parent = _starter()
     is_in_executor = getattr(thread, "_target", None) is pools._worker

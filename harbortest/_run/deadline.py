@@ -6,6 +6,7 @@ import sys
 import threading
 import traceback
 import weakref
+from threading import Thread
 from types import FrameType
 from typing import Any
 
@@ -107,14 +108,14 @@ class Deadline:
 def whereabouts(run: RunState) -> str:
     """Return the stack of a run's agent, and of the first few threads and tasks that it started."""
     workers = [run.task or run.thread, *run.pool_threads.copy(), *run.live_background_work()]
-    stacks = [stack_of(worker) for worker in workers if isinstance(worker, threading.Thread | asyncio.Task)]
+    stacks = [stack_of(worker) for worker in workers if isinstance(worker, Thread | asyncio.Task)]
     shown = [stack for stack in stacks if stack][: 1 + _MOST_BACKGROUND_STACKS]
     return "\nand in work that it started:\n".join(shown)
 
 
 def stack_of(worker: "threading.Thread | asyncio.Task[Any]") -> str:
     """Return where a thread or a task is, without the kit's frames."""
-    if isinstance(worker, threading.Thread):
+    if isinstance(worker, Thread):
         if not worker.is_alive():  # Its number may be another thread's by now.
             return ""
         frames = _thread_frames(worker.ident)

@@ -5,6 +5,7 @@ import inspect
 import threading
 from collections.abc import AsyncGenerator, Callable, Generator
 from contextlib import suppress
+from threading import Thread
 from typing import Any
 
 from ulid import ULID
@@ -150,7 +151,7 @@ def _mark_shared_workers(run: RunState) -> None:
     end = real.monotonic() + _ENDING_SECONDS
     for origin, reference in run.background_work:
         work = reference()
-        if isinstance(work, threading.Thread):
+        if isinstance(work, Thread):
             while work.is_alive() and not is_waiting(work.ident or 0) and real.monotonic() < end:
                 real.sleep(_ENDING_POLL_SECONDS)
             origin.has_outlived_run = work.is_alive()

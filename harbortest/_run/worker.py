@@ -226,7 +226,14 @@ class LoopWorker:
 
     def interrupt(self) -> None:
         """Stop work that the kit has given up on, if it blocks the loop. The test could not go on otherwise."""
-        self._interrupter.interrupt()
+        if threading.current_thread() is self.thread:
+            return
+        # A signal could fall anywhere, so a loop that still answers is left to cancel its tasks in good order.
+        has_answered = Signal()
+        with suppress(RuntimeError):  # It has just closed.
+            self.loop.call_soon_threadsafe(has_answered.set, context=Context())
+            if not has_answered.wait(UNWINDING_SECONDS):
+                self._interrupter.interrupt()
 
     def close(self) -> None:
         """Undo what :meth:`interrupt` needs."""

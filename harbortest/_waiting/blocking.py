@@ -15,11 +15,12 @@ clock's, so it only looks, and never blocks.
 
 import _thread
 import math
-import queue
 import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from queue import Empty, Queue, SimpleQueue
+from threading import Thread
 from typing import Any
 
 from .. import _patches
@@ -35,7 +36,7 @@ from .threads import Wait, as_lock_timeout
 
 _Lock: Any = _thread.LockType
 _RLock: Any = _thread.RLock
-_real_get = queue.SimpleQueue.get
+_real_get = SimpleQueue.get
 
 _waiting_threads: dict[object, int] = {}
 """By lock, the last thread to wait for it, as a member or not. A ``Condition`` has a lock for each waiter."""
@@ -108,13 +109,13 @@ def _observed_get(jobs: Any, block: bool = True, timeout: float | None = None) -
     taken = []
 
     def attempt(left: float) -> bool:
-        with suppress(queue.Empty):
+        with suppress(Empty):
             taken.append(_real_get(jobs, left > 0, None if left == math.inf else left))
         return bool(taken)
 
     if attempt(0) or wait_until(lambda: not jobs.empty(), attempt, timeout or math.inf):
         return taken.pop()
-    raise queue.Empty
+    raise Empty
 
 
 def _join(join: Callable[..., None], thread: Any, args: Any, kwargs: Any) -> None:
@@ -168,6 +169,6 @@ def install() -> Iterator[_patches.Releasable]:
     for name in ("acquire", "__enter__"):
         yield _patches.put(BuiltinMethod(_Lock, name), _acquire_lock)
         yield _patches.put(BuiltinMethod(_RLock, name), _acquire_rlock)
-    yield _patches.put(BuiltinMethod(queue.SimpleQueue, "get"), _observed_get)
-    yield _patches.wrap(threading.Thread, "join", _join)
-    yield _patches.wrap(queue.Queue, "put", _put)
+    yield _patches.put(BuiltinMethod(SimpleQueue, "get"), _observed_get)
+    yield _patches.wrap(Thread, "join", _join)
+    yield _patches.wrap(Queue, "put", _put)

@@ -25,6 +25,7 @@ from .clock import Clock, observing_clock
 from .loops import add_loop_as_member, can_observe
 from .sockets import is_readable, local_servers, loopback_ports
 
+_SOCKET = socket.socket  # A test may put a mock or a guard in its place.
 _FIRST_REQUEST_SECONDS = 1.0  # A server that has not read a request by then is taken to be outside the process.
 _POLL_SECONDS = 0.002  # Little beside a request, and long enough to leave the server a core.
 
@@ -79,7 +80,7 @@ def _wait_for_reply(connection: socket.socket, server_port: int, timeout: float)
 def install() -> Iterator[_patches.Patch]:
     """Patch the ways to send and to receive."""
     for name in ("send", "sendall", "sendmsg"):
-        if hasattr(socket.socket, name):
-            yield _patches.wrap(socket.socket, name, _send)
+        if hasattr(_SOCKET, name):
+            yield _patches.wrap(_SOCKET, name, _send)
     for name in ("recv", "recv_into"):
-        yield _patches.wrap(socket.socket, name, _receive)
+        yield _patches.wrap(_SOCKET, name, _receive)

@@ -7,11 +7,11 @@ time never jumps in between.
 import _thread
 import multiprocessing.process
 import os
-import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
+from subprocess import Popen
 from typing import Any
 
 from .. import _patches
@@ -60,7 +60,7 @@ def _start_process(start: Callable[..., Any], process: Any, args: Any, kwargs: A
 
 def _is_running_on_windows(process: Any) -> bool:
     """Windows has no way to ask by id. But asking the object reaps nothing there, so its owner loses nothing."""
-    if isinstance(process, subprocess.Popen):
+    if isinstance(process, Popen):
         return process.poll() is None
     try:
         return process.exitcode is None
@@ -86,7 +86,7 @@ def _install() -> Iterator[_patches.Releasable]:
     yield from time_travel.install()
     yield _patches.Listed(setups.for_every_thread, _Membership())
     yield _patches.wrap(_thread, "start_new_thread", _start_low_level_thread)
-    yield _patches.wrap(subprocess.Popen, "__init__", _start_process)
+    yield _patches.wrap(Popen, "__init__", _start_process)
     yield _patches.wrap(multiprocessing.process.BaseProcess, "start", _start_process)
     for name in ("fork", "posix_spawn", "posix_spawnp"):
         if hasattr(os, name):

@@ -1,12 +1,13 @@
 import asyncio
 import logging
 import threading
+import time
 import unittest
 import zlib
 from concurrent.futures import thread
 from unittest import mock
 
-from harbortest import HarborTestCase, _patches
+from harbortest import HarborTestCase, Harness, _patches
 
 from ..support import run_case
 from ..tools import shop
@@ -96,3 +97,42 @@ class PatchTests(unittest.TestCase):
             with group:
                 self.assertEqual(shop.crc32(b""), "patched")
         self.assertIs(shop.crc32, zlib.crc32)
+
+
+class MockTests(unittest.TestCase):
+    """A test mocks these to keep its own code from using them, before the kit's patches or on top of them."""
+
+    TARGETS = (
+        "threading.Thread", "threading.Thread.start", "threading.Timer", "subprocess.Popen", "os.fork", "queue.Queue",
+        "concurrent.futures.ThreadPoolExecutor", "multiprocessing.Process", "datetime.datetime", "asyncio.sleep",
+    )  # fmt: skip
+
+    def check(self, harness):
+        def agent(text):
+            time.sleep(3600)
+            return text
+
+        self.assertEqual(harness.run_once(agent, "hi", virtual_time=True).output, "hi")
+        self.assertTrue(harness.assert_isolated(lambda: agent, families=["interleaved"], scope="tenant").complete)
+
+    def test_a_mock_of_what_the_kit_patches_breaks_no_check_and_leaves_nothing(self):
+        with Harness() as harness:
+            self.check(harness)  # It imports all that it needs.
+        before = process_state()
+        for target in self.TARGETS:
+            with self.subTest(target):
+                with mock.patch(target), Harness() as harness:
+                    self.check(harness)
+                with Harness() as harness:
+                    self.check(harness)
+                    with mock.patch(target):
+                        self.check(harness)
+                self.assertEqual(process_state(before), before)
+
+    def test_a_mocked_reading_is_kept_and_is_gone_afterwards(self):
+        builtin = time.time
+        with Harness() as harness:
+            harness.run_once(str, virtual_time=True)
+            with mock.patch("time.time", return_value=1000.0):
+                self.assertEqual(harness.run_once(lambda _: time.time(), virtual_time=True).output, 1000.0)
+        self.assertIs(time.time, builtin)
