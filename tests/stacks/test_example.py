@@ -20,7 +20,7 @@ with libraries.{library}():
     unittest.main(test_assistant, argv=["", "-k", "test_users_never_see_each_other"])
 """
 
-OPTIONS = {} if os.environ.get("HARBORTEST_COMPLETE_CHECKS") else {"families": ["cancelled"]}
+OPTIONS = {} if os.environ.get("HARBORTEST_COMPLETE_CHECKS") else {"families": ["borrowed_ids"]}
 """Every family takes half a minute, so that is left for a release."""
 
 
