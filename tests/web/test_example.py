@@ -25,7 +25,7 @@ class ExampleServiceTests(InACopy):
         return message_in(self.run_unittest(test, status=1))
 
     def test_the_correct_service_passes(self):
-        self.assertIn("Ran 3 tests", self.run_unittest("discover", status=0))
+        self.assertIn("Ran 4 tests", self.run_unittest("discover", status=0))
 
     def test_a_cache_key_without_the_tenant_is_caught(self):
         message = self.failure_with(
