@@ -42,7 +42,9 @@ def record_stream(source: Any, call: Call) -> Any:
 def call_of(stream: object) -> Call | None:
     """Return the call whose stream this is, if it is one that is recorded."""
     reader = observer_of(stream)
-    return reader.call if isinstance(reader, Reader) else None
+    if isinstance(reader, Reader):
+        return reader.call
+    return None
 
 
 def is_read(source: object, name: str) -> bool:

@@ -42,6 +42,8 @@ class Adapter:
     """Whether ``build`` takes ``history=True``."""
     retries_tools = True
     """Whether ``retry=True`` has a tool that raised ConnectionError called again."""
+    is_quick = True
+    """Whether a complete check of an agent with one tool takes about five seconds of CPU, or less."""
 
     def build(self, tools, *, mode, retry=False, history=False):
         """Return a :class:`Built` from plain sync functions.
@@ -187,7 +189,19 @@ class Conformance:
             with self.subTest(retry=retry):
                 self.in_each_mode(check, (find_order, refund), retry=retry)
 
-    def test_a_correct_agent_is_isolated(self):
+    def test_a_release_far_above_the_tested_ones_is_watched_if_it_has_every_name(self):
+        built = self.adapter.three_steps()
+        with mock.patch("importlib.metadata.version", return_value="999.0"):
+            self.watch(*built.targets)
+        self.assertEventCount(self.runOnce(built.ask, "17"), called("refund"), 1)
+
+    def test_a_correct_agent_passes_a_complete_check(self):
+        if not self.adapter.is_quick:
+            self.skipTest("a complete check of this framework takes too long")
+        ask = self.watched([find_order])
+        self.assertTrue(self.assertIsolated(lambda: ask).complete)
+
+    def test_a_correct_agent_passes_the_first_scenarios_through_each_entry_point(self):
         def check(harness, ask):
             self.assertGreater(harness.assert_isolated(lambda: ask, max_scenarios=10).scenarios, 5)
 

@@ -107,6 +107,7 @@ class RetryTools(AbstractCapability):
 
 class PydanticAIAdapter(Adapter):
     modes = ("async", "sync", "stream")
+    is_quick = False
 
     def build(self, tools, *, mode, retry=False, history=False):
         async def in_turn(messages, info):
