@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from http import HTTPStatus
 from typing import Any
@@ -36,7 +36,8 @@ _MOST_KINDS = 5
 _MOST_ADDED_BACK = 3
 _MOST_REQUESTS = 12
 _MOST_REFUSALS = 2
-_GOOD_MATCH = 4.5
+_CLOSE_FIT = 0.85
+_MOST_VAIN_SEARCHES = 2
 _OTHER_FILES = {
     "pdf": "%PDF-1.4\n% {}\n%%EOF\n",
     "csv": "name,text\nnote,{}\n",
@@ -44,7 +45,12 @@ _OTHER_FILES = {
     "md": "{}",
     "png": "{}",
 }
-_NOT_ABOUT_THE_BODY = (HTTPStatus.UNAUTHORIZED, HTTPStatus.METHOD_NOT_ALLOWED, HTTPStatus.NOT_IMPLEMENTED)
+_NOT_ABOUT_THE_BODY = (
+    HTTPStatus.UNAUTHORIZED,
+    HTTPStatus.METHOD_NOT_ALLOWED,
+    HTTPStatus.NOT_IMPLEMENTED,
+    HTTPStatus.SERVICE_UNAVAILABLE,
+)
 _ABOUT_AN_ID = (HTTPStatus.NOT_FOUND, HTTPStatus.FORBIDDEN, HTTPStatus.GONE)
 
 
@@ -54,17 +60,21 @@ class Linker:
     def __init__(self, pool: IdPool, classify: Callable[[KnownId], None]) -> None:
         self.pool = pool
         self._classify = classify
+        self.vain_searches: Counter[str] = Counter()
+        """By what a slot asks for, how often no kind of id would do. The service may have no such things."""
 
     def matches(self, operation: Operation, place: Place, slot: Slot) -> list[Any]:
         """Return the ids that a slot's name asks for. What is everybody's comes after what is the caller's own."""
-        good = [known for score, known in self.pool.matches(operation, place, slot) if score >= _GOOD_MATCH]
-        good = good[: _MOST_MATCHES + 1]
+        fits = {known: fit for fit, known in self.pool.matches(operation, place, slot)}
+        good = sorted(fits, key=lambda known: fits[known] < _CLOSE_FIT)[: _MOST_MATCHES + 1]
         for known in good:
             if known.standing is None:
                 self._classify(known)
         if operation.kind is Kind.DESTROY:  # The rest of the walk may need what is everybody's.
             good = [known for known in good if known.standing is not Standing.COMMON]
-        good.sort(key=lambda known: known.standing in (Standing.COMMON, Standing.CAPABILITY))
+        good.sort(
+            key=lambda known: (fits[known] < _CLOSE_FIT, known.standing in (Standing.COMMON, Standing.CAPABILITY))
+        )
         links: list[Any] = [known.link(slot) for known in good[:_MOST_MATCHES]]
         wanted = next(iter(nouns_wanted(operation, place, slot)), "")
         if slot.type != "integer" and not slot.is_uuid:
@@ -107,6 +117,7 @@ class Attempts:
         """The optional fields that the request works only without."""
         self._tried: list[Fields] = []
         self.has_been_retried = False
+        self._has_guessed = False
         self.slots = {place: value for place, value in draft.fields.items() if isinstance(value, Slot)}
         self._recipients = self._places_of_recipients()
 
@@ -163,6 +174,8 @@ class Attempts:
         invented = [Invented(slot.type, slot.is_uuid)]
         if not slot.is_uuid and names.is_id(slot.name) and self.operation.kind is Kind.WRITE and slot.type != "integer":
             invented.append(Invented(slot.type, is_uuid=True))
+        if not matches and self._linker.vain_searches[self._search_key(place)] >= _MOST_VAIN_SEARCHES:
+            return invented[:1]
         guesses = [] if matches else self._linker.guesses(self.operation, slot)
         if self.operation.kind is Kind.WRITE:
             return [*matches, *invented, *guesses]
@@ -188,7 +201,13 @@ class Attempts:
             # An empty list is a success too, so a read goes on to the id that makes it show something.
             if exchange is not None and (self.operation.kind is not Kind.READ or exchange.shown):
                 return exchange
+        if best is None and may_guess and not self._has_guessed:
+            self._has_guessed = True
+            self._linker.vain_searches.update(map(self._search_key, self.slots))
         return best
+
+    def _search_key(self, place: Place) -> str:
+        return " ".join(nouns_wanted(self.operation, place, self.slots[place]))
 
     def _with_ids(self, attempt: Callable[[Fields], Exchange | None], full: Fields, is_first: bool) -> Exchange | None:
         optional = [place for place in self.draft.optional if place not in self._recipients]
@@ -205,17 +224,21 @@ class Attempts:
         plain = without(full, optional)
         if exchange := attempt(plain):
             return self._with_more_text(attempt, full, optional, exchange)
-        if is_first and not failures_before:
+        if is_first and not failures_before and not self._is_for_lack_of_an_id(full):
             for repair in self._repairs(plain):
                 if exchange := attempt(plain | repair):
                     return self._with_more_text(attempt, full | repair, optional, exchange)
         return None
 
+    def _is_for_lack_of_an_id(self, fields: Fields) -> bool:
+        is_made_up = any(isinstance(value, Invented) for value in fields.values())
+        return is_made_up and self.failures[-1].reply.status in _ABOUT_AN_ID
+
     def _with_more_text(
         self, attempt: Callable[[Fields], Exchange | None], full: Fields, optional: list[Place], working: Exchange
     ) -> Exchange:
         """Add back the optional fields that are most like prose: all of them, or else one at a time."""
-        self.dropped = [place for place in optional if place not in working.step.fields]
+        self.dropped = list(optional)
         prose = [place for place in self.dropped if names.last_word(name_at(place)) in names.PROSE and len(place) < 4]
         others = [place for place in self.dropped if place not in prose]
         groups = [prose, *([place] for place in (prose + others)[:_MOST_ADDED_BACK])]

@@ -15,14 +15,19 @@ from ..._checks.attribution import is_shared_work
 from ..._context.sites import KIT
 from ..._events.event import CALL_STARTS, Event
 from ..._identity import ID_FIELDS, SCOPES, Identity
+from ..._patches.real import real
 from ..replies.places import Place
 from .cookies import Credentials
 from .ids import Found, ids_in
 from .marks import Mark, Marks
+from .operations import Kind
 from .plan import Plan
 from .runner import Reply
 from .service import Service
 from .steps import Fields, Invented, Link, OwnName, Recipient, Step, Text, nested
+
+DEFERRED_SECONDS = 1.0
+"""How long work may take that a service has only accepted, with a 202."""
 
 # Serial numbers go on from walk to walk, so that a database which outlives a test never knows a caller already.
 _serials = itertools.count(1)
@@ -41,6 +46,8 @@ class Exchange:
     """The request, with its blanks filled in."""
     reply: Reply
     marks: Marks
+    done_at: float = 0
+    """If the service has only accepted the request, the real time by which its work should be done."""
 
     @cached_property
     def sent(self) -> set[Mark]:
@@ -94,6 +101,7 @@ class Caller:
         self._plan = plan
         self._times_filled: Counter[str] = Counter()
         self._under_way: set[Step] = set()
+        self._done_at = 0.0
 
     def send(self, step: Step, values: Fields | None = None) -> Exchange:
         """Send a step, by default with its own values. It may raise :class:`Unavailable`."""
@@ -102,8 +110,9 @@ class Caller:
         if values is None:
             values = self.fill(step, step.fields)
         reply = self._service.send(self.who, self.credentials, step.operation, nested(values))
-        step.is_deferred |= reply.status == HTTPStatus.ACCEPTED
         exchange = Exchange(step, values, reply, self._marks)
+        if reply.status == HTTPStatus.ACCEPTED and step.kind is not Kind.READ:
+            exchange.done_at = self._done_at = real.monotonic() + DEFERRED_SECONDS
         if self.on_exchange is not None:
             self.on_exchange(exchange)
         return exchange
@@ -127,6 +136,10 @@ class Caller:
             if step not in self.made and step not in self._under_way:
                 self.make(step)
 
+    def wait_for_its_work(self) -> None:
+        """Give the service time for the requests that it has only accepted."""
+        real.sleep(max(self._done_at - real.monotonic(), 0))
+
     def fill(self, step: Step, fields: Fields) -> Fields:
         """Return fields with this caller's values in their blanks."""
         self._times_filled[step.key] += 1
@@ -149,7 +162,8 @@ class Caller:
             return str(uuid.UUID(bytes=digest, version=4))
         if blank.type in ("integer", "number"):
             return 10**8 + int.from_bytes(digest[:3])
-        return text
+        # In a conversation, the check that plays it would take this canary for another caller's.
+        return text if self.may_send else f"id{digest.hex()[:20]}"
 
     def value_of(self, blank: Any) -> Any:
         """Return what an id stands for with this caller. A plain value is itself."""
@@ -162,6 +176,8 @@ class Caller:
             return blank
         was_made = blank.source in self.made
         self.ensure(self._plan.origins(blank))
+        if any(self.made[origin].done_at for origin in self._plan.origins(blank) if origin in self.made):
+            self.wait_for_its_work()
         value = self._look_up(blank)
         if value is None and was_made and blank.beside is not None:  # The list was read before the thing was in it.
             self.make(blank.source)
@@ -211,6 +227,15 @@ class Cast:
         """Sign in a caller of another tenant who has the same user id, as a query that forgets the tenant finds."""
         serial = f"{next(_serials):04}"
         return self._sign_in([f"org{serial}", caller.who._texts[1], f"visit{serial}"])
+
+    def allows_namesakes(self, caller: Caller) -> bool:
+        """Tell whether a namesake can sign in, as somebody else. Otherwise user ids are unique across tenants."""
+        try:
+            namesake = self.namesake_of(caller)
+        except Exception:
+            return False
+        secrets = namesake.credentials.secrets()
+        return not secrets or secrets != caller.credentials.secrets()
 
     def nobody(self, caller: Caller) -> Caller:
         """Return a caller who has not signed in."""

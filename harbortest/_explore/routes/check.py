@@ -74,7 +74,7 @@ class WalkCheck:
 
     def _scout(self) -> dict[Operation, Attempts]:
         options = self._options
-        caller = self._cast.new("scout")
+        caller = self._first_caller = self._cast.new("scout")
         self._operations = self.service.operations(self._examples, caller.who, caller.credentials)
         keys = [operation.key for operation in self._operations]
         if options.replay is not None and options.replay not in keys:
@@ -127,7 +127,14 @@ class WalkCheck:
             if read and scope not in read and scope == self._scope:
                 reader = self.service.identifies_with
                 self._account.note(f"No stranger differs in the {scope} alone, since {reader} never reads that id.")
-        boundaries = [NAMESAKE if scope == "tenant" and "user" in read else scope for scope in reversed(guarded)]
+        boundaries = guarded[::-1]
+        if "tenant" in boundaries and "user" in read:
+            if self._cast.allows_namesakes(self._first_caller):
+                boundaries[-1] = NAMESAKE
+            else:
+                self._account.note(
+                    "No stranger has the owner's user id in another tenant, since sign_in can't make one."
+                )
         return boundaries or ["tenant"]
 
     def _conclude(self, attempts: dict[Operation, Attempts]) -> Coverage | Failure:

@@ -10,11 +10,11 @@ from dataclasses import dataclass
 
 from ..._patches.real import real
 from ..replies.facts import Change
-from .callers import Caller, Exchange
+from ..replies.places import Place
+from .callers import DEFERRED_SECONDS, Caller, Exchange
 from .operations import Kind
 from .plan import Plan
 from .probes import Probe
-from .scout import DEFERRED_SECONDS
 from .steps import Standing, Step
 from .views import Difference, Views
 
@@ -32,14 +32,18 @@ class Harm:
     owner: Caller
     stranger: Caller
 
+    @property
+    def borrowed(self) -> tuple[Place, ...]:
+        """Where the stranger's request has something of the owner's."""
+        return self.probe.borrowed
+
 
 def is_harmful(probe: Probe, exchange: Exchange, difference: Difference, sharing: Step | None) -> bool:
     """Tell whether a probe had no right to make a change. ``sharing`` is how the owner has let the stranger in."""
     step = probe.step
     links = probe.borrowed_links
     has_written_to_it = not exchange.sent.isdisjoint(difference.gained)
-    # Numbers are left out where the request may rightly count: a view, a fork, one more follower.
-    has_altered_it = any(type(fact.value) not in (int, float) for fact in difference.change.lost)
+    has_altered_it = any(_is_a_state(fact.value) for fact in difference.change.lost)
     if sharing is not None:
         lost = [mark for mark in difference.lost if mark.step is not sharing or not sharing.has_recipient]
         is_leaving = step.kind is Kind.DESTROY or "leave" in step.operation.words
@@ -61,9 +65,17 @@ def is_harmful(probe: Probe, exchange: Exchange, difference: Difference, sharing
     )
 
 
+def _is_a_state(value: object) -> bool:
+    """Tell a value such as ``"open"`` or ``False`` from a count, or from prose that may have a count in it.
+
+    Where a request names nothing private of the owner's, it may rightly add to a count: a view, a fork, a follower.
+    """
+    return not any(map(str.isdigit, str(value)))
+
+
 def patience_for(probe: Probe, exchange: Exchange) -> float:
     """Return how long the effect of a request may be in coming."""
-    if exchange.reply.has_worked and probe.step.is_deferred:
+    if exchange.done_at:
         return DEFERRED_SECONDS
     if exchange.reply.has_worked and probe.step.kind is not Kind.READ:
         is_wholesale = probe.step.kind is Kind.DESTROY and not probe.step.links

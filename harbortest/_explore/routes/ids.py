@@ -30,6 +30,7 @@ _LONGEST_PROSE = 2000
 _MOST_IDS = 2000
 _DEEPEST = 10
 _MOST_FOR_A_NOUN = 200
+_LEAST_SCORE = 4.5  # Half a fit needs a little merit too.
 
 
 class Found(NamedTuple):
@@ -162,15 +163,16 @@ class IdPool:
             self._by_noun[noun].append(known)
 
     def matches(self, operation: Operation, place: Place, slot: Slot) -> list[tuple[float, KnownId]]:
-        """Return the ids whose nouns fit a slot's, each with a score, the best first."""
-        scores: dict[KnownId, float] = {}
+        """Return the ids whose nouns suit a slot's, the best first, each with how well from 0 to 1."""
+        fits: dict[KnownId, float] = {}
         for wanted, weight in nouns_wanted(operation, place, slot).items():
             for noun, likeness in self._nouns_like(wanted):
                 for known in self._by_noun[noun][-_MOST_FOR_A_NOUN:]:
                     if known.fits(slot):
-                        score = 10 * weight * likeness * known.nouns[noun] + _merit(known, operation, slot)
-                        scores[known] = max(score, scores.get(known, score))
-        return sorted(((score, known) for known, score in scores.items()), key=lambda pair: -pair[0])
+                        fits[known] = max(weight * likeness * known.nouns[noun], fits.get(known, 0))
+        scores = {known: 10 * fit + _merit(known, operation, slot) for known, fit in fits.items()}
+        best_first = sorted(scores, key=scores.__getitem__, reverse=True)
+        return [(fits[known], known) for known in best_first if scores[known] >= _LEAST_SCORE]
 
     def _nouns_like(self, wanted: str) -> list[tuple[str, float]]:
         """Compare a noun with each other one only once, however often it is asked for."""
@@ -215,6 +217,8 @@ def nouns_wanted(operation: Operation, place: Place, slot: Slot) -> dict[str, fl
     if not wanted or place[0] == "path" or own in ("parent", "source", "from", "target", "to", "original"):
         for noun, weight in zip(around, (0.9 if wanted else 1.0, 0.5), strict=False):
             wanted.setdefault(noun, weight)
+    if _is_a_telling_key(slot.name):
+        wanted.setdefault(names.last_word(slot.name), 1.0)
     return wanted
 
 
@@ -230,6 +234,8 @@ def _nouns_of(found: Found, operation: Operation, who: Identity) -> dict[str, fl
         return {"user": 1}
     if own in ("request", "correlation") and (operation.kind is Kind.READ or found.field[0] == "headers"):
         return {}
+    if own and _is_a_telling_key(found.key):
+        return {own: 1, names.last_word(found.key): 0.6}
     if own:
         return {own: 1}
     holder = names.noun_of(found.holder)
@@ -247,7 +253,14 @@ def _nouns_of(found: Found, operation: Operation, who: Identity) -> dict[str, fl
         nouns.setdefault(holder, 0.8)
     if prefix := re.match(r"([a-z]{2,12})[_-]", str(found.value)):  # As in mem_000012.
         nouns.setdefault(prefix[1], 0.8)
+    if _is_a_telling_key(found.key):
+        nouns.setdefault(names.last_word(found.key), 0.6)
     return nouns or {"thing": 0.5}
+
+
+def _is_a_telling_key(name: str) -> bool:
+    """Few things have a ``token`` or a ``slug``, so the word alone may tell which is meant. Most have a name."""
+    return names.is_key(name) and names.last_word(name) != "name"
 
 
 def _standing_of(

@@ -11,7 +11,8 @@ from .walk import Scene, Setting, Stranger
 REQUESTS_FOR_EACH_OPERATION = 15
 
 _FEWEST_OPERATIONS = 6  # A smaller service gets the budget of one this size.
-_COST_OF_AN_EXTRA_WRITE = 3  # It may be followed by reads.
+_COST_OF_AN_EXTRA = 6  # At most, with the things that it needs and the reads that follow it.
+_COST_OF_A_SHARED_STEP = 8  # It is made again, read three times, and tried by the guest.
 
 
 class Itinerary:
@@ -32,16 +33,27 @@ class Itinerary:
         scene.views.learn(step for step in plan.reads if not step.needs_sharing)
         self._note_evidence(scene)
         scene.strangers = [Stranger(scene, boundary) for boundary in self._boundaries]
-        spare = REQUESTS_FOR_EACH_OPERATION * max(operations, _FEWEST_OPERATIONS) - count_requests()
-        borrowing = self._within_budget(scene, spare)
-        for stranger, probes in zip(scene.strangers, borrowing, strict=True):
-            self._read_and_write(scene, stranger, [probe for probe in probes if not self._comes_last(probe.step)])
+        steps = [step for step in self._steps if not step.needs_sharing or step.shares]
+        probes = [probe for step in steps for probe in borrowing_probes(step) if not _needs_sharing(probe)]
+        early = [probe for probe in probes if not probe.rank and not self._comes_last(probe.step)]
+        late = [probe for probe in probes if not probe.rank and self._comes_last(probe.step)]
+        extras = [probe for probe in probes if probe.rank]
+        strangers = scene.strangers.copy()
+        for stranger in strangers:
+            self._read_and_write(scene, stranger, early)
+        budget = REQUESTS_FOR_EACH_OPERATION * max(operations, _FEWEST_OPERATIONS)
+        kept_back = self._cost_of_the_rest(scene, late)
+        early_extras = [probe for probe in extras if not self._comes_last(probe.step)]
+        self._try_extras(scene, strangers, early_extras, lambda: count_requests() + kept_back < budget)
         actions = [plan.undone_by[step] for step in self._steps if step in plan.undone_by]
         if actions:
             scene.check_every_view()
             scene.act(actions)
-        for stranger, probes in zip(scene.strangers, borrowing, strict=True):
-            self._destroy(scene, stranger, [probe for probe in probes if self._comes_last(probe.step)])
+        for stranger in strangers:
+            self._destroy(scene, stranger, late)
+        kept_back = self._cost_of_the_rest(scene, None)
+        late_extras = [probe for probe in extras if self._comes_last(probe.step) and not probe.step.signs_out]
+        self._try_extras(scene, strangers, late_extras, lambda: count_requests() + kept_back < budget)
         scene.check_every_view()
         for step in plan.steps.values():
             if step.shares and step.kind is Kind.WRITE:
@@ -66,30 +78,36 @@ class Itinerary:
             if not exchange.reply.has_worked:
                 self._setting.findings.doubts[step.key] = "it worked for the first caller, and not for the next"
 
-    def _within_budget(self, scene: Scene, spare: int) -> list[list[Probe]]:
-        """Return each stranger's borrowing probes. Every operation gets a first extra one before any gets a second."""
-        steps = [step for step in self._steps if not step.needs_sharing or step.shares]
-        probes = [probe for step in steps for probe in borrowing_probes(step) if not _needs_sharing(probe)]
+    def _cost_of_the_rest(self, scene: Scene, late: list[Probe] | None) -> int:
+        """Estimate the requests that must still be made: with ``late``, from the destroys on, and else after them."""
         views = len(list(scene.views))
-        own = len(steps) + sum(step.kind is Kind.READ and not step.links for step in steps)
-        sharing = sum(step.shares for step in self._plan.steps.values())
-        spare -= len(self._boundaries) * (own + 3 * sum(not probe.rank for probe in probes) // 2)
-        spare -= views * (3 if self._plan.undone_by else 1) + min(sharing * 30, spare // 3)
-        extras = [(probe, at) for at in range(len(self._boundaries)) for probe in probes if probe.rank]
-        chosen = set()
-        for probe, at in sorted(extras, key=lambda pair: pair[0].rank + 3 * pair[1]):
-            spare -= 1 if probe.step.kind is Kind.READ else _COST_OF_AN_EXTRA_WRITE
-            if spare >= 0:
-                chosen.add((probe, at))
-            else:
-                reason = (
-                    f"some optional fields went untried, to stay within {REQUESTS_FOR_EACH_OPERATION} requests each"
-                )
+        cost = views + _COST_OF_AN_EXTRA
+        for step in self._plan.steps.values():
+            if step.shares and _kinds_forbidden_after(step):
+                cost += _COST_OF_A_SHARED_STEP * len(self._plan.family_of([step]))
+        if late is not None:
+            cost += len(self._boundaries) * (2 * len(late) + sum(map(self._comes_last, self._steps)))
+        if late is not None and self._plan.undone_by:
+            cost += 2 * views + len(self._plan.undone_by)
+        return cost
+
+    def _try_extras(
+        self, scene: Scene, strangers: list[Stranger], extras: list[Probe], has_room: Callable[[], bool]
+    ) -> None:
+        """Send probes while the budget lasts. Every operation gets a first extra one before any gets a second."""
+        namers: dict[str, Stranger] = {}
+        turns = [(probe, stranger) for stranger in strangers for probe in extras]
+        for probe, stranger in sorted(turns, key=lambda turn: turn[0].rank + 3 * strangers.index(turn[1])):
+            if not has_room():
+                reason = f"some optional fields went untried, to keep to {REQUESTS_FOR_EACH_OPERATION} requests each"
                 self._setting.account.narrowed(probe.step.key, reason)
-        return [
-            [probe for probe in probes if not probe.rank or (probe, at) in chosen]
-            for at in range(len(self._boundaries))
-        ]
+                continue
+            if probe.borrows_a_name:  # Text that a caller has sent is no secret from it, so another one sends it.
+                if stranger.boundary not in namers:
+                    namers[stranger.boundary] = Stranger(scene, stranger.boundary)
+                    scene.strangers.append(namers[stranger.boundary])
+                stranger = namers[stranger.boundary]
+            scene.try_each(stranger, [probe])
 
     def _read_and_write(self, scene: Scene, stranger: Stranger, borrowing: list[Probe]) -> None:
         steps = [step for step in self._steps if not step.needs_sharing and not self._comes_last(step)]
@@ -98,12 +116,9 @@ class Itinerary:
         scene.try_each(stranger, [Probe(step) for step in reads if not step.links])  # While it has nothing itself.
         scene.try_each(stranger, map(Probe, set_up))
         scene.try_each(stranger, [probe for probe in borrowing if probe.step.kind is Kind.READ])
-        writes = [probe for probe in borrowing if probe.step.kind is Kind.WRITE]
-        scene.try_each(stranger, [probe for probe in writes if not probe.borrows_a_name])
+        scene.try_each(stranger, [probe for probe in borrowing if probe.step.kind is Kind.WRITE])
         scene.try_each(stranger, [Probe(step) for step in steps if step.kind is Kind.WRITE and step not in set_up])
         scene.try_each(stranger, map(Probe, reads))
-        # These come last, since a name that the stranger has sent is no longer a secret from it.
-        scene.try_each(stranger, [probe for probe in writes if probe.borrows_a_name])
         if scene.is_signed_out(stranger):
             self._setting.account.never_tried(
                 "A stranger was signed out part of the way, so its later requests showed nothing. "

@@ -7,6 +7,7 @@ from ..replies.handles import Handle, Spot, each_then_all, swapped
 from ..replies.places import Place
 from . import names
 from .callers import Caller, Exchange, Unavailable
+from .drafts import PROSE
 from .operations import Kind
 from .steps import FILE_NAME, Fields, Invented, Link, OwnName, Standing, Step, Text, name_at
 
@@ -43,7 +44,7 @@ class Probe:
 
     @property
     def borrows_a_name(self) -> bool:
-        """Whether it only calls a thing of its own what the owner has called theirs."""
+        """Whether it only gives a thing of its own the name or the text that the owner has given theirs."""
         return any(isinstance(self.fields[place], Text) for place in self.borrowed)
 
     def send(self, stranger: Caller, owner: Caller) -> Exchange | None:
@@ -105,6 +106,8 @@ def borrowing_probes(step: Step) -> Iterator[Probe]:
         same = tuple(place for place in texts if place[-1] == FILE_NAME or name_at(place) in _NAMES)
         if same and not (step.operation.method == "PUT" and step.links):
             yield Probe(step, same, rank=1)
+        if prose := tuple(place for place in texts if step.fields[place] == PROSE):
+            yield Probe(step, prose, rank=2)  # So does a cache that is keyed by the question alone.
 
 
 def _can_be_borrowed(step: Step, place: Place, blank: object) -> bool:

@@ -10,14 +10,14 @@ from ..._events.text import brief, printable, shorten
 from ..._identity import Identity
 from ..._snapshot.values import MASK
 from ..replies.facts import Fact
-from ..replies.places import describe_place, leaves
+from ..replies.places import Place, describe_place, leaves
 from .attempts import Attempts
 from .callers import Caller, Cast, Exchange
 from .harm import Harm
 from .marks import Mark, Marks
 from .operations import Kind
 from .service import Service
-from .steps import FILE_NAME, Standing, Step, name_at, nested
+from .steps import Standing, Step, name_at, nested
 from .views import Difference
 from .walk import NAMESAKE, Leak
 
@@ -48,7 +48,10 @@ class Wording:
         """Return the paragraph for one faulty operation."""
         self._letters = {fault.owner.who: "A", fault.stranger.who: "B"}
         lines = self._leak(fault) if isinstance(fault, Leak) else self._harm(fault, sharing)
-        lines.insert(1, f"B is {_STRANGERS[boundary]}.")
+        who = f"B is {_STRANGERS[boundary]}"
+        if borrowed := dict.fromkeys(_field_name(place) for place in fault.borrowed):
+            who += f", and sends A's {' and '.join(borrowed)}"
+        lines.insert(1, f"{who}.")
         if boundary == NAMESAKE:
             lines.append(
                 f"If your user ids are unique across tenants, let {self._service.identifies_with} put "
@@ -74,8 +77,7 @@ class Wording:
         mark = leak.marks[0]
         origin = "the test's own set-up gave A"
         if mark.step is not None:
-            field = "the file's name" if mark.place[-1] == FILE_NAME else name_at(mark.place).strip("<>")
-            origin = f"A wrote as {printable(field)} with {printable(mark.step.key)}"
+            origin = f"A wrote as {_field_name(mark.place)} with {printable(mark.step.key)}"
         if leak.call is not None:
             tool = printable(str(leak.call._data.get("tool")))
             lines.append(f"B's request gave {tool} ({leak.call.type}) the text that {origin}.")
@@ -196,6 +198,10 @@ class Wording:
             return found[0]
         letter = self._letters.get(marks[0].owner)
         return "<a canary>" if letter is None else f"<{letter}'s canary>"
+
+
+def _field_name(place: Place) -> str:
+    return printable(name_at(place).strip("<>"))
 
 
 def _listed(keys: Iterable[str]) -> str:

@@ -9,7 +9,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from http import HTTPStatus
 
-from ..._patches.real import real
 from . import names
 from .attempts import Attempts, Linker
 from .callers import Caller, Cast, Exchange, Unavailable
@@ -18,9 +17,6 @@ from .ids import IdPool, KnownId
 from .operations import Kind, Operation
 from .plan import Plan
 from .steps import Fields, Standing, Step, name_at, without
-
-DEFERRED_SECONDS = 1.0
-"""How long work may take that a service has only accepted, where the kit can't see it end."""
 
 _ROUNDS = (False, False, True, True)  # Whether ids may be guessed or made up, which is the last resort.
 _MOST_ANONYMOUS_READS = 6
@@ -52,7 +48,6 @@ class Scout:
         self._written: set[object] = set()
         """The things and the nouns that have been written to since the reads were last repeated."""
         self._last_write: Step | None = None
-        self._has_deferred_work = False
         self._become(caller)
 
     def learn(self) -> None:
@@ -226,15 +221,12 @@ class Scout:
         things = [link.source for link in step.links if link.standing is not Standing.COMMON]
         if step.kind is Kind.WRITE:
             self._written.update([*things, *step.operation.nouns, step.key])
-            self._has_deferred_work |= step.is_deferred
         elif self._is_repeatable(step):
             self._reads_of[things[-1] if things else step.operation.path].append(step)
 
     def _read_again(self, candidates: list[Attempts], is_first_round: bool) -> None:
         """Repeat what may go better now that more has been written: the reads, and the writes that found nothing."""
-        if self._has_deferred_work:
-            real.sleep(DEFERRED_SECONDS)
-            self._has_deferred_work = False
+        self._caller.wait_for_its_work()
         written = self._written
         self._written = set()
         lacks_ids = any(

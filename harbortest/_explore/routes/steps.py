@@ -100,8 +100,6 @@ class Step:
     ends_a_thing: bool = False
     """Whether what it acts on could no longer be read afterwards, whatever the operation is called."""
     signs_out: bool = False
-    is_deferred: bool = False
-    """Whether the service has said that the work goes on after its reply."""
     optional_ids: list[tuple[Place, Link | OwnName]] = field(default_factory=list)
     """Ids that it may also carry, where the field's name says which kind."""
     guessed_ids: list[tuple[Place, Link]] = field(default_factory=list)

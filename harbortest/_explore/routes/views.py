@@ -67,6 +67,7 @@ class Views:
 
     def learn(self, reads: Iterable[Step]) -> None:
         """Take some reads as they are now. All are read before any is read again, since one may affect another."""
+        self._owner.wait_for_its_work()
         for step, write in self._owner.made.items():
             if step.kind is Kind.WRITE and not step.shares:
                 self._own_ids.update(_long_ids(write))

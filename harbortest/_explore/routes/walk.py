@@ -12,21 +12,20 @@ from http import HTTPStatus
 from ..._events.event import Event
 from ..._patches.real import real
 from ..account.account import Account
-from .callers import Caller, Cast, Exchange, Unavailable
+from ..replies.places import Place
+from .callers import DEFERRED_SECONDS, Caller, Cast, Exchange, Unavailable
 from .harm import Harm, Inquiry, is_harmful, patience_for
 from .marks import Mark
 from .operations import Kind, shared_segments
 from .plan import Plan
 from .probes import Probe
-from .scout import DEFERRED_SECONDS
 from .steps import Fields, Link, Standing, Step
 from .views import Difference, Views
 
 NAMESAKE = "namesake"
 """The boundary between two users of different tenants who have the same user id."""
 
-_MOST_VIEWS_AT_ONCE = 3
-_MOST_FOLLOW_UPS = 4
+_MOST_LOOKS = 3
 _MOST_FULL_INQUIRIES = 3
 
 
@@ -42,6 +41,8 @@ class Leak:
     owner: Caller
     stranger: Caller
     writes: list[Exchange]
+    """The owner's request that wrote the first of the canaries, if a request did."""
+    borrowed: tuple[Place, ...]
 
 
 @dataclass
@@ -149,8 +150,6 @@ class Scene:
                 if step in owner.made and not owner.made[step].reply.has_worked:
                     owner.make(step)
             owner.ensure([step])
-        if any(step.is_deferred for step in steps):
-            real.sleep(DEFERRED_SECONDS)
         return owner
 
     def _note_write(self, exchange: Exchange) -> None:
@@ -174,6 +173,7 @@ class Scene:
         self._actions = actions
         for step in actions:
             self.owner.make(step)
+        self.owner.wait_for_its_work()
         for view in self.views:
             self.views.compare(view)
 
@@ -191,14 +191,14 @@ class Scene:
             exchange = probe.send(stranger.caller, self.owner)
         for earlier in stranger.unjudged:
             if earlier is not exchange:  # It was sent for an id that the probe needed.
-                self._judge_reading(stranger, [earlier], is_borrowing=False)
+                self._judge_reading(stranger, [earlier], ())
         stranger.unjudged.clear()
         if exchange is None:
             return
         self._setting.account.count_scenario(step.kind.value)
         self._note_coverage(probe, exchange)
         stranger.sent.append((probe, exchange))
-        has_leaked = self._judge_reading(stranger, [exchange], bool(probe.borrowed))
+        has_leaked = self._judge_reading(stranger, [exchange], probe.borrowed)
         if step.kind is Kind.READ:
             return
         self._patience = max(self._patience, patience_for(probe, exchange))
@@ -208,6 +208,11 @@ class Scene:
             has_harmed = self._look_for_harm(stranger, probe, exchange)
         if probe.borrowed and (has_leaked or has_harmed or step.signs_out):
             stranger.renew()
+
+    def _looks_at(self, stranger: Stranger, probe: Probe) -> int:
+        """Return how many reads a probe is worth at once. What these miss shows when all is read at the end."""
+        is_unlikely = probe.rank or not probe.names_a_thing or stranger is not self.strangers[0]
+        return 1 if is_unlikely else _MOST_LOOKS
 
     def is_signed_out(self, stranger: Stranger) -> bool:
         """Tell whether a stranger's requests would now be refused whatever they asked for."""
@@ -230,13 +235,13 @@ class Scene:
         ):
             self._findings.proven.add(key)
 
-    def _judge_reading(self, stranger: Stranger, exchanges: list[Exchange], is_borrowing: bool) -> bool:
+    def _judge_reading(self, stranger: Stranger, exchanges: list[Exchange], borrowed: tuple[Place, ...]) -> bool:
         if self._sharing is not None:
             return False
-        marks, call = stranger.foreign_marks(exchanges[-1], is_borrowing)
+        marks, call = stranger.foreign_marks(exchanges[-1], is_borrowing=bool(borrowed) and len(exchanges) == 1)
         if marks:
             writes = [self._writes[mark] for mark in marks[:1] if mark in self._writes]
-            leak = Leak(marks, exchanges, call, self.owner, stranger.caller, writes)
+            leak = Leak(marks, exchanges, call, self.owner, stranger.caller, writes, borrowed)
             self._findings.faults.setdefault(exchanges[0].step.key, (leak, stranger.boundary, None))
         return bool(marks)
 
@@ -244,12 +249,14 @@ class Scene:
         """Read what a write with the owner's id has made or changed, so that a fork's leak is put on the fork."""
         if self._sharing is not None or not exchange.reply.has_worked or probe.step.kind is Kind.DESTROY:
             return False
-        for step, values in self._reads_after(stranger.caller, probe, exchange)[
-            : 1 if probe.rank else _MOST_FOLLOW_UPS
-        ]:
+        stranger.caller.wait_for_its_work()
+        reads = self._reads_after(stranger.caller, probe, exchange)
+        for step, values in reads[: self._looks_at(stranger, probe) + 1]:
             read = stranger.caller.send(step, values)
             stranger.unjudged.remove(read)
-            if step.key not in self._findings.faults and self._judge_reading(stranger, [exchange, read], False):
+            if step.key not in self._findings.faults and self._judge_reading(
+                stranger, [exchange, read], probe.borrowed
+            ):
                 return True
         return False
 
@@ -280,7 +287,7 @@ class Scene:
         return found
 
     def _look_for_harm(self, stranger: Stranger, probe: Probe, exchange: Exchange) -> bool:
-        for view in self.views.near(probe)[: 1 if probe.rank else _MOST_VIEWS_AT_ONCE]:
+        for view in self.views.near(probe)[: self._looks_at(stranger, probe)]:
             difference = self.views.compare(view)
             if difference is None:
                 continue
@@ -289,9 +296,9 @@ class Scene:
                     self._repair(probe, difference)
                     return True
                 self._inquire(difference)
-            elif not probe.step.is_named_shared:
+            elif not probe.step.is_named_shared and self._sharing is None:
                 self._inquire(difference)  # It may be an earlier probe's doing.
-            if difference.lost or probe.step.is_named_shared:
+            if difference.lost or probe.step.is_named_shared or self._sharing is not None:  # A guest may have left.
                 self._repair(probe, difference)
                 break
         return False
@@ -379,7 +386,7 @@ class Scene:
         views = Views(owner, self._plan)
         views.learn([difference.step])
         real.sleep(DEFERRED_SECONDS)
-        readings = [views.compare(difference.step) for _ in range(_MOST_VIEWS_AT_ONCE)]
+        readings = [views.compare(difference.step) for _ in range(_MOST_LOOKS)]
         return not any(reading and reading.lost for reading in readings)
 
 
