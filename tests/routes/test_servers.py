@@ -1,0 +1,73 @@
+"""A server in another process, and replies that never end or never begin."""
+
+import asyncio
+import contextlib
+import socket
+import subprocess
+import sys
+
+from tests.routes.support import Me, WalkTestCase, blamed, notes_app, require, sign_in
+from tests.support import PATIENCE, failure_of
+
+require("requests", "uvicorn")
+
+import httpx  # noqa: E402
+import requests  # noqa: E402
+from fastapi.responses import StreamingResponse  # noqa: E402
+
+from tests.routes.served_app import with_a_feed  # noqa: E402
+
+
+@contextlib.contextmanager
+def served(*unchecked):
+    """Give the URL of a new server. The socket listens at once, so a client need not wait for the process."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        command = [sys.executable, "-m", "tests.routes.served_app", str(listener.fileno()), *unchecked]
+        with subprocess.Popen(command, pass_fds=[listener.fileno()]) as server:
+            try:
+                yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+            finally:
+                server.kill()
+
+
+class OtherProcessTests(WalkTestCase):
+    def test_a_correct_server_passes_through_httpx(self):
+        with served() as url, httpx.Client(base_url=url, timeout=PATIENCE, trust_env=False) as client:
+            self.assertEqual(len(self.assertRoutesIsolated(client.request, sign_in).checked), 6)
+
+    def test_a_faulty_server_fails_through_requests(self):
+        with served("delete", "events") as base, requests.Session() as session:
+            session.trust_env = False
+
+            def send(url, **keywords):
+                return session.request(url=base + url, **keywords)
+
+            message = failure_of(self.assertRoutesIsolated, send, sign_in)
+        self.assertEqual(blamed(message), ["DELETE /notes/{id}", "GET /notes/{id}/events"])
+
+
+class EndlessReplyTests(WalkTestCase):
+    def test_a_feed_is_judged_by_what_has_arrived_and_the_client_can_still_close(self):
+        self.assertEqual(blamed(self.failure(with_a_feed(["events"]))), ["GET /notes/{id}/events"])
+
+    def test_a_stream_that_never_pauses_is_cut_too(self):
+        app, notes = notes_app()
+
+        @app.get("/notes/{id}/flood")
+        async def flood(id: str, me: Me):
+            async def chunks(title):
+                while True:
+                    yield title.ljust(2**20)
+
+            return StreamingResponse(chunks(notes.find(id, me)["title"]))
+
+        self.assertIn("GET /notes/{id}/flood", self.walk(app).checked)
+
+    def test_a_route_that_never_answers_is_unreached(self):
+        app, _ = notes_app()
+
+        @app.get("/poll")
+        async def poll():
+            await asyncio.Event().wait()
+
+        self.assertRegex(self.failure(app, timeout=3), "(?s)GET /poll.*no answer within timeout=3 s")
