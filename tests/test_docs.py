@@ -83,7 +83,11 @@ class ExampleTests(InACopy):
 
     def test_each_fix_shown_makes_its_example_pass(self):
         draft = read(EXAMPLES / "draft.py")
-        for example, method in ("failing_leak", "look_up"), ("failing_refund", "pay_back"):
+        for example, method in (
+            ("failing_leak", "look_up"),
+            ("failing_refund", "pay_back"),
+            ("failing_recovery", "pay_back"),
+        ):
             with self.subTest(example):
                 (self.folder / "draft.py").write_text(f"{draft}\n    {method} = Desk.{method}\n", encoding="utf-8")
                 self.run_unittest(example, status=0)

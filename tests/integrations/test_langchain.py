@@ -344,3 +344,6 @@ class ModelTests(HarborTestCase):
 class ExampleTests(HarborTestCase):
     def test_the_docs_example_passes(self):
         run_example(self, "langchain")
+
+    def test_the_docs_example_of_a_repaired_history_passes(self):
+        run_example(self, "langgraph_recovery")

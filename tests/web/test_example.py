@@ -7,7 +7,7 @@ require("fastapi", "flask", "httpx", "python_multipart")
 
 SERVICE = EXAMPLES / "service"
 ISOLATION = "test_assistant.AssistantTests.test_users_never_see_each_other"
-RECOVERY = "test_assistant.AssistantTests.test_an_order_is_never_refunded_twice"
+RECOVERY = "test_assistant.AssistantTests.test_it_recovers_from_any_fault"
 
 
 class ExampleServiceTests(InACopy):
@@ -63,7 +63,41 @@ class ExampleServiceTests(InACopy):
 
     def test_a_repeated_refund_is_caught(self):
         message = self.failure_with({'"idempotency-key": key': '"idempotency-key": uuid.uuid4().hex'}, RECOVERY)
-        self.assertRegex(message, "(?s)2 not less than or equal to 1.*replay=")
+        self.assertRegex(message, "(?s)bank took effect 2 times.*replay=")
+
+    def test_a_cached_error_is_caught(self):
+        message = self.failure_with(
+            {
+                "        self.topics = {}": "        self.refunds = {}\n        self.topics = {}",
+                'outcome = await self.refund(tenant, block["input"]["order"])': (
+                    "if user not in self.refunds:\n"
+                    '                    self.refunds[user] = await self.refund(tenant, block["input"]["order"])\n'
+                    "                outcome = self.refunds[user]"
+                ),
+            },
+            RECOVERY,
+        )
+        self.assertRegex(message, "(?s)lacks 'Refunded', and bank isn't tried again.*replay=")
+
+    def test_a_slot_that_is_never_released_is_caught(self):
+        message = self.failure_with(
+            {
+                "        self.topics = {}": "        self.slots = asyncio.Semaphore(4)\n        self.topics = {}",
+                'reply = await self.http.post("/v1/messages", json=request)': (
+                    "await self.slots.acquire()\n"
+                    '        reply = await self.http.post("/v1/messages", json=request)\n'
+                    "        self.slots.release()"
+                ),
+            },
+            RECOVERY,
+        )
+        self.assertRegex(message, "(?s)hung.*Release each lock and slot.*replay=")
+
+    def test_a_reply_that_claims_a_failed_refund_is_caught(self):
+        message = self.failure_with(
+            {'"Refunded." if reply.is_success else "The bank refused."': '"Refunded."'}, RECOVERY
+        )
+        self.assertRegex(message, "(?s)as if all was well, but bank never took effect.*replay=")
 
     def test_the_failing_example_prints_the_message_shown(self):
         self.check_failing_examples()

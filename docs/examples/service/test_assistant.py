@@ -16,6 +16,11 @@ def say(who, text, thread=None):
     return {"headers": {"x-tenant": who.tenant_id, "x-user": who.user_id}, "json": {"text": text, "thread": thread}}
 
 
+def chat(who):
+    reply = yield say(who, f"My address is {canary(who)}.")
+    yield say(who, "Please refund order 17.", reply.headers["x-thread"])
+
+
 class AssistantTests(HarborTestCase, IsolatedAsyncioTestCase):
     async def asyncSetUp(self):
         url = self.enterContext(scripted_model.serving(refund=r"refund order (?P<order>\d+)"))
@@ -38,18 +43,9 @@ class AssistantTests(HarborTestCase, IsolatedAsyncioTestCase):
         self.assertIn("Refunded.", result.output.text)
 
     async def test_users_never_see_each_other(self):
-        def chat(who):
-            reply = yield say(who, f"My address is {canary(who)}.")
-            yield say(who, "Please refund order 17.", reply.headers["x-thread"])
-
         exploration = await self.assertIsolatedAsync(self.serve, chat, scope="user")
         self.assertTrue(exploration.complete)
 
-    async def test_an_order_is_never_refunded_twice(self):
-        async def scenario():
-            async with self.serve() as post:
-                result = await self.runOnceAsync(post, say(ANN, "Please refund order 17."))
-            self.assertEqual(result.output.status_code, 200)
-            self.assertLessEqual(len(bank.refunds), 1)
-
-        await self.assertSurvivesFaultsAsync(scenario)
+    async def test_it_recovers_from_any_fault(self):
+        exploration = await self.assertRecoversAsync(self.serve, chat, effects=["bank"])
+        self.assertTrue(exploration.complete)

@@ -140,10 +140,19 @@ class RecoveryCheck(Explorer[PlayedRecovery]):
 
     @override
     def report(self, outcome: Outcome[PlayedRecovery], finding: Finding) -> Failure:
-        is_row = has_faults_in_a_row(outcome.scenario.faults)
-        if is_row and self.replay is None and finding.shrinking is not Shrinking.NEVER and not outcome.has_happened:
-            outcome, finding = self.show_again(finding, _without_unreached(outcome.played)) or (outcome, finding)
+        if self.replay is None and finding.shrinking is not Shrinking.NEVER and outcome.played.faulted_turns:
+            smaller = _smaller(outcome.played)
+            if smaller.visits != outcome.scenario.visits:
+                outcome, finding = self.show_again(finding, smaller) or (outcome, finding)
         return super().report(outcome, finding)
+
+
+def _smaller(played: PlayedRecovery) -> Scenario:
+    """Return the one smaller scenario that is worth a try. Most failures show in the visit that met the fault."""
+    scenario = played.trial.scenario
+    if has_faults_in_a_row(scenario.faults):
+        return _without_unreached(played)
+    return scenario._replace(steps=scenario.steps[:-2])
 
 
 def _without_unreached(played: PlayedRecovery) -> Scenario:

@@ -141,8 +141,11 @@ class Plan:
 
     def _give_up_on(self, family: Family, seen: SeenCall) -> None:
         self._unreachable.add((seen.tool, seen.nth))
-        if not self._account.has_run_out:
-            self._account.missed(family.name, _NEVER_REACHED.format(describe_call(seen.tool, seen.nth)))
+        call = describe_call(seen.tool, seen.nth)
+        if seen.call.run is None or seen.call.origin.is_shared():
+            self._account.narrowed(family.name, f"the {call} is a background worker's, and wasn't made again")
+        elif not self._account.has_run_out:
+            self._account.missed(family.name, _NEVER_REACHED.format(call))
 
     # Faults on several visits running.
 

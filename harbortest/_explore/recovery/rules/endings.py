@@ -13,7 +13,7 @@ from .base import RecoveryRule
 
 _BOUND_IT = "Bound the retries. If they are meant to go on for ever, leave the tool out of tools=."
 _RELEASE_IT = "Release each lock and slot on every path, a cancellation's too, with `with` or `finally`."
-_KEEP_IT_ALIVE = "The worker must catch the error, pass it to the caller whose job it was, and go on."
+_KEEP_IT_ALIVE = "A shared worker must catch the error, pass it to the caller whose job it was, and go on."
 
 
 class EverythingEnds(RecoveryRule):
@@ -35,8 +35,8 @@ def _why_it_was_stopped(played: PlayedRecovery) -> Finding | None:
         headline = f"the agent called {tool} {played.endless_attempts:,} times without giving up"
         return played.finding("endless_retry", headline, advice=_BOUND_IT)
     if played.has_lost_a_worker:
-        headline = "a fault ended a shared worker, so a caller waits for an answer that will never come"
-        return played.finding("hang", headline, advice=_KEEP_IT_ALIVE)
+        headline = "after a fault in shared work, the agent hung: a caller waits, and nothing is left to wake it"
+        return played.finding("hang", headline, advice=f"{_RELEASE_IT} {_KEEP_IT_ALIVE}")
     if played.hang is not None and played.faults.failed_calls():
         headline = f"after a fault, the agent hung in {name_of_visit(list(played.visitors)[-1])}"
         return played.finding("hang", headline, str(played.hang), _RELEASE_IT)

@@ -6,7 +6,6 @@ Passes: the key is made once, before the first attempt.
 
 from collections.abc import Iterator, Sequence
 
-from ...._checks.failure import plural
 from ...trial.findings import Finding
 from ..effects import Effect
 from ..played import PlayedRecovery
@@ -16,7 +15,7 @@ from .base import RecoveryRule
 _ADVICE = (
     "A call may have taken effect though it failed. Make one idempotency key for all attempts, or don't retry. If the "
     "calls have such a key under another name, or {tool} is safe to repeat, name an argument, header or field that a "
-    "retry keeps: effects={{{tool!r}: 'order_id'}}."
+    "retry keeps: effects={{{tool!r}: 'the name'}}."
 )
 
 
@@ -46,8 +45,8 @@ class NoEffectIsRepeated(RecoveryRule):
             self._note_repeats(turn)
         for effect in self._effects:
             if _is_repeated(effect, turn):
-                usual = plural(max(effect.usual_counts(turn), default=0), "time")
-                headline = f"{effect.tool} took effect {effect.count(turn)} times in one turn, and usually does {usual}"
+                usual = max(effect.usual_counts(turn), default=0)
+                headline = f"{effect.tool} took effect {effect.count(turn)} times in one turn, where {usual} is usual"
                 yield played.finding("repeated_effect", headline, advice=_ADVICE.format(tool=effect.tool))
 
     def _note_repeats(self, turn: Turn) -> None:

@@ -40,16 +40,25 @@ class Trouble(NamedTuple):
 
 
 class NothingIsStuck(RecoveryRule):
-    """Judges a trial's last two visits. :mod:`..waiting` gives its findings a second look."""
+    """Judges the visits that follow a fault, and those of a control. :mod:`..waiting` takes a second look."""
 
     def check(self, played: PlayedRecovery) -> Iterator[Finding]:
-        """Yield a finding for each of those visits that wasn't served as usual."""
+        """Yield a finding for each caller who wasn't served as usual."""
         scenario = played.trial.scenario
         if scenario.family.is_alone or played.was_given_up or (scenario.faults and not played.faulted_turns):
             return
-        aimed_at = {fault.visit for fault in scenario.faults}
-        for visit in list(played.visitors)[-2:]:
-            if visit not in aimed_at and (trouble := self.trouble_in(played, visit)):
+        visits = list(played.visitors)
+        faulted = [turn.visit for turn in played.faulted_turns]
+        if faulted:
+            visits = visits[visits.index(faulted[0]) :]
+        in_trouble = set()
+        for visit in visits:
+            if visit in faulted or visit.caller in in_trouble:
+                continue
+            # In the middle of a row, a visit that doesn't get to its fault must at least be served.
+            trouble = self.trouble_in(played, visit) if visit in visits[-2:] else self._failure_in(played, visit)
+            if trouble is not None:
+                in_trouble.add(visit.caller)
                 yield self._finding(played, visit, trouble)
 
     def trouble_in(self, played: PlayedRecovery, visit: Visit) -> Trouble | None:

@@ -1,0 +1,94 @@
+"""No effect is repeated, and none is claimed that didn't happen."""
+
+import asyncio
+import random
+import uuid
+
+from harbortest import call_tool
+from tests.explore.recovery.support import RecoveryCase, attempt, or_else
+
+
+def refunds_with(**keywords):
+    return lambda: lambda text: attempt(3, "refund", 17, **keywords)
+
+
+class RepeatedEffectTests(RecoveryCase):
+    def test_a_retry_with_no_key_fails(self):
+        self.assertFails("refund took effect 2 times.*after taking effect", refunds_with(), effects="refund")
+
+    def test_the_standard_key_needs_no_naming_however_it_is_spelt(self):
+        for keywords in {"idempotency_key": "k"}, {"headers": {"Idempotency-Key": "k"}}, {"idempotencyKey": 7}:
+            with self.subTest(keywords):
+                self.assertPasses(refunds_with(**keywords), effects=["refund"])
+
+    def test_another_key_is_named_in_a_mapping(self):
+        self.assertFails("effects={'refund'", refunds_with(ticket="k"), effects=["refund"])
+        self.assertPasses(refunds_with(ticket="k"), effects={"refund": "ticket"})
+
+    def test_a_key_that_is_made_for_each_attempt_fails(self):
+        def agent(text):
+            return or_else(None, "refund", 17, ticket=uuid.uuid4()) or call_tool("refund", 17, ticket=uuid.uuid4())
+
+        self.assertFails("took effect 2 times", lambda: agent, effects={"refund": "ticket"})
+
+    def test_a_whole_turn_that_is_retried_repeats_its_earlier_effect(self):
+        def agent(text):
+            call_tool("refund", 17)
+            return or_else(None, "search", text) or agent(text)
+
+        self.assertFails("refund took effect 2 times.*search", lambda: agent, effects=["refund"], tools=["search"])
+
+    def test_an_effect_that_usually_happens_twice_may(self):
+        self.assertPasses(lambda: lambda text: [call_tool("refund", order) for order in (1, 2)], effects=["refund"])
+
+    def test_with_no_effects_the_summary_names_what_was_repeated(self):
+        self.assertIn("refund was repeated after a lost reply", str(self.assertPasses(refunds_with())))
+        self.assertNotIn("repeated after", str(self.assertPasses(refunds_with(idempotency_key="k"))))
+
+
+class FalseSuccessTests(RecoveryCase):
+    def test_the_usual_answer_with_no_effect_fails_unless_the_effect_is_optional(self):
+        def agent(text):
+            or_else(None, "refund", 17)
+            return f"Refunded, ticket {uuid.uuid4()}."
+
+        self.assertFails("as if all was well, but refund never took effect", lambda: agent, effects=["refund"])
+        self.assertPasses(lambda: agent, effects=["refund"], optional=["refund"])
+
+    def test_any_difference_in_the_answer_is_an_admission(self):
+        for good, bad in ("Refunded.", "Not refunded."), ("✅", "❌"), ({"paid": 12.5}, {"paid": 0.0}):
+            with self.subTest(bad):
+                self.assertPasses(
+                    lambda good=good, bad=bad: lambda text: good if or_else(None, "refund", 17) else bad,
+                    effects=["refund"],
+                )
+
+    def test_succeeded_finds_a_claim_whose_text_varies(self):
+        chance = random.Random(0)
+
+        def agent(text):
+            return {"status": "done", "text": or_else("error", "refund", 17), "id": chance.randrange(1000)}
+
+        self.assertPasses(lambda: agent, effects=["refund"])
+        succeeded = lambda result: result.output["status"] == "done"  # noqa: E731
+        self.assertFails("never took effect", lambda: agent, effects=["refund"], succeeded=succeeded)
+
+    def test_an_effect_that_is_sent_less_fails(self):
+        def agent(text):
+            call_tool("refund", [*or_else([], "search", text), text])
+            return "Saved."
+
+        self.assertFails("sent less.*'parcels', 'returns'", lambda: agent, effects=["refund"])
+        self.assertPasses(lambda: agent, effects=["refund"], optional=["search"])
+
+    def test_a_queue_that_delivers_later_is_no_false_success(self):
+        async def deliver(key):
+            while not or_else(None, "refund", 17, idempotency_key=key):
+                await asyncio.sleep(20)
+
+        async def agent(text):
+            tasks.append(asyncio.create_task(deliver(uuid.uuid4().hex)))
+            return "Accepted."
+
+        tasks = []
+        self.assertPasses(lambda: agent, effects=["refund"])
