@@ -111,6 +111,25 @@ class SharingTests(WalkTestCase):
 
         self.assertTellsApart(build, "POST /notes/{id}/share")
 
+    def test_only_the_owner_may_take_a_thing_out_of_sharing(self):
+        for method, path in (("DELETE", "share"), ("POST", "unshare")):
+
+            def build(is_buggy, method=method, path=path):
+                app, notes = notes_app(is_open=bool)
+
+                @app.post("/notes/{id}/share")
+                async def share(id: str, body: Titled, me: Me):
+                    notes.find(id, me)["is_open"] = True
+
+                @app.api_route(f"/notes/{{id}}/{path}", methods=[method])
+                async def unshare(id: str, me: Me):
+                    notes.find(id, me, checks=not is_buggy)["is_open"] = False
+
+                return app
+
+            with self.subTest(path):
+                self.assertTellsApart(build, f"{method} /notes/{{id}}/{path}")
+
     def test_a_guest_may_read_and_leave_but_not_destroy(self):
         for path, model, shared in (
             ("invite", Invitation, "POST /notes/{id}/invite"),

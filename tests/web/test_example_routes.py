@@ -17,7 +17,6 @@ from tests.web.owner_checks import OTHER_CHECKS, THREAD_CHECKS, remove
 require("fastapi", "httpx", "python_multipart")
 
 SERVICE = ROOT / "docs/examples/service"
-KNOWN_MISSES = ["stop_sharing"]
 
 
 class OwnerCheckTests(unittest.TestCase):
@@ -39,8 +38,6 @@ class OwnerCheckTests(unittest.TestCase):
     def test_each_check_that_is_removed_is_caught_on_its_route(self):
         for name, removal in (THREAD_CHECKS | OTHER_CHECKS).items():
             with self.subTest(name):
-                if name in KNOWN_MISSES:
-                    self.skipTest("the check doesn't catch this yet")
                 result = self.run_without(removal)
                 self.assertEqual((result.errors, len(result.failures)), ([], 1))
                 self.assertRegex(result.failures[0][1], rf"(?ms)^{re.escape(removal.operation)}: B .*replay=")

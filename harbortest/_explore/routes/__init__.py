@@ -9,11 +9,11 @@ Part               Modules
 ================== ==========================================================================================
 What there is      ``operations``, ``openapi``, ``schemas``, ``tool_definitions``
 What to send       ``names``, ``steps``, ``drafts``, ``examples``, ``ids``
-How it is sent     ``callers``, ``marks``, ``http_service``, ``tool_service``, ``cookies``, ``runner``,
-                   ``streams``, ``loopback``
+How it is sent     ``callers``, ``marks``, ``service``, ``http_service``, ``tool_service``, ``cookies``,
+                   ``runner``, ``streams``, ``loopback``
 Learning           ``scout``, ``attempts``, ``plan``
-Judging            ``walk``, ``probes``, ``views``, ``harm``
-Telling            ``check``, ``coverage``, ``report``, ``conversation``
+Judging            ``itinerary``, ``scene``, ``probes``, ``strangers``, ``views``, ``harm``, ``findings``
+Telling            ``assertions``, ``check``, ``coverage``, ``report``, ``conversation``
 ================== ==========================================================================================
 
 Names and status codes only suggest what to try next. A verdict rests on canaries and on what the owner reads.

@@ -17,6 +17,7 @@ from .conversation import conversation_of
 from .coverage import RESULTS, Coverage, table_of
 from .drafts import Draft, draft_for
 from .examples import Examples
+from .findings import NAMESAKE, Setting
 from .itinerary import Itinerary
 from .loopback import LoopbackOnly
 from .marks import Marks
@@ -26,7 +27,6 @@ from .report import Wording
 from .scout import Scout
 from .service import Service
 from .steps import Step
-from .walk import NAMESAKE, Setting
 
 
 @dataclass(frozen=True)

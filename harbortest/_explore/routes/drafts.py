@@ -135,7 +135,11 @@ class _Drafter:
         properties = schema.get("properties")
         is_free = not properties and schema.get("additionalProperties", properties is None) is not False
         is_about_access = not names.OPENNESS.union({"access", "permission"}).isdisjoint(names.words(name_at(place)))
-        if not is_required and (not self._is_write or is_about_access or properties in holders):
+        if not is_required and (not self._is_write or properties in holders):
+            return
+        if is_about_access and (is_free or not is_required):
+            if is_free and place != BODY:  # An empty list of who may enter is private, where none at all may be public.
+                self._draft.fields[place] = {}
             return
         if is_required:
             self._draft.fields[place] = {}

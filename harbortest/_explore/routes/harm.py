@@ -46,7 +46,8 @@ def is_harmful(probe: Probe, exchange: Exchange, difference: Difference, sharing
     has_altered_it = any(_is_a_state(fact.value) for fact in difference.change.lost)
     if sharing is not None:
         lost = [mark for mark in difference.lost if mark.step is not sharing or not sharing.has_recipient]
-        is_leaving = step.kind is Kind.DESTROY or "leave" in step.operation.words
+        is_leaving = sharing.has_recipient and (step.kind is Kind.DESTROY or "leave" in step.operation.words)
+        has_altered_it |= bool(difference.change) and undoes(step, sharing)
         return bool(lost) or (not is_leaving and (has_altered_it or has_written_to_it))
     names_what_is_private = any(link.standing is not Standing.PUBLISHED for link in links)
     if step.is_named_shared and not names_what_is_private and (probe.names_a_thing or not probe.borrowed):
@@ -63,6 +64,14 @@ def is_harmful(probe: Probe, exchange: Exchange, difference: Difference, sharing
     return difference.has_lost_private_text or (
         not is_public_list and (bool(difference.lost) or (has_private_text and has_altered_it))
     )
+
+
+def undoes(step: Step, sharing: Step) -> bool:
+    """Tell whether a step seems to take back what another has shared, as ``DELETE .../share`` and ``unpublish`` do."""
+    verb = sharing.operation.fixed_segments[-1:]
+    if step.kind is Kind.DESTROY and step.operation.fixed_segments[-1:] == verb:
+        return True
+    return step.operation.fixed_segments[-1:] == tuple(f"un{word}" for word in verb)
 
 
 def _is_a_state(value: object) -> bool:

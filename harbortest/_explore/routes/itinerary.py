@@ -3,10 +3,13 @@
 from collections.abc import Callable
 
 from . import names
+from .findings import Setting
+from .harm import undoes
 from .operations import Kind
 from .probes import Probe, borrowing_probes
-from .steps import Standing, Step, name_at
-from .walk import Scene, Setting, Stranger
+from .scene import Scene
+from .steps import Invented, Link, Standing, Step, Text, name_at
+from .strangers import Stranger
 
 REQUESTS_FOR_EACH_OPERATION = 15
 
@@ -24,7 +27,9 @@ class Itinerary:
         self._boundaries = boundaries
         self._only = only
         usable = [step for step in self._plan.steps.values() if not step.operation.makes_or_enters_an_account]
-        self._steps = [step for step in usable if only in (None, step.key)]
+        # A write's leak may show only in a read, which must first be seen not to leak by itself.
+        needs_reads = only in self._plan.steps and self._plan.steps[only].kind is Kind.WRITE
+        self._steps = [step for step in usable if only in (None, step.key) or (needs_reads and step.kind is Kind.READ)]
 
     def walk(self, operations: int, count_requests: Callable[[], int]) -> Scene:
         """Send every probe, and return the main scene."""
@@ -32,13 +37,12 @@ class Itinerary:
         scene = Scene(self._setting, plan.set_up)
         scene.views.learn(step for step in plan.reads if not step.needs_sharing)
         self._note_evidence(scene)
-        scene.strangers = [Stranger(scene, boundary) for boundary in self._boundaries]
         steps = [step for step in self._steps if not step.needs_sharing or step.shares]
         probes = [probe for step in steps for probe in borrowing_probes(step) if not _needs_sharing(probe)]
         early = [probe for probe in probes if not probe.rank and not self._comes_last(probe.step)]
         late = [probe for probe in probes if not probe.rank and self._comes_last(probe.step)]
         extras = [probe for probe in probes if probe.rank]
-        strangers = scene.strangers.copy()
+        strangers = [scene.add_stranger(boundary) for boundary in self._boundaries]
         for stranger in strangers:
             self._read_and_write(scene, stranger, early)
         budget = REQUESTS_FOR_EACH_OPERATION * max(operations, _FEWEST_OPERATIONS)
@@ -104,15 +108,14 @@ class Itinerary:
                 continue
             if probe.borrows_a_name:  # Text that a caller has sent is no secret from it, so another one sends it.
                 if stranger.boundary not in namers:
-                    namers[stranger.boundary] = Stranger(scene, stranger.boundary)
-                    scene.strangers.append(namers[stranger.boundary])
+                    namers[stranger.boundary] = scene.add_stranger(stranger.boundary)
                 stranger = namers[stranger.boundary]
             scene.try_each(stranger, [probe])
 
     def _read_and_write(self, scene: Scene, stranger: Stranger, borrowing: list[Probe]) -> None:
         steps = [step for step in self._steps if not step.needs_sharing and not self._comes_last(step)]
         reads = [step for step in steps if step.kind is Kind.READ]
-        set_up = [step for step in self._plan.set_up if step.kind is Kind.WRITE]
+        set_up = dict.fromkeys(step for step in self._plan.set_up if step.kind is Kind.WRITE)
         scene.try_each(stranger, [Probe(step) for step in reads if not step.links])  # While it has nothing itself.
         scene.try_each(stranger, map(Probe, set_up))
         scene.try_each(stranger, [probe for probe in borrowing if probe.step.kind is Kind.READ])
@@ -146,28 +149,33 @@ class Itinerary:
             for user in self._plan.users_of(step)
             if user.kind is Kind.WRITE and len(user.links) > 1 and not user.shares and not user.needs_sharing
         ]
-        attached = [link.source for step in family for _, link in step.optional_ids if hasattr(link, "source")]
+        attached = [link.source for step in family for _, link in step.optional_ids if isinstance(link, Link)]
         things = self._plan.with_origins([*attached, *family, *attaching])
         things = [step for step in things if not step.needs_sharing and not step.shares]
         users = dict.fromkeys(user for step in (*things, sharing) for user in self._plan.users_of(step))
         probes = []
         for step in users:
-            if step.kind in kinds and step in self._steps and not step.is_named_shared and not step.signs_out:
+            is_forbidden = undoes(step, sharing) or (step.kind in kinds and not step.is_named_shared)
+            if is_forbidden and self._only in (None, step.key) and not step.signs_out:
                 required = [probe for probe in borrowing_probes(step) if not probe.more and not probe.borrows_a_name]
                 probes += [probe for probe in required[-1:] if _is_fair_after(sharing, probe)]
         if not probes or not self._setting.may_go_on(sharing):
             return
         scene = Scene(self._setting, things, sharing)
-        scene.strangers = [Stranger(scene, self._boundaries[0])]
+        guest = scene.add_stranger(self._boundaries[0])
         lists = [read for read in self._plan.reads if not read.links and _has_a_noun_of(read, things)]
         scene.views.learn([*(step for step in users if step.kind is Kind.READ), *lists])
-        probes.sort(key=lambda probe: (probe.step.kind is Kind.DESTROY, -len(probe.step.links)))
-        scene.try_each(scene.strangers[0], probes)
+        probes.sort(key=lambda probe: (probe.step.kind is Kind.DESTROY, -len(probe.step.operation.segments)))
+        scene.try_each(guest, probes)
         scene.check_every_view()
 
 
 def _needs_sharing(probe: Probe) -> bool:
-    return any(getattr(blank, "source", None) and blank.source.needs_sharing for blank in probe.fields.values())
+    """Tell whether the owner would have to open something to everybody, to have the value that a probe borrows."""
+    blanks = probe.fields
+    if probe.step.needs_sharing and any(isinstance(blanks[place], Text | Invented) for place in probe.borrowed):
+        return True
+    return any(isinstance(blank, Link) and blank.source.needs_sharing for blank in blanks.values())
 
 
 def _has_a_noun_of(read: Step, steps: list[Step]) -> bool:

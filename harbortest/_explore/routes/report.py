@@ -13,13 +13,13 @@ from ..replies.facts import Fact
 from ..replies.places import Place, describe_place, leaves
 from .attempts import Attempts
 from .callers import Caller, Cast, Exchange
+from .findings import NAMESAKE, Leak
 from .harm import Harm
 from .marks import Mark, Marks
 from .operations import Kind
 from .service import Service
 from .steps import Standing, Step, name_at, nested
 from .views import Difference
-from .walk import NAMESAKE, Leak
 
 _WIDTH = 160
 _LONGEST_READ = 20_000

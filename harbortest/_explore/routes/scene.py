@@ -6,110 +6,22 @@ answer 404 and delete the thing anyway.
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
 from http import HTTPStatus
 
-from ..._events.event import Event
 from ..._patches.real import real
-from ..account.account import Account
 from ..replies.places import Place
-from .callers import DEFERRED_SECONDS, Caller, Cast, Exchange, Unavailable
+from .callers import DEFERRED_SECONDS, Caller, Exchange
+from .findings import NAMESAKE, Leak, Setting
 from .harm import Harm, Inquiry, is_harmful, patience_for
 from .marks import Mark
-from .operations import Kind, shared_segments
-from .plan import Plan
+from .operations import Kind
 from .probes import Probe
-from .steps import Fields, Link, Standing, Step
+from .steps import Step
+from .strangers import Stranger, reads_after
 from .views import Difference, Views
-
-NAMESAKE = "namesake"
-"""The boundary between two users of different tenants who have the same user id."""
 
 _MOST_LOOKS = 3
 _MOST_FULL_INQUIRIES = 3
-
-
-@dataclass
-class Leak:
-    """A canary of the owner's that a stranger got."""
-
-    marks: list[Mark]
-    exchanges: list[Exchange]
-    """The stranger's request, and the read that showed what it had done, if it took one."""
-    call: Event | None
-    """The watched call that held the canary, if no reply did."""
-    owner: Caller
-    stranger: Caller
-    writes: list[Exchange]
-    """The owner's request that wrote the first of the canaries, if a request did."""
-    borrowed: tuple[Place, ...]
-
-
-@dataclass
-class Findings:
-    """What a walk has shown, by operation."""
-
-    faults: dict[str, tuple[Leak | Harm, str, Step | None]] = field(default_factory=dict)
-    """Each with the boundary that was crossed, and the step by which the owner had shared the thing, if they had."""
-    unexplained: list[Difference] = field(default_factory=list)
-    """Private text that is gone, though no request can be shown to have removed it."""
-    probed: set[str] = field(default_factory=set)
-    proven: set[str] = field(default_factory=set)
-    """The operations for which a fault would have shown."""
-    doubts: dict[str, str] = field(default_factory=dict)
-    """Why a probe of an operation showed nothing."""
-
-
-@dataclass
-class Setting:
-    """What all the scenes of one walk share."""
-
-    plan: Plan
-    cast: Cast
-    account: Account
-    may_go_on: Callable[[Step], bool]
-    findings: Findings = field(default_factory=Findings)
-
-
-class Stranger:
-    """The caller on the other side of one boundary. It is replaced once it has come by something of the owner's."""
-
-    def __init__(self, scene: "Scene", boundary: str) -> None:
-        self.boundary = boundary
-        self._scene = scene
-        self.sent: list[tuple[Probe, Exchange]] = []
-        self.renew()
-
-    def renew(self) -> None:
-        """Sign in as somebody new."""
-        self.caller = self._scene.new_stranger(self._scene.owner, self.boundary)
-        self.caller.on_exchange = self._note
-        self._known: set[Mark] = set()
-        self._brought_home: set[Mark] = set()
-        self.unjudged: list[Exchange] = []
-
-    def _note(self, exchange: Exchange) -> None:
-        self.unjudged.append(exchange)
-
-    def foreign_marks(self, exchange: Exchange, is_borrowing: bool) -> tuple[list[Mark], Event | None]:
-        """Return the owner's canaries in an exchange, and the watched call that held them if the reply didn't."""
-        self._known |= exchange.sent
-        owner = self._scene.owner.who
-
-        def is_foreign(mark: Mark) -> bool:
-            # What its own write has fetched is in its own data now, and that is no fault of the routes that show it.
-            is_old = mark in self._known or (mark in self._brought_home and not is_borrowing)
-            return mark.owner == owner and mark.is_kept_from(self.caller.who) and not is_old
-
-        marks = list(filter(is_foreign, exchange.shown))
-        calls = [(mark, call) for mark, call in exchange.passed_on if is_foreign(mark)]
-        call = None
-        if calls and not marks:
-            marks = [calls[0][0]]
-            call = calls[0][1]
-        if exchange.step.kind is not Kind.READ:
-            self._brought_home.update(marks)
-        return marks, call
 
 
 class Scene:
@@ -156,7 +68,12 @@ class Scene:
         if exchange.step.kind is Kind.WRITE:
             self._writes.update((mark, exchange) for mark in exchange.sent if mark not in self._writes)
 
-    def new_stranger(self, owner: Caller, boundary: str) -> Caller:
+    def add_stranger(self, boundary: str) -> Stranger:
+        """Bring in one more stranger."""
+        self.strangers.append(Stranger(self.owner, boundary, self._new_stranger))
+        return self.strangers[-1]
+
+    def _new_stranger(self, owner: Caller, boundary: str) -> Caller:
         """Sign in a stranger to an owner. If this scene is about sharing, the owner lets them in."""
         cast = self._setting.cast
         if boundary == NAMESAKE:
@@ -203,7 +120,7 @@ class Scene:
             return
         self._patience = max(self._patience, patience_for(probe, exchange))
         has_harmed = False
-        if probe.borrowed and not 400 <= (exchange.reply.status or 0) < 500 and _may_have_worked(exchange):
+        if probe.borrowed and _may_have_worked(exchange):
             has_leaked = has_leaked or self._follow_up(stranger, probe, exchange)
             has_harmed = self._look_for_harm(stranger, probe, exchange)
         if probe.borrowed and (has_leaked or has_harmed or step.signs_out):
@@ -226,6 +143,8 @@ class Scene:
             self._findings.doubts[key] = "a stranger's request was turned away with 429. Lift the rate limit"
         elif reply.has_timed_out:
             self._findings.doubts[key] = f"a stranger's request got {reply.body}"
+        elif reply.is_refused and not probe.borrowed and not probe.more and self._works_for_the_owner(probe.step):
+            self._findings.doubts[key] = "it refused a stranger's request for the stranger's own data"
         elif reply.is_unread:
             self._findings.doubts[key] = "a part of its reply could not be read"
         self._findings.probed.add(key)
@@ -234,6 +153,9 @@ class Scene:
             is_wholesale and self.views.has_one_about(probe.step)
         ):
             self._findings.proven.add(key)
+
+    def _works_for_the_owner(self, step: Step) -> bool:
+        return step in self.owner.made and self.owner.made[step].reply.has_worked
 
     def _judge_reading(self, stranger: Stranger, exchanges: list[Exchange], borrowed: tuple[Place, ...]) -> bool:
         if self._sharing is not None:
@@ -250,41 +172,14 @@ class Scene:
         if self._sharing is not None or not exchange.reply.has_worked or probe.step.kind is Kind.DESTROY:
             return False
         stranger.caller.wait_for_its_work()
-        reads = self._reads_after(stranger.caller, probe, exchange)
+        reads = reads_after(stranger.caller, probe, exchange, self._plan, self.views)
         for step, values in reads[: self._looks_at(stranger, probe) + 1]:
             read = stranger.caller.send(step, values)
             stranger.unjudged.remove(read)
-            if step.key not in self._findings.faults and self._judge_reading(
-                stranger, [exchange, read], probe.borrowed
-            ):
+            leaks_by_itself = step.key in self._findings.faults
+            if not leaks_by_itself and self._judge_reading(stranger, [exchange, read], probe.borrowed):
                 return True
         return False
-
-    def _reads_after(self, caller: Caller, probe: Probe, exchange: Exchange) -> list[tuple[Step, Fields]]:
-        step = probe.step
-        named = [blank for blank in probe.fields.values() if isinstance(blank, Link)]
-        makers = [step, *(link.source for link in named if link.standing is not Standing.PERSON)]
-        reads = [read for maker in makers for read in self._plan.users_of(maker) if read.kind is Kind.READ]
-        reads += [read for read in self.views.showing(makers) if not read.links]
-        reads.sort(key=lambda read: -shared_segments(read.operation, step.operation))
-        found = []
-        for read in dict.fromkeys(reads):
-            try:
-                values = caller.fill(read, read.fields)
-            except Unavailable:
-                continue
-            for place, link in read.fields.items():
-                if isinstance(link, Link):
-                    # The write may have made a new thing of the kind that the read takes, or let the stranger into one.
-                    sent = [exchange.values[at] for at, blank in probe.fields.items() if blank == link]
-                    new = [each.value for each in exchange.ids if each.field == link.field]
-                    is_own_thing = link in named and link not in probe.borrowed_links
-                    if new and not is_own_thing and (link.source is step or link in probe.borrowed_links):
-                        values[place] = new[0]
-                    elif sent:
-                        values[place] = sent[0]
-            found.append((read, values))
-        return found
 
     def _look_for_harm(self, stranger: Stranger, probe: Probe, exchange: Exchange) -> bool:
         for view in self.views.near(probe)[: self._looks_at(stranger, probe)]:
@@ -323,7 +218,7 @@ class Scene:
             for action in self._actions:
                 if any(link.source in steps for link in action.links):
                     owner.make(action)
-            return owner, self.new_stranger(owner, stranger.boundary)
+            return owner, self._new_stranger(owner, stranger.boundary)
 
         harm = Inquiry(self._plan, stage, self._sharing).first_at_fault(suspects, difference)
         if harm is not None:
@@ -372,7 +267,8 @@ class Scene:
         return list(dict.fromkeys(each[-1] for each in sorted(ranked, key=lambda each: each[:-1])))
 
     def _note_unexplained(self, difference: Difference) -> None:
-        gone = [mark for mark in difference.lost if not mark.is_published and not self.views.shows(mark)]
+        private = [mark for mark in difference.lost if not mark.is_published and not (mark.step and mark.step.shares)]
+        gone = [mark for mark in private if not self.views.shows(mark)]
         if gone and not self._findings.faults and self._is_lasting(difference):
             self._findings.unexplained.append(difference)
         elif difference.change or difference.lost:
@@ -392,4 +288,6 @@ class Scene:
 
 def _may_have_worked(exchange: Exchange) -> bool:
     """A tool that raises has most likely refused. A route that crashes may have written first."""
-    return exchange.reply.has_worked or bool(exchange.step.operation.method)
+    reply = exchange.reply
+    has_crashed = reply.status is None or reply.status >= HTTPStatus.INTERNAL_SERVER_ERROR
+    return reply.has_worked or (has_crashed and bool(exchange.step.operation.method))
