@@ -50,6 +50,7 @@ class InACopy(unittest.TestCase):
     def run_unittest(self, *arguments, status, **variables):
         package_folder = str(Path(harbortest.__file__).parents[1])
         environment = {**os.environ, "PYTHONPATH": package_folder, "PYTHON_COLORS": "0", "HARBORTEST_REPORT_DIR": ""}
+        environment.pop("COVERAGE_PROCESS_CONFIG", None)  # Run it as a reader would. Coverage doubles a check's time.
         done = subprocess.run(
             [sys.executable, "-m", "unittest", *arguments],
             cwd=self.folder,
