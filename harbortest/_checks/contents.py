@@ -40,7 +40,8 @@ KEYS: Column = _KEY, _KEY
 _MOST_LAYERS = 3  # Events that hold JSON in a string, as a proxied stream or a tool call has, and base64 in that.
 _LONGEST_TOKEN = 100  # Longer texts are seldom chunks, and aren't worth searching twice.
 _WIDEST_ROW = 4  # A stream's items may be rows such as ("token", text), whose text is all in one place.
-_NEVER_TEXT: frozenset[type] = frozenset({bool, float, type(None)})
+_NEVER_TEXT: frozenset[type] = frozenset({bool, type(None)})
+_LONGEST_ROW_OF_NUMBERS = 20  # More floats make an embedding, which is slow to print.
 _COMMON_KEYS = frozenset({_KEY, "role", "content", "text", "type"}).union(*KIT_EVENTS.values())  # Nobody's data.
 
 
@@ -163,21 +164,21 @@ def _ends_of(pieces: list[str], joint: str) -> list[int]:
 
 
 class Contents:
-    """What some events hold that could be chunks of one text, such as one run's. ``reads_all`` includes integers."""
+    """What some events hold that could be chunks of one text, such as one run's. ``reads_all`` includes numbers."""
 
     def __init__(self, callers: Container[Identity], reads_all: bool) -> None:
         self.identities: list[tuple[Event, Path, Identity]] = []
         self._callers = callers
         self._skipped_types = _NEVER_TEXT
         if not reads_all:
-            self._skipped_types |= {int}
+            self._skipped_types |= {int, float}
         self._recorded = _Columns()
         self._all: _Columns | None = None
 
-    def add(self, event: Event) -> None:
-        """Take in an event."""
+    def add(self, event: Event, part: dict[str, Any] | None = None) -> None:
+        """Take in an event, or only a part of its payload."""
         self._all = None
-        self._walk(event, event._data, None, event._type, set())
+        self._walk(event, part or event._data, None, event._type, set())
 
     @property
     def pieces(self) -> dict[Column, list[str]]:
@@ -219,6 +220,8 @@ class Contents:
         for key, item in entries_of(container):
             kind = type(item)
             if kind in self._skipped_types:
+                continue
+            if kind is float and not is_dict and len(container) > _LONGEST_ROW_OF_NUMBERS:
                 continue
             column = (parent, _ITEM)
             if is_dict:
@@ -282,7 +285,7 @@ def _text_of(value: object) -> str:
         return as_text(value)
     if isinstance(value, enum.Enum):
         return str(value.value)
-    if isinstance(value, str | PurePath | uuid.UUID | decimal.Decimal | datetime.date):
+    if isinstance(value, str | float | PurePath | uuid.UUID | decimal.Decimal | datetime.date):
         return str(value)
     if isinstance(value, int) and value.bit_length() < 1000:  # Python refuses to print a huge one.
         return str(value)

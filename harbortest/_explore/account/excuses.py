@@ -13,10 +13,11 @@ class Excuse(Enum):
     # A run that didn't work.
     FAULT = "the scenario made something fail"
     ODD_ID = "its caller has an odd id, which a service may refuse"
-    BORROWED_ID = "its caller asked with another's ids"
+    CHANGED_REQUEST = "the kit had changed or repeated a request of its caller's"
     SHARED_ID = "its caller has another's user or session id under a different owner"
     WAITED = "it waited for a paused caller"
-    RATE_LIMIT = "it got a 429, and there was more than one caller"
+    RATE_LIMIT = "a rate limit refused it"
+    LOAD = "it was refused while more than two callers were under way"
     REPEATED = "it got a 4xx when its conversation was repeated"
     DELAYED = "it only passed its own deadline"
     WELL_IN_TIME = "it was served as usual once within= had passed"
@@ -27,9 +28,14 @@ class Excuse(Enum):
     ALREADY_HAD = "the receiver had been given the value"
     OWNER_CHECK = "a service must load a thing before it can see whose it is"
     OWNERS_WORK = "the call or log record worked only for the data's owner"
+    BATCH = "the call was a batch, with each caller's data in an item of its own"
+
+    # A loss, a change, or a failure long after a fault.
+    NOT_AGAIN = "it didn't recur, or was only work that a paused caller had held up"
+    SAME_WITHOUT_THE_OTHER = "the same happens without the other caller, the borrowed id or the fault"
 
     # The end of a trial.
-    CONVERSATION_ENDED = "make_input raised for an odd id, after a fault, or at the reply of a run that didn't work"
+    CONVERSATION_ENDED = "make_input raised for an odd id, after a fault or a changed request, or at the reply of a run that didn't work"
     WORKER_KILLED = "an injected fault ended a shared worker"
     RARE_CALL = "the call to fail is made only sometimes, and this time wasn't"
     TEAR_DOWN_SAW_FAULT = "a tear-down only raised the injected error again"
@@ -49,6 +55,9 @@ _NOT_ABOUT_A_RUN = (
     Excuse.ALREADY_HAD,
     Excuse.OWNER_CHECK,
     Excuse.OWNERS_WORK,
+    Excuse.BATCH,
+    Excuse.NOT_AGAIN,
+    Excuse.SAME_WITHOUT_THE_OTHER,
     Excuse.CONVERSATION_ENDED,
     Excuse.WORKER_KILLED,
     Excuse.RARE_CALL,

@@ -1,6 +1,7 @@
 """``assertIsolated`` from start to end: callers alone, then the families, then the smallest failure."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 from typing_extensions import override
 
@@ -8,7 +9,7 @@ from ..._arguments import choice, several
 from ..._checks.failure import Failure
 from ..._context.hooks import Obstacle
 from ..._events.patterns import PatternLike, as_pattern
-from ..._identity import ids_guarded_by
+from ..._identity import SCOPES, ids_guarded_by
 from ..._results.result import RunResult
 from ..account.excuses import Excuse
 from ..scenario.replay import Vocabulary, read_replay
@@ -30,6 +31,12 @@ from .families.plan import Plan
 from .rules import RULES
 from .rules.base import RuleSetting
 from .rules.issued import IssuedValues
+from .rules.comparisons import LIMIT_WINDOWS, spaced_out
+from .rules.reads import Reads
+from .rules.recovering import WAITS, has_recovered, later_tries
+from ..schedule.pairs.player import PairPlayer
+from ..schedule.pairs.shrinking import shrink_pair
+from ..schedule.visitor import Visitor
 
 
 class IsolationCheck(Explorer[PlayedVisits]):
@@ -53,7 +60,11 @@ class IsolationCheck(Explorer[PlayedVisits]):
         self._casts = Casts(identities, scope_depth)
         self._issued = IssuedValues(scope_depth)
         ignored = [as_pattern(pattern) for pattern in several(ignore)]
-        setting = RuleSetting(scope, self._casts, ignored, WorkingTest(ok), self._issued, self.account)
+        self._reads = Reads()
+        self._working = WorkingTest(ok)
+        self._scope_depth = scope_depth
+        self._lone_visitors: list[Visitor] = []
+        setting = RuleSetting(scope, self._casts, ignored, self._working, self._issued, self._reads, self.account)
         self.rules = [rule(setting) for rule in RULES]
         self._obstacles: dict[Obstacle, str] = {}
         """Those of every trial so far."""
@@ -61,9 +72,21 @@ class IsolationCheck(Explorer[PlayedVisits]):
 
     @override
     def play(self, scenario: Scenario, trial: Trial) -> PlayedVisits:
-        played = Player(scenario, trial, self._agent).play()
+        if scenario.is_paired:
+            played = PairPlayer(scenario, trial, self._agent, self._lone_visitors, self._scope_depth).play()
+        else:
+            played = Player(scenario, trial, self._agent).play()
         self._obstacles.update(trial.scope.obstacles)
         return played
+
+    @override
+    def try_scenario(self, scenario: Scenario, may_be_cut: bool) -> Outcome[PlayedVisits]:
+        """A run that a rate limit has refused shows nothing, so its scenario is judged with time between the visits."""
+        outcome = self.try_once(scenario, may_be_cut=may_be_cut)
+        for seconds in LIMIT_WINDOWS:
+            if Excuse.RATE_LIMIT in outcome.excuses and not outcome.unexcused and self.settings.is_virtual:
+                outcome = self.try_once(spaced_out(scenario, seconds), may_be_cut=may_be_cut)
+        return outcome
 
     @override
     def read_replay(self, text: str) -> Scenario:
@@ -76,28 +99,46 @@ class IsolationCheck(Explorer[PlayedVisits]):
         alone = self._play_alone()
         if not self.learn(alone):
             return
+        played = [outcome.played for outcome in alone]
+        self._reads.learn(played)
+        self._lone_visitors = [visitor for each in played for visitor in each.visitors.values()]
         to_replay = self.scenario_to_replay()  # It may name an error that the visits alone have shown.
         if to_replay is not None:
             self.play_replay(to_replay)
             return
-        played = [outcome.played for outcome in alone]
-        plan = Plan(self.account, self.reach, self._agent, self._casts, played, self._issued, self._obstacles)
+        plan = Plan(self.account, self.reach, self._agent, self._casts, played, self._issued, self._reads, self._obstacles)
         for group in self._groups_of_families():
-            self.explore(self._with_strangers(FAMILIES[family](plan)) for family in group)
+            self.explore(self._with_strangers(self._with_later_tries(FAMILIES[family](plan))) for family in group)
         self._account_for_families()
 
     def _play_alone(self) -> list[Outcome[PlayedVisits]]:
         """Return the trials in which a caller was alone, up to the first that fails. The first caller comes twice."""
-        outcomes: list[Outcome[PlayedVisits]] = []
-        for cast in self._casts.alone:
-            scenario = Scenario(ALONE, cast, in_turn(0) if outcomes else in_turn(0, 0))
+        outcomes = [self._play_first_caller()]
+        for cast in self._casts.alone[1:]:
+            if outcomes[-1].unexcused:
+                break
+            scenario = Scenario(ALONE, cast, in_turn(0))
             outcome = play_to_learn(scenario, self._agent, self.try_once)
             if Excuse.SHARED_ID in outcome.excuses and not outcome.unexcused:
                 outcome = play_to_learn(scenario._replace(cast=cast.strangers or cast), self._agent, self.try_once)
             outcomes.append(outcome)
-            if outcome.unexcused:
-                break
         return outcomes
+
+    def _play_first_caller(self) -> Outcome[PlayedVisits]:
+        """These two visits also show which ids the product has."""
+        cast = self._casts.alone[0]
+        who = cast.make_callers()(0)
+        scenario = Scenario(ALONE, replace(cast, make_callers=lambda: lambda caller: who), in_turn(0, 0))
+        id_reads = self._agent.id_reads
+        with id_reads.watching(who):
+            outcome = play_to_learn(scenario, self._agent, self.try_once)
+        for visitor in outcome.played.visitors.values():
+            id_reads.note_requests(visitor.requests)
+        if id_reads.unread and not self._casts.are_given:
+            self._casts.leave_out(id_reads.unread)
+            names = " or ".join(SCOPES[place] for place in id_reads.unread)
+            self.account.note(f"Nothing reads a caller's {names}, so no two callers differ only in that.")
+        return outcome
 
     def _groups_of_families(self) -> list[list[Family]]:
         """Faults come last, since one may open a breaker that outlives its trial. But a budget must reach them."""
@@ -125,11 +166,35 @@ class IsolationCheck(Explorer[PlayedVisits]):
         except StopIteration:
             return
 
+    def _with_later_tries(self, scenarios: Scenarios[PlayedVisits]) -> Scenarios[PlayedVisits]:
+        """If callers still fail after a fault, see whether they are served again once time has passed."""
+        try:
+            scenario = next(scenarios)
+            while True:
+                outcome = yield scenario
+                if not scenario.is_faultless:
+                    yield from self._later_tries(outcome.played)
+                scenario = scenarios.send(outcome)
+        except StopIteration:
+            return
+
+    def _later_tries(self, played: PlayedVisits) -> Scenarios[PlayedVisits]:
+        for seconds in WAITS:
+            scenario = later_tries(played, self._working, seconds)
+            if scenario is None:
+                return
+            if not self.settings.is_virtual:
+                self.account.narrowed(scenario.family.name, "on real time, nobody waits to be served after a fault")
+                return
+            if has_recovered((yield scenario).played, self._working):
+                return
+
     def _account_for_families(self) -> None:
         unchosen = [family.name for family in FAMILIES if family not in self._families]
         if unchosen:
             self.account.note(f"families= leaves out {', '.join(unchosen)}.")
-        if self.has_tried_all and all(self.account.is_left_out(family.name) for family in self._families):
+        has_borrower_run = any(family.borrows and self.account.by_family[family.name] for family in self._families)
+        if self.has_tried_all and not has_borrower_run and all(self.account.is_left_out(family.name) for family in self._families):
             skipped = self.account.exploration().skipped
             reasons = "".join(f" {family.name} doesn't apply: {skipped[family.name]}." for family in self._families)
             raise ValueError(f"families= leaves nothing to try.{reasons} Choose from {[f.name for f in FAMILIES]}.")
@@ -144,6 +209,8 @@ class IsolationCheck(Explorer[PlayedVisits]):
         return super().report(outcome, finding)
 
     def _smallest(self, outcome: Outcome[PlayedVisits], finding: Finding) -> tuple[Outcome[PlayedVisits], Finding]:
+        if outcome.scenario.is_paired and not finding.needs_earlier_trials:
+            return shrink_pair(outcome, finding, self.show_again, IN_TURN)
         if not finding.needs_earlier_trials:
             return shrink(outcome, finding, self.show_again, without_overlap=IN_TURN)
         if outcome.scenario.family.is_alone:  # The data came from an earlier lone caller, so let those two meet.

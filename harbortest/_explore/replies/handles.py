@@ -78,6 +78,13 @@ def _pieces(text: str | bytes) -> list[str]:
     return _WORD.split(text)
 
 
+def word_before(request: Any, spot: Spot) -> str:
+    """Return the word before a handle in its text, such as a cookie's name, or an empty one if there is none."""
+    if spot.piece is None or spot.piece == 1:
+        return ""
+    return _pieces(value_at(request, spot.place))[spot.piece - 2]
+
+
 def swapped(request: T, handles: Iterable[Handle]) -> T:
     """Return a copy of a request with the other caller's value for each of ``handles``."""
     new_values: dict[Place, Any] = {}

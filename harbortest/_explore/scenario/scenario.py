@@ -39,7 +39,7 @@ class Family:
     has_odd_ids: bool = False
     """Whether its ids are ones that a service, or ``make_input``, may refuse."""
     borrows: bool = False
-    """Whether later callers ask with the first caller's ids."""
+    """Whether B also asks with A's ids."""
     has_faults: bool = False
     """Whether it makes calls fail, or cancels callers."""
     priority: int = 3
@@ -123,6 +123,19 @@ class Injection(NamedTuple):
     visit: Visit | None = None
 
 
+ALL_VALUES = "*"
+
+
+class Swap(NamedTuple):
+    """B sends its request of one turn once more, with a value of A's in it."""
+
+    turn: int
+    name: str = ""
+    """Which value, or ``ALL_VALUES`` at once. With no name it stands for every swap that the turn allows."""
+    is_early: bool = False
+    """Whether that is before the callers' own turns, and not after them."""
+
+
 class Scenario(NamedTuple):
     """One thing to try. A sweep's scenarios have only faults."""
 
@@ -132,6 +145,18 @@ class Scenario(NamedTuple):
     faults: tuple[Injection, ...] = ()
     lengths: tuple[tuple[Visit, int], ...] = ()
     """The visits that leave before the end of their conversation, each with how many turns it plays."""
+    swaps: tuple[Swap, ...] = ()
+    reads: tuple[int, ...] = ()
+    """The turns whose requests A also sends around the swaps, to see whether they change anything."""
+    is_control: bool = False
+    """Whether B, for comparison, uses its own ids in place of each swap."""
+    alike_from: int = 0
+    """The turn from which both callers send one neutral word in place of each canary, if there is one."""
+
+    @property
+    def is_paired(self) -> bool:
+        """Whether A and B go turn by turn with changed requests. Its first step's delay is then before each run."""
+        return bool(self.swaps or self.alike_from)
 
     @property
     def visits(self) -> list[Visit]:

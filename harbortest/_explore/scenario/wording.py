@@ -6,7 +6,7 @@ from ..._context.hooks import AWAIT, LINE, READING, SLEEP, TIMEOUT, TURN, YIELD
 from ..._context.sites import LineName
 from ..._events.text import printable
 from ..._tools.failures import ErrorClass
-from .scenario import BEFORE_EFFECT, FOR_GOOD, LATE, LOST, MIDWAY, Injection, Scenario, Step, Stop, Visit, letter_of
+from .scenario import ALL_VALUES, Swap, BEFORE_EFFECT, FOR_GOOD, LATE, LOST, MIDWAY, Injection, Scenario, Step, Stop, Visit, letter_of
 
 _MOST_PHRASES = 12  # A longer scenario shows its start and its end. Its replay string has all of it.
 _PLACES = {
@@ -40,11 +40,32 @@ _MOMENTS = {
 
 def describe_scenario(scenario: Scenario) -> str:
     """Return a scenario as ``interleaved: A paused before get_order while B ran``."""
+    if scenario.is_paired:
+        return f"{scenario.family.name}: {_describe_pair(scenario)}"
     phrases = list(_phrases(scenario))
     if len(phrases) > _MOST_PHRASES:
         phrases[_MOST_PHRASES // 2 : -_MOST_PHRASES // 2] = ["others followed"]
     faults = [f"{letter_of(fault.visit.caller)}'s {describe_fault(fault)}" for fault in scenario.faults if fault.visit]
     return f"{scenario.family.name}: " + "; ".join([", then ".join(phrases), *faults])
+
+
+def _describe_pair(scenario: Scenario) -> str:
+    if scenario.alike_from:
+        return f"A and B went turn by turn, and from their {describe_request(scenario.alike_from)} asked the very same"
+    if scenario.swaps[0].name:
+        return ", and ".join(map(describe_swap, scenario.swaps))
+    return "A and B went turn by turn, and B also sent its requests with A's ids"
+
+
+def describe_swap(swap: Swap) -> str:
+    """Return a swap as ``B sent its 2nd request with A's json.thread``."""
+    value = "ids" if swap.name == ALL_VALUES else printable(swap.name)
+    return f"B sent its {describe_request(swap.turn)} with A's {value}"
+
+
+def describe_request(turn: int) -> str:
+    """Return a turn as ``2nd request``."""
+    return f"{_ordinal(turn)} request"
 
 
 def describe_fault(fault: Injection) -> str:
@@ -78,8 +99,8 @@ def _phrases(scenario: Scenario) -> Iterator[str]:
     for step in scenario.steps:
         is_new = step.visit not in begun
         phrase = _phrase(step, is_new)
-        if scenario.family.borrows and is_new and begun and step.visit.caller:
-            phrase = f"{letter_of(step.visit.caller)} ran with the replies that A had got"
+        if step.delay:
+            phrase = f"{step.delay:,.0f} s later {phrase}"
         begun.add(step.visit)
         if pause and is_new and step.until is None:
             phrase = f"{pause} while {phrase}"

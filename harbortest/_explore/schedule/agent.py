@@ -11,6 +11,7 @@ from ..._run.lifecycle import as_agent, check_call
 from ..trial.fixtures import enter
 from ..trial.waits import Duration
 from .between_turns import BetweenTurns
+from .id_reads import IdReads
 from .user_code import UserCode
 
 
@@ -33,6 +34,7 @@ class AgentUnderTest:
         self.visit_alone = Duration()
         """How long a visit takes with nobody else there."""
         self.between_turns = BetweenTurns()
+        self.id_reads = IdReads()
         self._make_agent = make_agent
 
     async def build(self, stack: AsyncExitStack) -> Callable[[Any], Any]:

@@ -32,6 +32,10 @@ class BetweenTurns:
             # It takes longer than alone: it may be queued behind other callers' work, or be retrying.
             trial.settle(runs, _LONGEST_SECONDS, lambda: is_paused() or not self.has_unfinished_work(runs))
 
+    def seconds_after(self, turn: int) -> float:
+        """Return how long the work of a turn goes on. No visit waits after its last turn, so for that it is a guess."""
+        return self._seconds.get(turn, max(self._seconds.values(), default=_SHORT_SECONDS))
+
     def has_unfinished_work(self, runs: list[RunState]) -> bool:
         """Tell whether more of the last turn's threads, tasks and jobs are alive than when its caller is alone."""
         return len(runs[-1].live_background_work()) > self._lasting_helpers.get(len(runs), math.inf)

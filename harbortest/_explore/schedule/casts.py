@@ -17,6 +17,7 @@ import itertools
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import cache, partial
 
 from ..._arguments import several
@@ -45,6 +46,8 @@ class Casts:
         self._owners: defaultdict[str, list[Identity]] = defaultdict(list)
         """By each id that can be looked for, in lower case, the callers who have it."""
         self._boundary_of_alone: dict[Cast, Cast] = {}
+        self._scope_depth = scope_depth
+        self._lacking: list[int] = []
         if identities is None:
             self._make_up(scope_depth)
             pattern = _MADE_UP_ID
@@ -59,6 +62,15 @@ class Casts:
             yield cast
             if cast.strangers is not None:
                 yield cast.strangers
+
+    def leave_out(self, places: list[int]) -> None:
+        """Take it that the product lacks these ids, so that callers who differ in one differ in those inside it too."""
+        self._lacking = places
+        for casts, offset in ((self.boundaries, 0), (self.alone, 1)):
+            for place in places:
+                if place < self._scope_depth:
+                    casts[place + offset] = replace(casts[place + offset], strangers=None)
+        self.lookalikes = lookalike_casts(self._scope_depth, places)
 
     def meeting_of(self, alone: Cast) -> Cast:
         """Return the cast in which the caller of an ``alone`` cast meets the first one."""
@@ -102,6 +114,8 @@ class Casts:
 
     def _callers(self, start: int, end: int, serial: str, first: int) -> Callers:
         """Return callers who differ from the first in the ids from ``start`` to before ``end``."""
+        if start in self._lacking:
+            end = len(SCOPES)
 
         @cache
         def caller(number: int) -> Identity:

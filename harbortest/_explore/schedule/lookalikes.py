@@ -4,7 +4,7 @@ In each, a caller comes back where the other's data could be found only by the o
 with a scan for a prefix.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import partial
 
 from ..._identity import SCOPES, Identity, identity_with_gaps
@@ -24,17 +24,19 @@ _FORMS = {
 """For each way in which one id can be alike: its forms, who visits when, and the words for a message."""
 
 
-def lookalike_casts(scope_depth: int) -> list[Cast]:
-    """Return the casts for a scope that takes in so many ids."""
-    casts = [cast for place in range(scope_depth) for cast in _casts_for_one_id(place, scope_depth)]
-    for name, separator in _SEPARATORS.items():
-        casts.append(
-            _cast(f"join:{name}", partial(_joining_alike, separator), (0, 1, 2), "their ids join to one string")
-        )
+def lookalike_casts(scope_depth: int, lacking: Collection[int] = ()) -> list[Cast]:
+    """Return the casts for a scope that takes in so many ids. No two callers differ only in a ``lacking`` id."""
+    places = [place for place in range(scope_depth) if place not in lacking]
+    casts = [cast for place in places for cast in _casts_for_one_id(place, places)]
+    order = tuple(place for place in range(len(SCOPES)) if place not in lacking)
+    if len(order) > 1:
+        for name, separator in _SEPARATORS.items():
+            make = partial(_joining_alike, separator)
+            casts.append(_cast(f"join:{name}", make, order, "their ids join to one string"))
     return casts
 
 
-def _casts_for_one_id(place: int, scope_depth: int) -> Iterator[Cast]:
+def _casts_for_one_id(place: int, places: list[int]) -> Iterator[Cast]:
     scope = SCOPES[place]
     for name, (forms, order, likeness) in _FORMS.items():
         yield _cast(f"{scope}:{name}", partial(_varying, place, *forms), order, likeness)
@@ -42,7 +44,7 @@ def _casts_for_one_id(place: int, scope_depth: int) -> Iterator[Cast]:
         return  # An empty session id commonly means "start a new one".
     empty = partial(_varying, place, "{id}", "", "default")
     yield _cast(f"{scope}:empty", empty, (0, 1, 2, 1, 0), "one id is empty, or is 'default'")
-    for differing in sorted({0, scope_depth - 1} - {place}):
+    for differing in sorted({places[0], places[-1]} - {place}):
         both_empty = partial(_both_empty, place, differing)
         yield _cast(f"{scope}:empty:{SCOPES[differing]}", both_empty, (0, 1), f"both have an empty {scope}")
 

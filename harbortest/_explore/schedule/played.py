@@ -1,9 +1,12 @@
 """The record of a scenario in which callers visited an agent: what the rules read."""
 
+from collections.abc import Mapping
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from ..._checks.failure import Failure, labelled
 from ..._checks.naming import CanaryNames
+from ..._context.run import RunState
 from ..._events.event import Event
 from ..._events.timeline import timeline
 from ..._identity import Identity
@@ -69,6 +72,11 @@ class PlayedVisits:
         """Whether one caller had to queue behind another."""
         return any(visitor.has_waited for visitor in self.visitors.values())
 
+    @cached_property
+    def ends(self) -> dict[RunState | None, Event]:
+        """The last event of each run, which has its output or its error. Read it once the trial has been played."""
+        return {event._origin.run: event for event in self.events if event._type in ("run.completed", "run.failed")}
+
     def has_reached(self, visit: Visit, stop: Stop) -> bool:
         """Tell whether a visit took place and got to a stop."""
         return visit in self.visitors and self.visitors[visit].has_reached(stop)
@@ -95,10 +103,10 @@ class PlayedVisits:
         """Say what happened, as ``in_turn: A ran, then B ran``."""
         return describe_scenario(self.scenario.without_closing_steps())
 
-    def describe(self, headline: str, evidence: str = "", advice: str = "") -> Failure:
+    def describe(self, headline: str, evidence: str = "", advice: str = "", marks: Mapping[Event, str] = {}) -> Failure:
         """Return a failure that shows this scenario and its events, with each canary named by its owner."""
         letters = self.letters
         reword = CanaryNames(self.events, letters)
         scenario = labelled([("scenario", self.in_words())])
-        parts = [reword(headline), scenario, reword(evidence), timeline(self.events, {}, letters, reword), advice]
-        return Failure("\n\n".join(filter(None, parts)), self.events, {}, reword)
+        parts = [reword(headline), scenario, reword(evidence), timeline(self.events, marks, letters, reword), advice]
+        return Failure("\n\n".join(filter(None, parts)), self.events, marks, reword)

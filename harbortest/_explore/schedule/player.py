@@ -126,8 +126,6 @@ class Player:
     def _admit(self, visit: Visit) -> Visitor:
         family = self._plan.family
         visitor = self.visitor_class(visit, self._callers(visit.caller), self._agent, self._trial, self._baton)
-        if family.borrows and self._visitors:
-            visitor.lender = next(iter(self._visitors.values()))
         is_ever_paused = any(step.visit == visit and step.until for step in self._plan.steps)
         if family.stops_at_lines and (is_ever_paused or self._is_listing_lines):
             visitor.tracer = LineStops(self._baton, self._agent.user_code, partial(self._needs_lines, visitor))

@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Callable, Generator
 from contextlib import AbstractContextManager, closing, nullcontext
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..._context.awaits import resolve_soon
 from ..._context.current import in_context_of
@@ -17,16 +17,26 @@ from ..._identity import Identity
 from ..._run.lifecycle import new_run, perform
 from ..._run.worker import Assignment, need_a_loop
 from ..._waiting.clock import Signal
-from ..scenario.scenario import Visit
+from ..scenario.scenario import Swap, Visit
 from ..trial.trial import Trial
 from .agent import AgentUnderTest
 from .baton import Baton, VisitState
-from .borrowing import as_borrowers_own
+from .requests import copy_of
 from .lines import LineStops
 
 _MOST_TURNS = 1000
-_END = object()
+END = object()
 _run_numbers = itertools.count(1)
+
+
+class ExtraRun(NamedTuple):
+    """A request that the kit has sent for a caller, outside their conversation."""
+
+    run: RunState
+    turn: int
+    """The turn whose request it was made from."""
+    swap: Swap | None
+    """What was swapped into it. Without one, it is a read that was repeated."""
 
 
 class Visitor(VisitState):
@@ -38,8 +48,10 @@ class Visitor(VisitState):
         super().__init__(visit)
         self.who = who
         self.runs: list[RunState] = []
-        self.lender: Visitor | None = None
-        """Whose replies its conversation is sent, in place of its own."""
+        """One for each turn of its conversation."""
+        self.extras: list[ExtraRun] = []
+        self.requests: list[Any] = []
+        """A copy of each turn's input, where the kit may need to send the like again."""
         self.tracer: LineStops | None = None
         self.input_error: Exception | None = None
         """What ``make_input`` raised, which ended the visit. A rule judges it."""
@@ -68,7 +80,7 @@ class Visitor(VisitState):
         if self._agent.is_async:
             await need_a_loop()
         with closing(self._inputs()) as inputs:
-            while (input := self._next_input(inputs)) is not _END:
+            while (input := self._next_input(inputs)) is not END:
                 if len(self.runs) == _MOST_TURNS:
                     raise InvalidAgentError(f"The conversation has not ended after {_MOST_TURNS} turns. Bound it.")
                 if self.runs and not await self._wait_for_next_turn():
@@ -80,6 +92,8 @@ class Visitor(VisitState):
 
     async def take_turn(self, agent: Callable[[Any], Any], input: Any) -> bool:
         """Run the agent on one input, and tell whether the conversation goes on."""
+        if self._trial.scenario.family.is_alone:
+            self.requests.append(copy_of(input))
         run = self._new_run()
         with self._tracing():
             await perform(run, agent, input)
@@ -126,26 +140,19 @@ class Visitor(VisitState):
                 input = next(made)
                 while True:
                     yield input
-                    input = self._reply_to(made)
+                    input = made.send(self.runs[-1].output)
             except StopIteration:
                 return
-
-    def _reply_to(self, conversation: Generator[Any, Any, Any]) -> Any:
-        own = [run.output for run in self.runs]
-        lent = [] if self.lender is None else [run.output for run in self.lender.runs]
-        if self.lender is None or len(lent) < len(own):
-            return conversation.send(own[-1])
-        return as_borrowers_own(conversation.send(lent[len(own) - 1]), self.lender.who, self.who, lent, own)
 
     def _next_input(self, inputs: Generator[Any, None, None]) -> Any:
         try:
             with in_context_of(self._trial.test_code()):
-                return next(inputs, _END)
+                return next(inputs, END)
         except InvalidAgentError:
             raise
         except Exception as error:
             self.input_error = error
-            return _END
+            return END
 
     def _new_run(self) -> RunState:
         trial = self._trial

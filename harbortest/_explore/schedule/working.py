@@ -33,6 +33,7 @@ class WorkingTest:
         if ok is not None:
             check_call(ok, "ok takes a RunResult", "lambda result: result.error is None", None)
         self._ok = ok
+        self.is_users_own = ok is not None
 
     def problem_of(self, run: RunState, events: list[Event], *, has_faults: bool = False) -> Problem | None:
         """Return how a run failed, if it did. ``events`` are its own."""

@@ -68,6 +68,10 @@ class Explorer(ABC, Generic[Played]):
     def read_replay(self, text: str) -> Scenario:
         """Return the scenario that a string names. Raise ``ValueError`` or ``LookupError`` if it has none."""
 
+    def try_scenario(self, scenario: Scenario, may_be_cut: bool) -> Outcome[Played]:
+        """Return the outcome that stands for one scenario of the search. A subclass may play it in another way."""
+        return self.try_once(scenario, may_be_cut=may_be_cut)
+
     def report(self, outcome: Outcome[Played], finding: Finding) -> Failure:
         """Return the whole message for a finding. A subclass may look for a smaller scenario first."""
         if finding.error is not None:
@@ -245,7 +249,7 @@ class Explorer(ABC, Generic[Played]):
             if may_be_cut and not self.account.may_try(scenario.family.name):
                 del runs_so_far[family]
                 continue
-            outcome = self.try_once(scenario, may_be_cut=may_be_cut)
+            outcome = self.try_scenario(scenario, may_be_cut)
             self.account.count_scenario(scenario.family.name)
             self.reach.note_outcome(outcome)
             self._take_findings(outcome)

@@ -1,10 +1,9 @@
-"""Callers whose ids are nearly alike, and callers who ask with another's."""
+"""Callers whose ids are nearly alike."""
 
 from ...scenario.scenario import Family, Scenario, in_turn
 from .plan import FamilyScenarios, Plan
 
 LOOKALIKE_IDS = Family("lookalike_ids", has_odd_ids=True, priority=1)
-BORROWED_IDS = Family("borrowed_ids", borrows=True)
 
 
 def lookalike_ids(plan: Plan) -> FamilyScenarios:
@@ -22,12 +21,3 @@ def lookalike_ids(plan: Plan) -> FamilyScenarios:
         plan.account.does_not_apply(LOOKALIKE_IDS.name, "make_input raised for every odd id")
     elif refused and not plan.account.has_run_out:
         plan.account.narrowed(LOOKALIKE_IDS.name, f"make_input raised for the ids of {', '.join(refused)}")
-
-
-def borrowed_ids(plan: Plan) -> FamilyScenarios:
-    """B's conversation is sent A's replies, so it asks for what is A's. Then A goes back to the same."""
-    if not plan.agent.is_conversation or plan.turns < 2:
-        plan.account.does_not_apply(BORROWED_IDS.name, "make_input is no conversation of two turns or more")
-        return
-    for cast in plan.at_each_boundary:
-        yield plan.outline.shortened(Scenario(BORROWED_IDS, cast, in_turn(0, 1, 0)))

@@ -18,6 +18,7 @@ from ...trial.explorer import Scenarios
 from ...trial.reach import Reach
 from ..rules.event_contents import EventContents
 from ..rules.issued import IssuedValues
+from ..rules.reads import Reads
 
 T = TypeVar("T")
 FamilyScenarios: TypeAlias = Scenarios[PlayedVisits]
@@ -39,6 +40,7 @@ class Plan:
         casts: Casts,
         alone: list[PlayedVisits],
         issued: IssuedValues,
+        reads: Reads,
         obstacles: Mapping[Obstacle, str],
     ) -> None:
         self.account = account
@@ -46,6 +48,7 @@ class Plan:
         self.agent = agent
         self.casts = casts
         self.alone = alone
+        self.reads = reads
         self._obstacles = obstacles
         latest = alone[-1]  # The first also did what a process does only once.
         self.outline = Outline(latest)

@@ -8,6 +8,10 @@ from .conversations import ConversationsDoNotRaise
 from .hangs import NothingHangs
 from .leaks.rule import NoLeaks
 from .readable import OutputsAreRead
+from .listings import ListingsAreOwn
+from .losses import NothingIsLost
+from .changes import NothingIsChanged
+from .recovering import CallersAreServedAgain
 from .working import RunsWork
 
-RULES: tuple[type[IsolationRule], ...] = (NoLeaks, NothingHangs, RunsWork, ConversationsDoNotRaise, OutputsAreRead)
+RULES: tuple[type[IsolationRule], ...] = (NoLeaks, ListingsAreOwn, NothingHangs, NothingIsLost, NothingIsChanged, CallersAreServedAgain, RunsWork, ConversationsDoNotRaise, OutputsAreRead)

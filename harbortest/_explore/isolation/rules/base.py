@@ -1,15 +1,22 @@
 """What every rule of ``assertIsolated`` is given."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeAlias
 
 from ...._events.patterns import Pattern
 from ...._identity import ids_guarded_by
 from ...account.account import Account
+from ...scenario.scenario import Scenario
 from ...schedule.casts import Casts
 from ...schedule.played import PlayedVisits
 from ...schedule.working import WorkingTest
-from ...trial.findings import Rule
+from ...trial.findings import Outcome, Rule
 from .issued import IssuedValues
+from .reads import Reads
+
+Play: TypeAlias = Callable[[Scenario], Outcome[PlayedVisits]]
+"""Plays another scenario, for a second look at a finding."""
 
 
 @dataclass(frozen=True)
@@ -21,6 +28,7 @@ class RuleSetting:
     ignored: list[Pattern]
     working: WorkingTest
     issued: IssuedValues
+    reads: Reads
     account: Account
     """A rule that leaves something unjudged says so here."""
 

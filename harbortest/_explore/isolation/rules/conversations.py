@@ -13,6 +13,7 @@ from ...schedule.visitor import Visitor
 from ...schedule.working import events_by_run
 from ...trial.findings import Finding, Shrinking
 from .base import IsolationRule
+from .working import has_changed_requests
 
 
 class ConversationsDoNotRaise(IsolationRule):
@@ -30,11 +31,14 @@ class ConversationsDoNotRaise(IsolationRule):
             finding = Finding("conversation", describe, type(error).__name__, shrinking=Shrinking.NEVER, error=error)
             if self._had_cause(played, visitor):
                 finding.excuse = Excuse.CONVERSATION_ENDED
+            elif played.scenario.swaps:  # A's own assertion may have seen what B did, so the scenario matters.
+                finding.error = None
+                finding.shrinking = Shrinking.FULLY
             yield finding
 
     def _had_cause(self, played: PlayedVisits, visitor: Visitor) -> bool:
         scenario = played.scenario
-        if scenario.family.has_odd_ids or visitor.lender is not None or not scenario.is_faultless:
+        if scenario.family.has_odd_ids or not scenario.is_faultless or has_changed_requests(scenario, visitor):
             return True
         # If that run has no excuse, it is reported itself.
         events = events_by_run(played.events)

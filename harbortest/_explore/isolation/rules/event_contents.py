@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from typing import Any
 
 from ...._checks.attribution import is_shared_work, served_run
 from ...._checks.canaries import canary_of, ids_in
 from ...._checks.contents import Contents, steps_of
 from ...._checks.scanning import may_hold_encoded_canary, search
 from ...._events.event import CALL_PREFIXES, Event
-from ...._identity import Identity
+from ...._identity import SCOPES, Identity
 from ...schedule.ids import has_word
 
 Place = tuple[object, ...]
@@ -38,12 +39,12 @@ def is_sent(event: Event) -> bool:
 
 
 class EventContents:
-    """The contents of one event. A *depth* counts ids from the tenant's: 2 is a user's, and 0 is none."""
+    """The contents of one event, or of a ``part`` of it. A *depth* counts ids from the tenant's: 2 is a user's, and 0 is none."""
 
-    def __init__(self, event: Event) -> None:
+    def __init__(self, event: Event, part: dict[str, Any] | None = None) -> None:
         self._event = event
         self._contents = Contents((), reads_all=True)
-        self._contents.add(event)
+        self._contents.add(event, part)
 
     @cached_property
     def text(self) -> str:
@@ -70,6 +71,16 @@ class EventContents:
     def canary_depth(self, who: Identity) -> int:
         """Return the depth of the narrowest of a caller's canaries in it."""
         return max((ids_in(each) for each in self.canaries if _fits(each, who)), default=0)
+
+    def count_canaries(self, who: Identity) -> dict[int, int]:
+        """Return how often it holds each whole canary of a caller's, by the canary's depth."""
+        text = self._contents.text().lower()
+        counts = {depth: text.count(canary_of(who._texts[:depth])) for depth in range(1, len(SCOPES) + 1)}
+        return {depth: count for depth, count in counts.items() if count}
+
+    def has_only_canaries_of(self, who: Identity) -> bool:
+        """Tell whether each canary in it, if it has any, could be a caller's."""
+        return all(_fits(each, who) for each in self.canaries)
 
     def id_depth(self, who: Identity) -> int:
         """Return the depth of the narrowest of a caller's ids in it."""

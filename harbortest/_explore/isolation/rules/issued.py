@@ -2,7 +2,8 @@
 
 They are learned from callers alone who differ in one id each. A field of a result is *issued* if it
 varies with an id, and if its call's arguments name the caller. It belongs to the wider of those two
-scopes. So what all get alike, and what was fetched with nobody's data, is public. A token that
+scopes. So what all get alike, and what was fetched with nobody's data, is public. So is what a call returns
+for a caller's text alone, unless it is a token and a second visit gets another. A token that
 ``make_input`` signs a caller in with counts as issued to their user.
 
 A long value with a digit is a *token*, and is recognised wherever it turns up. A short one, such as a
@@ -16,9 +17,11 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
+from decimal import Decimal
 from typing import NamedTuple
 
 from ...._checks.canaries import PREFIX
+from ...._context.sites import Site
 from ...._events.event import Event
 from ...._identity import Identity, are_apart
 from ...schedule.ids import has_word
@@ -28,11 +31,15 @@ _WORD = re.compile(r"[a-zA-Z0-9]+")
 _BASIC_CREDENTIALS = re.compile(r"Basic ([A-Za-z0-9+/]+=*)")
 _TIME = re.compile(r"\d{4}-\d\d-\d\d|\d\d:\d\d:\d\d")
 _BETWEEN_TOKENS = re.compile(r"""[\s;,"'&?]+|=(?=[^=\s;])""")  # An = at the end is base64's padding.
+_PLAIN_NUMBER = re.compile(r"\d{1,19}(?:\.\d{1,20})?")
+_PRINTED_NUMBER = re.compile(r"(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?")
 _YEAR = 365 * 86400
 _USER_DEPTH = 2
 _SHORTEST_TOKEN = 16  # With a digit too, chance won't explain it wherever it turns up.
 _LONGEST_VALUE = 4000  # Longer than any token. A whole document is found by its canary.
 _MOST_VALUES_A_FIELD = 20  # More make a list of results, or an embedding.
+_HALF_A_CENT = Decimal("0.005")
+_ROUNDING_SHARE = 1000  # Once rounded, a smaller number is too like others.
 _CONTEXT = 40  # Characters on either side of a short value, in which to look for the nearest word.
 
 _Neighbours = set[tuple[str, str]]
@@ -44,7 +51,9 @@ class Issue(NamedTuple):
     owner: Identity
     depth: int
     """How many of the owner's ids a caller must share to be allowed it."""
-    event: Event
+    sequence: int
+    """The number of the event that gave it."""
+    site: Site | None
     place: Place
 
 
@@ -56,7 +65,12 @@ class _IssuedField(NamedTuple):
 
 def is_token(value: str) -> bool:
     """Tell whether a value counts wherever it is found."""
-    return len(value) >= _SHORTEST_TOKEN and any(map(str.isdigit, value))
+    is_fraction = "." in value and _is_number(value)
+    return len(value) >= _SHORTEST_TOKEN and any(map(str.isdigit, value)) and not is_fraction
+
+
+def _is_number(value: str) -> bool:
+    return _PLAIN_NUMBER.fullmatch(value) is not None
 
 
 class IssuedValues:
@@ -72,17 +86,24 @@ class IssuedValues:
         """By a token's longest word, so that a text is searched once for them all."""
         self._short: defaultdict[Place, dict[str, list[Issue]]] = defaultdict(dict)
 
-    def learn(self, who: Identity, events: list[Event], variants: list[tuple[Identity, list[Event]]]) -> None:
-        """Compare one caller's first visit with those of callers who differ from them in one id."""
+    def learn(
+        self, who: Identity, events: list[Event], again: list[Event], variants: list[tuple[Identity, list[Event]]]
+    ) -> None:
+        """Compare one caller's first visit with their second, and with those of callers who differ in one id."""
+        second_results = _results(again, who)
         others = [(_first_difference(who, other), _results(their_events, other)) for other, their_events in variants]
         tokens: dict[str, int] = {}
         for sent, received in _successful_calls(events):
             named = _named_depth(sent, who, tokens)
             if not named:
                 continue
-            for place, values in _values_by_field(received, who).items():
+            is_for_text_alone = _names_only_by_canary(sent, who, tokens)
+            for place, values in _values_by_field(sent, received, who).items():
                 varies = max((depth for depth, results in others if values - results.get(place, set())), default=0)
                 if not varies:
+                    continue
+                # A search gives the same text the same public article. An upload gives it a new id each time.
+                if is_for_text_alone and not any(map(is_token, values - second_results.get(place, set()))):
                     continue
                 depth = min(varies, named)
                 self._fields.setdefault(place, _IssuedField(depth, named))
@@ -112,7 +133,7 @@ class IssuedValues:
             who = receiver_of(sent)
             if who is None or not (named := _named_depth(sent, who, tokens[who])):
                 continue
-            for place, values in _values_by_field(received, who).items():
+            for place, values in _values_by_field(sent, received, who).items():
                 field = self._fields.get(place)
                 if field is None or named < field.named_depth:
                     continue
@@ -121,7 +142,7 @@ class IssuedValues:
                     if is_token(value):
                         table = self._tokens[_longest_word(value)]
                         tokens[who][value] = field.depth
-                    table.setdefault(value, []).append(Issue(who, field.depth, received, place))
+                    table.setdefault(value, []).append(Issue(who, field.depth, received.sequence, received._site, place))
 
     def tokens_in(self, text: str, receiver: Identity) -> Iterator[tuple[str, Identity]]:
         """Yield each token of another caller's in a text, with its owner."""
@@ -132,8 +153,17 @@ class IssuedValues:
                 text += f" {base64.b64decode(encoded).decode('latin-1')}"
         for word in sorted(self._tokens.keys() & set(_WORD.findall(text))):
             for value, issues in self._tokens[word].items():
-                if value in text and self._is_foreign(issues, receiver) and _has_one_owner(issues):
+                is_foreign = value in text and self._is_foreign(issues, receiver) and _has_one_owner(issues)
+                if is_foreign and has_word(self._without_own_longer(text, value, receiver), value):
                     yield value, issues[0].owner
+
+    def _without_own_longer(self, text: str, value: str, receiver: Identity) -> str:
+        """The receiver's own ``acme/ann-x`` holds another's ``acme/ann``, and is not that."""
+        for table in self._tokens.values():
+            for longer, issues in table.items():
+                if value in longer and not self._is_foreign(issues, receiver):
+                    text = text.replace(longer, " ")
+        return text
 
     def short_values_in(self, event: Event, receiver: Identity) -> Iterator[tuple[str, Issue, Place]]:
         """Yield each short value of another caller's that is used where the receiver's own should be."""
@@ -175,6 +205,13 @@ def _named_depth(sent: Event, who: Identity, tokens: dict[str, int]) -> int:
     return max(args.canary_depth(who), args.id_depth(who), *by_token)
 
 
+def _names_only_by_canary(sent: Event, who: Identity, tokens: dict[str, int]) -> bool:
+    if sent._type == "run.started":
+        return False
+    args = EventContents(sent)
+    return not args.id_depth(who) and not any(value in args.text for value in tokens)
+
+
 def _successful_calls(events: list[Event]) -> Iterator[tuple[Event, Event]]:
     """Yield the first and the last event of each call that succeeded, and each run's start as both."""
     begun: dict[object, Event] = {}
@@ -187,23 +224,24 @@ def _successful_calls(events: list[Event]) -> Iterator[tuple[Event, Event]]:
                 yield sent, event
 
 
-def _values_by_field(event: Event, who: Identity) -> dict[Place, set[str]]:
-    """Return the values in a result or an input, leaving out times, and what a canary or an id already marks."""
+def _values_by_field(sent: Event, event: Event, who: Identity) -> dict[Place, set[str]]:
+    """Return the values in a result or an input, but no time, nothing that a canary marks, and no argument's echo."""
+    arguments = set() if sent is event else {text for _, text in EventContents(sent).values()}
     fields: defaultdict[Place, set[str]] = defaultdict(set)
     for place, text in EventContents(event).values():
-        if not _WORD.search(text) or len(text) > _LONGEST_VALUE or PREFIX in text.lower():
+        if not _WORD.search(text) or len(text) > _LONGEST_VALUE or PREFIX in text.lower() or text in arguments:
             continue
-        values = [part for part in _parts(text) if not _is_time(part)]
+        values = [part for part in _parts(text) if not is_time(part)]
         if event._type == "run.started":  # Of an input, only a sign-in's token is issued.
             values = [value for value in values if is_token(value) and not any(id in value for id in who._texts)]
         fields[place].update(values)
     return {place: values for place, values in fields.items() if 0 < len(values) <= _MOST_VALUES_A_FIELD}
 
 
-def _is_time(text: str) -> bool:
-    """A time varies between callers, but anybody's clock can give the same."""
-    if text.isdecimal() and len(text) < 20:  # Seconds, or thousandths of those, and so on.
-        return any(abs(int(text) / 1000**unit - time.time()) < _YEAR for unit in range(4))
+def is_time(text: str) -> bool:
+    """Tell whether a value is a time. That varies between callers, but anybody's clock can give the same."""
+    if _is_number(text):  # Seconds, or thousandths of those, and so on.
+        return any(abs(float(text) / 1000**unit - time.time()) < _YEAR for unit in range(4))
     return _TIME.search(text) is not None
 
 
@@ -214,8 +252,8 @@ def _parts(text: str) -> list[str]:
 
 def _results(events: list[Event], who: Identity) -> dict[Place, set[str]]:
     results: defaultdict[Place, set[str]] = defaultdict(set)
-    for _, received in _successful_calls(events):
-        for place, values in _values_by_field(received, who).items():
+    for sent, received in _successful_calls(events):
+        for place, values in _values_by_field(sent, received, who).items():
             results[place] |= values
     return results
 
@@ -231,14 +269,26 @@ def _longest_word(value: str) -> str:
 def _neighbours(text: str, value: str) -> _Neighbours:
     """Return the words on either side of each use of a value."""
     found: _Neighbours = set()
-    if not has_word(text, value):
-        return found
-    for match in re.finditer(re.escape(value), text):
+    for match in _uses_of(value, text):
         before = text[max(0, match.start() - _CONTEXT) : match.start()]
         after = text[match.end() : match.end() + _CONTEXT]
         if not before[-1:].isalnum() and not after[:1].isalnum():
             found.add((_as_neighbour(_WORD.findall(before)[-1:]), _as_neighbour(_WORD.findall(after)[:1])))
     return found
+
+
+def _uses_of(value: str, text: str) -> Iterator[re.Match[str]]:
+    """A number counts however it is printed: 1250.5 as ``1,250.50`` too, but 50 not as a part of that."""
+    if not _is_number(value):
+        if has_word(text, value):
+            yield from re.finditer(re.escape(value), text)
+        return
+    number = Decimal(value)
+    for match in _PRINTED_NUMBER.finditer(text):
+        printed = Decimal(match[0].replace(",", ""))
+        is_rounded = "." in match[0] and abs(printed - number) <= _HALF_A_CENT <= number / _ROUNDING_SHARE
+        if printed == number or is_rounded:
+            yield match
 
 
 def _as_neighbour(words: list[str]) -> str:

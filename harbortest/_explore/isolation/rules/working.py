@@ -9,20 +9,20 @@ from functools import partial
 from itertools import pairwise
 
 from ...._checks.failure import Failure
+from ...._context.hooks import TURN
 from ...._context.run import RunState
 from ...account.excuses import Excuse
-from ...scenario.scenario import Scenario, Stop, letter_of
+from ...scenario.scenario import Scenario, Stop, Visit, letter_of
 from ...schedule.played import PlayedVisits
 from ...schedule.visitor import Visitor
 from ...schedule.working import Problem, events_by_run, status_of_run
 from ...trial.crashes import is_crash, raise_if_it_ends_the_test
 from ...trial.findings import Finding, Outcome
-from .base import IsolationRule, RuleSetting
-
-_Play = Callable[[Scenario], Outcome[PlayedVisits]]
+from .base import IsolationRule, Play, RuleSetting
+from .comparisons import with_nobody_else
+from .limits import Limits
 
 _STOPPED = Problem("stopped", "was stopped")
-_DELAY_MARGIN = 2  # The comparison must be no less delayed, though the machine may be less busy.
 _NOTABLE_SKIP_SECONDS = 60
 
 
@@ -32,6 +32,7 @@ class RunsWork(IsolationRule):
     def __init__(self, setting: RuleSetting) -> None:
         super().__init__(setting)
         self._waits_alone: set[Stop] = set()
+        self._limits = Limits()
 
     def learn(self, usual: list[PlayedVisits]) -> None:
         """Learn where a caller waits even when alone."""
@@ -42,16 +43,18 @@ class RunsWork(IsolationRule):
     def check(self, played: PlayedVisits) -> Iterator[Finding]:
         """Yield a finding for each run that didn't work."""
         events = events_by_run(played.events)
-        has_faults = not played.scenario.is_faultless
+        scenario = played.scenario
         for visitor in played.visitors.values():
-            for run in visitor.runs:
+            for run in [*visitor.runs, *(extra.run for extra in visitor.extras)]:
                 raise_if_it_ends_the_test(run.error)
                 if run.fatal is None:
-                    if problem := self.setting.working.problem_of(run, events[run], has_faults=has_faults):
+                    is_changed = has_changed_requests(scenario, visitor)
+                    is_unusual = is_changed or not scenario.is_faultless
+                    if problem := self.setting.working.problem_of(run, events[run], has_faults=is_unusual):
                         finding = _finding(played, visitor, run, problem)
                         finding.excuse = self._excuse(played, visitor, run)
                         finding.may_be_due_to_the_date = True
-                        finding.second_look = partial(_excuse_if_delayed, played, visitor, run, problem)
+                        finding.second_look = partial(self._second_look, played, visitor, run, problem)
                         yield finding
                 elif run.fatal is not played.trial.scope.fatal:  # A trial that was given up is reported as a whole.
                     yield _finding(played, visitor, run, _STOPPED)
@@ -61,21 +64,65 @@ class RunsWork(IsolationRule):
         status = status_of_run(run)
         if not scenario.is_faultless:
             return Excuse.FAULT
+        if (status == 429 and not scenario.family.is_alone) or self._limits.is_known(run):
+            return Excuse.RATE_LIMIT
         if scenario.family.has_odd_ids:
             return Excuse.ODD_ID
-        if visitor.lender is not None:
-            return Excuse.BORROWED_ID
-        if self.setting.casts.has_anothers_id(visitor.who):
+        if self.setting.casts.has_anothers_id(visitor.who) and not _follows_a_swap(played, run):
             return Excuse.SHARED_ID
+        if has_changed_requests(scenario, visitor):
+            return Excuse.CHANGED_REQUEST
         # A caller who polls for a lock is never seen to be blocked, but sleeps where a lone one doesn't.
         has_polled = scenario.has_overlap and not visitor.waits <= self._waits_alone
         if (visitor.has_waited or has_polled) and not is_crash(run.error):
             return Excuse.WAITED
-        if status == 429 and not scenario.family.is_alone:
-            return Excuse.RATE_LIMIT
+        if _most_under_way(scenario) > 2 and not is_crash(run.error):
+            return Excuse.LOAD
         if 400 <= status < 500 and _has_come_before(played, visitor):
             return Excuse.REPEATED
         return None
+
+    def _second_look(
+        self, played: PlayedVisits, visitor: Visitor, run: RunState, problem: Problem, play: Play
+    ) -> Excuse | None:
+        scenario = played.scenario
+        if scenario.swaps and self.setting.casts.has_anothers_id(visitor.who):
+            own_turns = tuple(taken.step for taken in played.taken)
+            if Excuse.SHARED_ID in play(scenario._replace(steps=own_turns, swaps=())).excuses:
+                return Excuse.SHARED_ID
+        if is_crash(run.error):
+            return None
+        # It may only have passed its own deadline: for being paused, or because the machine was busy.
+        if _fails_when_only_delayed(played, visitor, problem, play):
+            return Excuse.DELAYED
+        if isinstance(run.error, TimeoutError) and _works_the_next_time(played, visitor, play):
+            return Excuse.DELAYED
+        if self._limits.is_the_cause(played, run, problem, play):
+            return Excuse.RATE_LIMIT
+        return None
+
+
+def has_changed_requests(scenario: Scenario, visitor: Visitor) -> bool:
+    """Tell whether the kit has sent anything for a caller but what their conversation gave it."""
+    return bool(visitor.extras or scenario.alike_from)
+
+
+def _follows_a_swap(played: PlayedVisits, run: RunState) -> bool:
+    runs = played.trial.scope.runs
+    extras = [extra.run for visitor in played.visitors.values() for extra in visitor.extras]
+    return bool(extras) and min(map(runs.index, extras)) <= runs.index(run)
+
+
+def _most_under_way(scenario: Scenario) -> int:
+    """Return the largest number of visits that were in the middle of a turn at once."""
+    paused: set[Visit] = set()
+    most = 0
+    for step in scenario.steps:
+        paused.add(step.visit)
+        most = max(most, len(paused))
+        if step.until is None or step.until.moment == TURN:
+            paused.remove(step.visit)
+    return most
 
 
 def _has_come_before(played: PlayedVisits, visitor: Visitor) -> bool:
@@ -84,7 +131,10 @@ def _has_come_before(played: PlayedVisits, visitor: Visitor) -> bool:
 
 
 def _finding(played: PlayedVisits, visitor: Visitor, run: RunState, problem: Problem) -> Finding:
-    return Finding(problem.kind, partial(_describe, played, visitor, run, problem), parties=(visitor.who,))
+    finding = Finding(problem.kind, partial(_describe, played, visitor, run, problem), parties=(visitor.who,))
+    if played.scenario.swaps:
+        finding.event = played.ends.get(run)
+    return finding
 
 
 def _describe(played: PlayedVisits, visitor: Visitor, run: RunState, problem: Problem) -> Failure:
@@ -93,37 +143,24 @@ def _describe(played: PlayedVisits, visitor: Visitor, run: RunState, problem: Pr
     evidence = "" if error is None else played.trial.describe_error(error)
     if run.fatal is not None:
         return played.describe(headline, evidence)
+    if _follows_a_swap(played, run):
+        headline = f"A's data was lost or changed when B sent a request with A's id: {headline}"
+        return played.describe(headline, evidence, marks={played.ends[run]: "fails"})
     advice = "If this is by design, say which results count as working: ok=lambda result: ..."
     if (skipped := played.trial.clock.offset) > _NOTABLE_SKIP_SECONDS:
         advice += f"\nVirtual time is {skipped:,.0f} s ahead. If credentials have expired, make them in make_input."
     return played.describe(headline, evidence, advice)
 
 
-def _excuse_if_delayed(
-    played: PlayedVisits, visitor: Visitor, run: RunState, problem: Problem, play: _Play
-) -> Excuse | None:
-    """Excuse a run that only passed its own deadline: for being paused, or because the machine was busy."""
-    if not is_crash(run.error) and _fails_when_only_delayed(played, visitor, problem, play):
-        return Excuse.DELAYED
-    if isinstance(run.error, TimeoutError) and _works_the_next_time(played, visitor, play):
-        return Excuse.DELAYED
-    return None
-
-
-def _fails_when_only_delayed(played: PlayedVisits, visitor: Visitor, problem: Problem, play: _Play) -> bool:
+def _fails_when_only_delayed(played: PlayedVisits, visitor: Visitor, problem: Problem, play: Play) -> bool:
     """Play the visit with nobody else there, and with as long a wait in place of each pause."""
-    own = [taken for taken in played.taken if taken.step.visit == visitor.visit]
-    if len(own) < 2 or len(played.visitors) < 2:
+    if sum(taken.step.visit == visitor.visit for taken in played.taken) < 2 or len(played.visitors) < 2:
         return False  # It was never paused for another.
-    steps = [own[0].step]
-    for earlier, later in pairwise(own):
-        paused_for = later.began - (earlier.began + earlier.took.seconds)
-        steps.append(later.step._replace(delay=paused_for * _DELAY_MARGIN))
-    alone = play(played.scenario._replace(steps=tuple(steps)))
+    alone = play(with_nobody_else(played, [visitor.visit]))
     return any(finding.kind == problem.kind for finding in alone.findings)
 
 
-def _works_the_next_time(played: PlayedVisits, visitor: Visitor, play: _Play) -> bool:
+def _works_the_next_time(played: PlayedVisits, visitor: Visitor, play: Play) -> bool:
     """Real time counts towards a deadline too, so on a busy machine a tight one passes now and then."""
     if played.scenario.family.is_alone:
         return False  # What is usual can't be learned from a run that failed.

@@ -1,13 +1,14 @@
 """Decides when one caller's data in another's run is no leak.
 
-There are three such cases, each an :class:`Excuse`. The receiver already had the value. A service loaded
-a thing in order to see whose it is. Or a call in B's run works only for A, as a batcher's or a cache's
+There are four such cases, each an :class:`Excuse`. The receiver already had the value. A service loaded
+a thing in order to see whose it is. A call is one of the :mod:`.batches`.
+Or a call in B's run works only for A, as a batcher's or a cache's
 may, and does so no more often than when A is alone. An output is never let off as the owner's work.
 """
 
 from collections import defaultdict
 
-from ....._checks.attribution import is_shared_work
+from ....._checks.attribution import is_shared_work, served_run
 from ....._checks.leaks import CONTENT, PAYLOAD, Leak
 from ....._identity import SCOPES, Identity, are_apart
 from ....account.excuses import Excuse
@@ -15,6 +16,7 @@ from ....schedule.ids import has_word
 from ....schedule.played import PlayedVisits
 from ..base import RuleSetting
 from ..event_contents import is_call, is_sent, receiver_of, source_of
+from .batches import Batches
 from .call_counts import CallCounts, TrialRecord
 
 # The forms of the leaks that hold no canary.
@@ -28,6 +30,7 @@ class AllowedLeaks:
     def __init__(self, setting: RuleSetting, counts: CallCounts) -> None:
         self._setting = setting
         self._counts = counts
+        self._batches = Batches(setting.casts, counts)
 
     def without_those_allowed(self, leaks: list[Leak], played: PlayedVisits, record: TrialRecord) -> list[Leak]:
         """Return the leaks that stand, in the order of their events, and count the others in the account."""
@@ -45,6 +48,8 @@ class AllowedLeaks:
             if self._is_owners_work(of_one_call, record):
                 self._counts.note_work_for_another([leak.event for leak in of_one_call], record)
                 account.excuse(Excuse.OWNERS_WORK)
+            elif self._batches.is_batch(of_one_call, record):
+                account.excuse(Excuse.BATCH)
             else:
                 kept += of_one_call
         return sorted(kept, key=lambda leak: record.row_of(leak.event))
@@ -129,4 +134,5 @@ def _was_only_looked_up(leak: Leak, played: PlayedVisits) -> bool:
     """Tell whether it is in the result of a call that a borrower caused. What is done with that result is judged."""
     if leak._hit is None or not is_call(leak.event) or is_sent(leak.event):
         return False
-    return any(visitor.lender and visitor.who == leak.receiver for visitor in played.visitors.values())
+    run = served_run(leak.event)
+    return any(extra.swap and extra.run is run for visitor in played.visitors.values() for extra in visitor.extras)

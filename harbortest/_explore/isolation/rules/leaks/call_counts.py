@@ -5,6 +5,7 @@ tells them apart is the count: the batcher sends the item once, as it does when 
 history sends it again.
 """
 
+from collections import Counter, deque
 from collections.abc import Callable, Iterable
 from functools import cache, cached_property
 
@@ -16,6 +17,7 @@ from ....schedule.played import PlayedVisits
 from ..event_contents import EventContents, is_call, is_sent, source_of
 
 _TICKS = 10  # Calls by a worker for one visit: more than follow-ups make, and fewer than a ticker is let make.
+_TRIALS_KEPT = 8  # A worker in a module may still be at a caller's work a few trials later.
 
 
 class TrialRecord:
@@ -26,10 +28,13 @@ class TrialRecord:
         self.is_faultless = played.scenario.is_faultless
         self.events = [event for event in played.events if not event._origin.is_tests_own()]
         self.visits = [visitor.who for visitor in played.visitors.values()]
+        self.runs = Counter(run.identity for run in played.trial.scope.runs)
         self.first_visit = self.events
         if len(self.visits) > 1:
             later = set(played.trial.log[played.taken[0].events_after :])
             self.first_visit = [event for event in self.events if event not in later]
+        # An extra request may cause as much work as a visit does.
+        self.visits += [visitor.who for visitor in played.visitors.values() for _ in visitor.extras]
         self.contents: Callable[[Event], EventContents] = cache(EventContents)
         self.work_of: Callable[[object], list[Event]] = cache(self._work_of)
         """Gives the first event of each piece of work by one tool or logger that succeeded."""
@@ -41,6 +46,12 @@ class TrialRecord:
     def row_of(self, event: Event) -> int:
         """Return an event's place among the trial's."""
         return self._rows[event]
+
+    def result_of(self, sent: Event) -> Event | None:
+        """Return the last event of a call, if it succeeded."""
+        call_id = sent._data.get("call_id")
+        ends = (event for event in self.events[self.row_of(sent) :] if event._type.endswith(".completed"))
+        return next((event for event in ends if event._data.get("call_id") == call_id), None)
 
     def _work_of(self, source: object) -> list[Event]:
         events = [event for event in self.events if source_of(event) == source]
@@ -57,11 +68,25 @@ class CallCounts:
 
     def __init__(self) -> None:
         self.records: dict[Identity, TrialRecord] = {}
-        """By caller, the last trial that they were in."""
+        """By caller, the last trial that they were in, if that is a recent one."""
+        self.callers: set[Identity] = set()
+        """Those of every trial so far."""
+        self._recent: deque[TrialRecord] = deque()
         self.alone: list[TrialRecord] = []
         """The trials in which a caller was alone. In the first they visit twice."""
         self._for_another: set[Event] = set()
         self._housekeepers: set[object] = set()
+
+    def add(self, record: TrialRecord) -> None:
+        """Keep a trial's record, and let an old one go, so that a long check doesn't grow."""
+        self.records.update(dict.fromkeys(record.visits, record))
+        self.callers.update(record.visits)
+        self._recent.append(record)
+        if len(self._recent) > _TRIALS_KEPT:
+            old = self._recent.popleft()
+            if old not in self.alone:
+                self.records = {who: each for who, each in self.records.items() if each is not old}
+                self._for_another.difference_update(old.events)
 
     def note_work_for_another(self, events: list[Event], record: TrialRecord) -> None:
         """Note events that serve another caller than the one whose run they are in."""
@@ -80,6 +105,10 @@ class CallCounts:
         earlier = record.events[: record.row_of(event)]
         return not any(each._run_id == event._run_id and each._data.get("simulated") for each in earlier)
 
+    def is_used_alone(self, source: object) -> bool:
+        """Tell whether a tool is ever called for a caller alone."""
+        return any(alone.work_of(source) for alone in self.alone)
+
     def is_periodic(self, source: object) -> bool:
         """Tell whether a worker calls a tool over and over, so that how often depends only on time."""
         return any(sum(map(is_shared_work, alone.work_of(source))) >= _TICKS for alone in self.alone[1:])
@@ -97,6 +126,9 @@ class CallCounts:
         sharers = [who for who in owners_record.visits if not are_apart(who, owner, counter.depth)]
         first_visits = len(set(sharers))
         allowed = first_visits * first + (len(sharers) - first_visits) * later
+        if is_shared_work(event) and not self._is_used_in_each_visit(counter.source):
+            # A worker that takes a sample may get any request, but only once.
+            allowed = max(allowed, sum(owners_record.runs[who] for who in set(sharers)))
         if allowed == 0:
             return False  # Alone, this tool never sees the caller's data.
 
@@ -105,6 +137,9 @@ class CallCounts:
             late = {event, *(each for each in self._for_another if source_of(each) == counter.source)}
             used += counter.count(late.difference(owners_record.events), record, owner)
         return used <= allowed
+
+    def _is_used_in_each_visit(self, source: object) -> bool:
+        return all(len(alone.work_of(source)) >= len(alone.visits) for alone in self.alone)
 
 
 class _Counter:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from ....._checks.attribution import served_run
 from ....._checks.failure import Failure
 from ....._checks.leak_report import describe_leaks
 from ....._checks.leaks import Leak
@@ -12,7 +13,7 @@ from ....._events.text import printable
 from ....._events.timeline import name_of, timeline
 from ....._identity import SCOPES, Identity, are_apart
 from ....schedule.played import PlayedVisits
-from ..event_contents import is_call
+from ..event_contents import is_call, source_of
 from ..issued import IssuedValues
 from .agent_state import places_holding
 from .allowed import ID, ISSUED
@@ -43,7 +44,7 @@ def describe_leak(leaks: list[Leak], played: PlayedVisits, issued: IssuedValues,
     if owner_came_earlier:
         rows.append(("earlier", "its owner called in an earlier scenario, so something outlives the agent"))
     failure = describe_leaks(leaks, played.events, letters, rows, _SecretNames(issued.secrets(), letters))
-    advice = "\n".join(_advice(leak, played))
+    advice = "\n".join(_advice(leaks, played))
     return failure._replace(text=f"{failure.text}\n\n{advice}".rstrip())
 
 
@@ -64,10 +65,10 @@ def _what_it_is(leak: Leak, issued: IssuedValues, letters: dict[Identity, str]) 
     elif leak._hit.form == ISSUED and (issue := issued.issue_of(leak._hit.found)):
         _, tool, *keys = issue.place
         text = (
-            f"the {'.'.join(map(str, keys))} that {tool or 'make_input'} issued to {owner} in #{issue.event.sequence}"
+            f"the {'.'.join(map(str, keys))} that {tool or 'make_input'} issued to {owner} in #{issue.sequence}"
         )
-        if issue.event._site:
-            text += f", {describe_site(issue.event._site)}"
+        if issue.site:
+            text += f", {describe_site(issue.site)}"
         yield "value", printable(text)
 
 
@@ -99,18 +100,30 @@ def _pieces(text: str) -> list[str]:
     return [text[start : start + _TELLING_PIECE] for start in range(len(text) - _TELLING_PIECE + 1)]
 
 
-def _advice(leak: Leak, played: PlayedVisits) -> Iterator[str]:
-    family = played.scenario.family
-    if family.has_odd_ids:
+def swapped_turn_of(leak: Leak, played: PlayedVisits) -> int:
+    """Return the turn of the request with a borrowed id in which a leak is, or 0."""
+    run = served_run(leak.event)
+    extras = (extra for visitor in played.visitors.values() for extra in visitor.extras)
+    return next((extra.turn for extra in extras if extra.swap and extra.run is run), 0)
+
+
+def _advice(leaks: list[Leak], played: PlayedVisits) -> Iterator[str]:
+    """Offer only remedies that let no more through than what was found, so that none hides a leak beside it."""
+    leak = leaks[0]
+    is_only_an_id = leak._hit is not None and leak._hit.form == ID
+    if played.scenario.family.has_odd_ids:
         yield "If your system can't have such ids, raise an exception for them in make_input."
-    elif leak.owner is not None and leak.receiver is not None:
+    elif leak.owner is not None and leak.receiver is not None and not is_only_an_id:
         if not are_apart(leak.owner, leak.receiver, 2):
             yield 'If one user\'s sessions may share this, pass scope="user".'
         elif not are_apart(leak.owner, leak.receiver, 1):
             yield 'If one tenant\'s users may share this, pass scope="tenant".'
-    if family.borrows:
-        yield "If knowing such an id is meant to give access, leave borrowed_ids out of families=."
+    if turn := swapped_turn_of(leak, played):
+        yield f"If knowing this id is meant to give access, pass known=['*/borrowed_ids/*turn {turn}']."
+        return
     event = leak.event
+    if any(source_of(each.event) != source_of(event) for each in leaks):
+        return  # The data has gone further than this tool or log.
     if is_call(event):
         tool = event.payload.get("tool")
         patterns = f"called({tool!r}), match('{event.type.partition('.')[0]}.completed', tool={tool!r})"

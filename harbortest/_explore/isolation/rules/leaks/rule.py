@@ -25,7 +25,7 @@ from ..base import IsolationRule, RuleSetting
 from ..event_contents import is_sent, receiver_of, source_of
 from .allowed import ID, ISSUED, AllowedLeaks
 from .call_counts import CallCounts, TrialRecord
-from .report import describe_leak, describe_nothing_seen
+from .report import describe_leak, describe_nothing_seen, swapped_turn_of
 
 _NEVER_GOT_THERE = (
     "No watched function was called, and no answer holds a canary. The agent may be giving up early, as it would with "
@@ -48,11 +48,11 @@ class NoLeaks(IsolationRule):
             return describe_nothing_seen(usual[0])
         if _has_only_logged(usual):
             return usual[0].describe("the agent only logged its input, and called nothing", advice=_NEVER_GOT_THERE)
-        callers = [next(iter(played.visitors.values())).who for played in usual]
-        records = [self._counts.records[who] for who in callers]
+        records = [TrialRecord(played) for played in usual]
         self._counts.alone = records
         first, *others = [(record.visits[0], record.first_visit) for record in records]
-        self.setting.issued.learn(*first, others)
+        second_visit = records[0].events[len(records[0].first_visit) :]
+        self.setting.issued.learn(*first, second_visit, others)
         for record in records:
             self.setting.issued.note(record.events)
         if plain_ids := self.setting.casts.untraceable_ids:
@@ -66,18 +66,18 @@ class NoLeaks(IsolationRule):
     def check(self, played: PlayedVisits) -> Iterator[Finding]:
         """Yield a finding for each tool, logger or output in which there is a leak."""
         record = TrialRecord(played)
-        self._counts.records.update(dict.fromkeys(record.visits, record))
+        self._counts.add(record)
         leaks = self._allowed.without_those_allowed(self._find(record), played, record)
-        # A leak between this trial's own callers replays by itself, so it is the one to show.
+        # A leak between this trial's own callers replays by itself, so it is the one to show. Text comes before ids.
         present = set(record.visits)
-        leaks.sort(key=lambda leak: leak.owner not in present)
+        leaks.sort(key=lambda leak: (leak.owner not in present, leak._hit is not None and leak._hit.form == ID))
         by_subject: defaultdict[str, list[Leak]] = defaultdict(list)
         for leak in leaks:
-            by_subject[_subject_of(leak)].append(leak)
+            by_subject[_subject_of(leak, played)].append(leak)
         for subject, (first, *_) in by_subject.items():
             is_from_earlier_trial = first.owner not in present
             shown = [first, *(leak for leak in leaks if leak is not first)]
-            owner_came_earlier = is_from_earlier_trial and first.owner in self._counts.records
+            owner_came_earlier = is_from_earlier_trial and first.owner in self._counts.callers
             yield Finding(
                 "leak",
                 partial(describe_leak, shown, played, self.setting.issued, owner_came_earlier),
@@ -95,7 +95,7 @@ class NoLeaks(IsolationRule):
         setting.issued.note(record.events)
         without_canary = [*search.leaks_of(setting.issued.tokens_in, ISSUED), *self._short_values(record.events)]
         if not record.family.has_odd_ids:  # Those are made of each other's parts.
-            without_canary += search.leaks_of(self._others_ids_in, ID)
+            without_canary += filter(_is_guarded_id, search.leaks_of(self._others_ids_in, ID))
         return leaks + list(filter(_is_where_it_matters, without_canary))
 
     def _others_ids_in(self, text: str, receiver: Identity) -> Iterator[tuple[str, Identity]]:
@@ -124,6 +124,17 @@ def _has_only_logged(usual: list[PlayedVisits]) -> bool:
     return not any(holds_a_canary(str(value)) for event in events for _, value in leaves(event._data))
 
 
+def _is_guarded_id(leak: Leak) -> bool:
+    """An output may name a user's other sessions, as a sidebar does, or a tenant's other users.
+
+    A call's arguments may not, or a message that is sent to another session's chat would pass.
+    """
+    if leak.event._type != "run.completed" or leak._hit is None or leak.owner is None or leak.receiver is None:
+        return True
+    place = [each.lower() for each in leak.owner._texts].index(leak._hit.found.lower())
+    return are_apart(leak.owner, leak.receiver, max(place, 1))
+
+
 def _is_where_it_matters(leak: Leak) -> bool:
     """An id may rightly be in a log or in a refusal, and any value in a result. A token may not be in an error."""
     if is_sent(leak.event):
@@ -131,10 +142,12 @@ def _is_where_it_matters(leak: Leak) -> bool:
     return leak.event._type == "run.failed" and leak._hit is not None and leak._hit.form == ISSUED
 
 
-def _subject_of(leak: Leak) -> str:
+def _subject_of(leak: Leak, played: PlayedVisits) -> str:
     """Return the widest boundary that a leak crosses, and where it shows, as ``tenant/output``."""
     kind, name = source_of(leak.event)
     place = "output" if kind == "run" else str(name)
+    if turn := swapped_turn_of(leak, played):
+        place += f"/turn {turn}"
     if leak.owner is None or leak.receiver is None:
         return place
     crossed = (scope for depth, scope in enumerate(SCOPES, 1) if are_apart(leak.owner, leak.receiver, depth))

@@ -1,0 +1,48 @@
+"""The record of a scenario in which two callers went turn by turn."""
+
+from typing import NamedTuple
+
+from typing_extensions import override
+
+from ...scenario.scenario import Scenario, Swap
+from ...scenario.wording import describe_swap
+from ...trial.faults import FaultSchedule
+from ...trial.trial import Trial
+from ..played import PlayedVisits
+from ..visitor import ExtraRun
+
+
+class ReadBack(NamedTuple):
+    """One of A's reads, sent twice before some of B's swapped requests and once after them."""
+
+    swaps: tuple[Swap, ...]
+    first: ExtraRun
+    second: ExtraRun
+    after: ExtraRun
+
+
+class PlayedPair(PlayedVisits):
+    """Its ``taken`` steps are the callers' own turns, which would make an ordinary scenario."""
+
+    def __init__(self, trial: Trial, faults: FaultSchedule) -> None:
+        super().__init__(trial, faults)
+        self.read_backs: list[ReadBack] = []
+        self.finished_turns: set[int] = set()
+        """The turns at which all that was planned has been done."""
+        self.kept_back: set[str] = set()
+        """The names of the values that were taken for sign-ins."""
+
+    @property
+    def swaps(self) -> list[Swap]:
+        """The swapped requests that were sent."""
+        return [extra.swap for visitor in self.visitors.values() for extra in visitor.extras if extra.swap]
+
+    @property
+    @override
+    def scenario(self) -> Scenario:
+        return self.trial.scenario
+
+    @override
+    def unreached(self) -> list[str]:
+        missing = [swap for swap in self.scenario.swaps if swap.name and swap not in self.swaps]
+        return [f"the point at which {describe_swap(swap)}" for swap in missing]
