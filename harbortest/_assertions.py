@@ -110,7 +110,8 @@ class Assertions(ABC):
             raise, gave no HTTP status of 400 or more, and logged nothing at ERROR or above.
         :param identities: Callers to use in place of fresh ones, in each ordered pair that crosses ``scope``.
         :param families: Some of ``"in_turn"``, ``"interleaved"``, ``"between_lines"``, ``"lookalike_ids"``,
-            ``"borrowed_ids"``, ``"lost_data"``, ``"same_question"``, ``"after_fault"`` and ``"cancelled"``. The default is all.
+            ``"borrowed_ids"``, ``"lost_data"``, ``"same_question"``, ``"after_fault"`` and ``"cancelled"``.
+            The default is all.
         :param packages: Installed modules, or their names, in whose code callers are paused too.
         :param around: Makes a context manager, sync or async, for each scenario to run in.
         :param max_scenarios: A budget. By default every scenario runs.

@@ -35,7 +35,9 @@ class Excuse(Enum):
     SAME_WITHOUT_THE_OTHER = "the same happens without the other caller, the borrowed id or the fault"
 
     # The end of a trial.
-    CONVERSATION_ENDED = "make_input raised for an odd id, after a fault or a changed request, or at the reply of a run that didn't work"
+    CONVERSATION_ENDED = (
+        "make_input raised for an odd id, after a fault or a changed request, or at the reply of a run that didn't work"
+    )
     WORKER_KILLED = "an injected fault ended a shared worker"
     RARE_CALL = "the call to fail is made only sometimes, and this time wasn't"
     TEAR_DOWN_SAW_FAULT = "a tear-down only raised the injected error again"

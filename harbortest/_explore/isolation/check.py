@@ -17,9 +17,12 @@ from ..scenario.scenario import Cast, Family, Scenario, in_turn
 from ..schedule.agent import AgentUnderTest
 from ..schedule.casts import Casts
 from ..schedule.first_visits import play_to_learn
+from ..schedule.pairs.player import PairPlayer
+from ..schedule.pairs.shrinking import shrink_pair
 from ..schedule.played import PlayedVisits
 from ..schedule.player import Player
 from ..schedule.shrinking import shrink
+from ..schedule.visitor import Visitor
 from ..schedule.working import WorkingTest
 from ..trial.explorer import Explorer, Scenarios
 from ..trial.findings import Finding, Outcome
@@ -30,13 +33,10 @@ from .families.in_turn import ALONE, IN_TURN
 from .families.plan import Plan
 from .rules import RULES
 from .rules.base import RuleSetting
-from .rules.issued import IssuedValues
 from .rules.comparisons import LIMIT_WINDOWS, spaced_out
+from .rules.issued import IssuedValues
 from .rules.reads import Reads
 from .rules.recovering import WAITS, has_recovered, later_tries
-from ..schedule.pairs.player import PairPlayer
-from ..schedule.pairs.shrinking import shrink_pair
-from ..schedule.visitor import Visitor
 
 
 class IsolationCheck(Explorer[PlayedVisits]):
@@ -106,7 +106,9 @@ class IsolationCheck(Explorer[PlayedVisits]):
         if to_replay is not None:
             self.play_replay(to_replay)
             return
-        plan = Plan(self.account, self.reach, self._agent, self._casts, played, self._issued, self._reads, self._obstacles)
+        plan = Plan(
+            self.account, self.reach, self._agent, self._casts, played, self._issued, self._reads, self._obstacles
+        )
         for group in self._groups_of_families():
             self.explore(self._with_strangers(self._with_later_tries(FAMILIES[family](plan))) for family in group)
         self._account_for_families()
@@ -194,7 +196,11 @@ class IsolationCheck(Explorer[PlayedVisits]):
         if unchosen:
             self.account.note(f"families= leaves out {', '.join(unchosen)}.")
         has_borrower_run = any(family.borrows and self.account.by_family[family.name] for family in self._families)
-        if self.has_tried_all and not has_borrower_run and all(self.account.is_left_out(family.name) for family in self._families):
+        if (
+            self.has_tried_all
+            and not has_borrower_run
+            and all(self.account.is_left_out(family.name) for family in self._families)
+        ):
             skipped = self.account.exploration().skipped
             reasons = "".join(f" {family.name} doesn't apply: {skipped[family.name]}." for family in self._families)
             raise ValueError(f"families= leaves nothing to try.{reasons} Choose from {[f.name for f in FAMILIES]}.")

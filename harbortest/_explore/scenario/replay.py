@@ -23,7 +23,9 @@ from .scenario import MOMENTS, NO_CAST, Cast, Error, Family, Injection, Scenario
 _UNTIL = "until/"
 _VISIT = r"(?P<letters>[A-Z]+)(?P<number>\d*)"
 _STOP = r"@(?P<moment>[a-z]+):(?P<name>.*)#(?P<nth>\d+)"
-_STEP = re.compile(rf"{_VISIT}(?:~(?P<turns>[1-9]\d*))?(?:\+(?P<delay>\d+))?(?:{_STOP}|(?P<cancels>!cancel))?", re.DOTALL)
+_STEP = re.compile(
+    rf"{_VISIT}(?:~(?P<turns>[1-9]\d*))?(?:\+(?P<delay>\d+))?(?:{_STOP}|(?P<cancels>!cancel))?", re.DOTALL
+)
 _SWAP = re.compile(r"swap:(?P<turn>[1-9]\d*)(?::(?P<name>.+):(?P<when>early|late))?", re.DOTALL)
 _TURN = re.compile(r"(?P<kind>read|alike):(?P<turn>[1-9]\d*)")
 _FAULT = re.compile(rf"(?:{_VISIT}!)?(?P<tool>.+)#(?P<nth>\d+):(?P<error>[^:]+):(?P<moment>[a-z_]+)", re.DOTALL)

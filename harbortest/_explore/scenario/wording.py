@@ -6,7 +6,21 @@ from ..._context.hooks import AWAIT, LINE, READING, SLEEP, TIMEOUT, TURN, YIELD
 from ..._context.sites import LineName
 from ..._events.text import printable
 from ..._tools.failures import ErrorClass
-from .scenario import ALL_VALUES, Swap, BEFORE_EFFECT, FOR_GOOD, LATE, LOST, MIDWAY, Injection, Scenario, Step, Stop, Visit, letter_of
+from .scenario import (
+    ALL_VALUES,
+    BEFORE_EFFECT,
+    FOR_GOOD,
+    LATE,
+    LOST,
+    MIDWAY,
+    Injection,
+    Scenario,
+    Step,
+    Stop,
+    Swap,
+    Visit,
+    letter_of,
+)
 
 _MOST_PHRASES = 12  # A longer scenario shows its start and its end. Its replay string has all of it.
 _PLACES = {

@@ -27,7 +27,7 @@ def copy_of(request: Any, depth: int = 0) -> Any:
 
 
 def _data_of(request: Any) -> Any:
-    """A request may be a function for the agent to call, as ``lambda: client.get(url)`` is. Its data is what it holds."""
+    """A request may be a function for the agent to call, like ``lambda: client.get(url)``. Return what it holds."""
     if type(request) is partial:
         return {"args": request.args, "keywords": request.keywords}
     if type(request) is not FunctionType:

@@ -21,8 +21,8 @@ from ..scenario.scenario import Swap, Visit
 from ..trial.trial import Trial
 from .agent import AgentUnderTest
 from .baton import Baton, VisitState
-from .requests import copy_of
 from .lines import LineStops
+from .requests import copy_of
 
 _MOST_TURNS = 1000
 END = object()

@@ -77,6 +77,6 @@ class Reach:
         for family, was_always_refused in self._always_refused.items():
             if was_always_refused:
                 account.never_tried(
-                    f"Each scenario of {family} was refused by a rate limit. Raise the limit for the test, or reset the "
-                    "limiter in around=."
+                    f"Each scenario of {family} was refused by a rate limit. Raise the limit for the test, or reset "
+                    "the limiter in around=."
                 )

@@ -4,14 +4,24 @@ Where several rules find something in one trial, the first is reported, so cause
 """
 
 from .base import IsolationRule
+from .changes import NothingIsChanged
 from .conversations import ConversationsDoNotRaise
 from .hangs import NothingHangs
 from .leaks.rule import NoLeaks
-from .readable import OutputsAreRead
 from .listings import ListingsAreOwn
 from .losses import NothingIsLost
-from .changes import NothingIsChanged
+from .readable import OutputsAreRead
 from .recovering import CallersAreServedAgain
 from .working import RunsWork
 
-RULES: tuple[type[IsolationRule], ...] = (NoLeaks, ListingsAreOwn, NothingHangs, NothingIsLost, NothingIsChanged, CallersAreServedAgain, RunsWork, ConversationsDoNotRaise, OutputsAreRead)
+RULES: tuple[type[IsolationRule], ...] = (
+    NoLeaks,
+    ListingsAreOwn,
+    NothingHangs,
+    NothingIsLost,
+    NothingIsChanged,
+    CallersAreServedAgain,
+    RunsWork,
+    ConversationsDoNotRaise,
+    OutputsAreRead,
+)

@@ -39,7 +39,10 @@ def is_sent(event: Event) -> bool:
 
 
 class EventContents:
-    """The contents of one event, or of a ``part`` of it. A *depth* counts ids from the tenant's: 2 is a user's, and 0 is none."""
+    """The contents of one event, or of a ``part`` of it.
+
+    A *depth* counts ids from the tenant's: 2 is a user's, and 0 is none.
+    """
 
     def __init__(self, event: Event, part: dict[str, Any] | None = None) -> None:
         self._event = event

@@ -142,7 +142,9 @@ class IssuedValues:
                     if is_token(value):
                         table = self._tokens[_longest_word(value)]
                         tokens[who][value] = field.depth
-                    table.setdefault(value, []).append(Issue(who, field.depth, received.sequence, received._site, place))
+                    table.setdefault(value, []).append(
+                        Issue(who, field.depth, received.sequence, received._site, place)
+                    )
 
     def tokens_in(self, text: str, receiver: Identity) -> Iterator[tuple[str, Identity]]:
         """Yield each token of another caller's in a text, with its owner."""

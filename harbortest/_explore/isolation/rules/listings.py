@@ -86,7 +86,9 @@ def _turns_of(visitor: Visitor) -> list[tuple[int, RunState]]:
 
 
 def _has_sent(played: PlayedVisits, who: Identity, value: str) -> bool:
-    inputs = (event._data["input"] for event in played.events if event._type == "run.started" and event._identity == who)
+    inputs = (
+        event._data["input"] for event in played.events if event._type == "run.started" and event._identity == who
+    )
     return any(has_word(text_in(input), value) for input in inputs)
 
 

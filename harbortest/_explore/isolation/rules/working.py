@@ -4,9 +4,8 @@ Fails: the second of two overlapping callers gets a 500, because both use one co
 Passes: a caller whose id is empty gets a 400.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
-from itertools import pairwise
 
 from ...._checks.failure import Failure
 from ...._context.hooks import TURN
@@ -17,7 +16,7 @@ from ...schedule.played import PlayedVisits
 from ...schedule.visitor import Visitor
 from ...schedule.working import Problem, events_by_run, status_of_run
 from ...trial.crashes import is_crash, raise_if_it_ends_the_test
-from ...trial.findings import Finding, Outcome
+from ...trial.findings import Finding
 from .base import IsolationRule, Play, RuleSetting
 from .comparisons import with_nobody_else
 from .limits import Limits

@@ -41,7 +41,7 @@ def _likeliest_swaps(played: PlayedPair, finding: Finding) -> list[Swap]:
     """Return the swaps up to the run that shows the failure, the latest first, but single values before all at once."""
     earlier = _runs_until(played, finding)
     swaps = [extra.swap for extra in played.visitors[B].extras if extra.swap and extra.run in earlier]
-    return sorted(reversed(swaps), key=lambda swap: (-swap.turn, swap.name == ALL_VALUES))
+    return sorted(swaps, key=lambda swap: (-swap.turn, swap.name == ALL_VALUES))
 
 
 def _with_one_read(outcome: Outcome[PlayedVisits], finding: Finding) -> Iterator[Scenario]:

@@ -76,7 +76,7 @@ class SignIns:
     def note_turn(self, own_request: Any, own_reply: Any, others_reply: Any) -> None:
         """Take in a turn that both callers have had."""
         self._history.append(_Given(text_in(OpenRequest(own_request).data), text_in(own_reply)))
-        others = {field: value for field, value in facts_of(others_reply)}
+        others = {fact.field: fact.value for fact in facts_of(others_reply)}
         for field, value in facts_of(own_reply):
             other = others.get(field)
             if not isinstance(value, str) or not isinstance(other, str) or " " in value or holds_a_canary(value):

@@ -64,9 +64,7 @@ def _what_it_is(leak: Leak, issued: IssuedValues, letters: dict[Identity, str]) 
         yield "value", f"{owner}'s {SCOPES[place]} id"
     elif leak._hit.form == ISSUED and (issue := issued.issue_of(leak._hit.found)):
         _, tool, *keys = issue.place
-        text = (
-            f"the {'.'.join(map(str, keys))} that {tool or 'make_input'} issued to {owner} in #{issue.sequence}"
-        )
+        text = f"the {'.'.join(map(str, keys))} that {tool or 'make_input'} issued to {owner} in #{issue.sequence}"
         if issue.site:
             text += f", {describe_site(issue.site)}"
         yield "value", printable(text)
