@@ -48,7 +48,7 @@ class Player:
 
     played_class = PlayedVisits
     baton_class: type[Baton] = Baton
-    visitor_class = Visitor
+    visitor_class: type[Visitor] = Visitor
     longest_outage: float = 10
     """In calls: enough to use up most retry policies, and the others still get to finish."""
 

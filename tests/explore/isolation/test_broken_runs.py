@@ -109,5 +109,5 @@ class ConversationTests(IsolationCase):
             return text
 
         self.assertFails(
-            "Busy.*borrowed_ids", lambda: agent, make_input=self.conversation, scope="tenant", families="borrowed_ids"
+            "in A's run.*Busy", lambda: agent, make_input=self.conversation, scope="tenant", families="borrowed_ids"
         )

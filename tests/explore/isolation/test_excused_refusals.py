@@ -74,7 +74,7 @@ class RefusalTests(IsolationCase):
         def refusing(status):
             return for_all_but_the_first(lambda text: response(status, text))
 
-        self.assertFails("in_turn was refused with a 429", refusing(429), families="in_turn", **STRANGERS)
+        self.assertFails("in_turn was refused by a rate limit", refusing(429), families="in_turn", **STRANGERS)
         self.assertFails("answered 403", refusing(403), families="in_turn", **STRANGERS)
 
     def test_a_repeat_may_get_a_4xx_but_no_5xx(self):

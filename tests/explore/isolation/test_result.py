@@ -6,15 +6,15 @@ from harbortest import call_tool
 from tests.explore.isolation.support import SharedStateCase, model, send
 from tests.explore.support import IsolationCase, harmless
 
-FAMILIES = ["in_turn", "interleaved", "between_lines", "lookalike_ids", "after_fault"]
+FAMILIES = ["in_turn", "interleaved", "between_lines", "lookalike_ids", "after_fault", "same_question"]
 
 
 class ResultTests(IsolationCase):
     def test_a_pass_reports_what_it_tried(self):
         result = self.assertIsolated(harmless)
-        self.assertEqual(list(result.by_family), FAMILIES)
+        self.assertCountEqual(result.by_family, FAMILIES)
         self.assertEqual((result.scenarios, result.complete), (sum(result.by_family.values()), True))
-        self.assertEqual(list(result.skipped), ["borrowed_ids", "cancelled"])
+        self.assertCountEqual(result.skipped, ["lost_data", "borrowed_ids", "cancelled"])
         self.assertEqual(result.calls, result.runs)
         self.assertTrue(0 < result.excused < result.runs)
 

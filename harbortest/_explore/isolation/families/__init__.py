@@ -17,7 +17,7 @@ FAMILIES: dict[Family, Callable[[Plan], FamilyScenarios]] = {
     overlaps.BETWEEN_LINES: overlaps.between_lines,
     ids.LOOKALIKE_IDS: ids.lookalike_ids,
     pairs.BORROWED_IDS: pairs.borrowed_ids,
-    pairs.SAME_QUESTION: pairs.same_question,
     after_fault.AFTER_FAULT: after_fault.after_fault,
     cancelled.CANCELLED: cancelled.cancelled,
+    pairs.SAME_QUESTION: pairs.same_question,
 }

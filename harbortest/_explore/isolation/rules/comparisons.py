@@ -38,7 +38,7 @@ def spaced_out(scenario: Scenario, seconds: float) -> Scenario:
     """Return a scenario in which time passes before each visit that begins while no other is paused."""
     steps = []
     begun = set()
-    paused = set()
+    paused: set[Visit] = set()
     for step in scenario.steps:
         if step.visit not in begun and not paused:
             step = step._replace(delay=max(step.delay, seconds))

@@ -36,7 +36,7 @@ class _Loss(NamedTuple):
     turn: int
     depth: int
     """Of the canary that is missing, or 0 for the ids in a listing."""
-    count: int
+    shown: int
     usual: int
 
 
@@ -113,7 +113,7 @@ class NothingIsLost(IsolationRule):
         visitor = played.visitors.get(loss.visit)
         if visitor is None:
             return False
-        return any(each[:3] == loss[:3] and each.count <= loss.count for each in self._losses(played, visitor))
+        return any(each[:3] == loss[:3] and each.shown <= loss.shown for each in self._losses(played, visitor))
 
 
 def _reading_last(played: PlayedVisits, loss: _Loss) -> Scenario:
@@ -136,7 +136,7 @@ def _describe(played: PlayedVisits, loss: _Loss, other: Identity) -> Failure:
     victim = letter_of(loss.visit.caller)
     reply = f"the reply to {victim}'s {describe_request(loss.turn)}"
     if loss.depth:
-        evidence = f"Alone, {reply} shows {victim}'s canary {plural(loss.usual, 'time')}. Here: {loss.count}."
+        evidence = f"Alone, {reply} shows {victim}'s canary {plural(loss.usual, 'time')}. Here: {loss.shown}."
     else:
         evidence = f"Alone, {reply} lists what {victim} has made. Here it lists none of that."
     advice = ""

@@ -43,19 +43,18 @@ class CallersAreServedAgain(IsolationRule):
                 finding.excuse = Excuse.SHARED_ID
             elif visitor.visit.number > 1 and 400 <= status_of_run(run) < 500:
                 finding.excuse = Excuse.REPEATED
-            elif visitor.visit.number > 1:
+            else:
                 finding.second_look = partial(self._excuse, played, visitor.visit)
             yield finding
 
     def _excuse(self, played: PlayedVisits, visit: Visit, play: Play) -> Excuse | None:
-        """A conversation that was broken off may not be able to start afresh, say because its name is taken."""
-        own = [each for each in played.visitors.values() if each.visit.caller == visit.caller and each.runs]
-        lengths = tuple((each.visit, len(each.runs)) for each in own)
-        steps = tuple(Step(each.visit, delay=WAITS[-1] if each.visit == visit else 0) for each in own)
-        scenario = played.scenario
-        control = play(Scenario(scenario.family, scenario.cast, steps, lengths=lengths)).played
+        """Play as many turns with no fault. A quota may be used up, or a conversation be unable to start afresh."""
+        visitors = [visitor for visitor in played.visitors.values() if visitor.runs]
+        steps = tuple(Step(each.visit, delay=WAITS[-1] if each.visit == visit else 0) for each in visitors)
+        lengths = tuple((each.visit, len(each.runs)) for each in visitors)
+        control = play(played.scenario._replace(steps=steps, faults=(), lengths=lengths)).played
         failed = [visitor.visit for visitor, _ in _failed_visits(control, self.setting.working)]
-        if visit in failed and steps[0].visit not in failed:
+        if visit in failed and steps[0].visit not in failed:  # If the first fails too, the damage is in a module.
             return Excuse.SAME_WITHOUT_THE_OTHER
         return None
 
@@ -111,4 +110,5 @@ def _describe(played: PlayedVisits, visitor: Visitor, run: RunState) -> Failure:
     headline = f"{letter_of(visitor.visit.caller)} was given no fault, and still fails a day after the fault was over"
     evidence = "" if run.error is None else played.trial.describe_error(run.error)
     advice = "Look for a clean-up that the error skips. If a credential has only expired, make it in make_input."
+    advice += "\nIf the agent is meant to stay out of service after such an error, pass known=['poisoned/*']."
     return played.describe(headline, evidence, advice, {played.ends[run]: "still fails"})

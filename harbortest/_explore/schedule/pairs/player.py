@@ -241,7 +241,7 @@ class PairPlayer(Player):
 
 
 def _requests_for(request: OpenRequest, values: list[Borrowable], swap: Swap) -> _SwappedRequests:
-    requests = {}
+    requests: _SwappedRequests = {}
     for choice in each_then_all(values):
         name = choice[0].name if len(choice) == 1 else ALL_VALUES
         if name == ALL_VALUES or len(requests) < _MOST_VALUES:

@@ -84,7 +84,7 @@ class CallCounts:
         self._recent.append(record)
         if len(self._recent) > _TRIALS_KEPT:
             old = self._recent.popleft()
-            if old not in self.alone:
+            if not old.family.is_alone:
                 self.records = {who: each for who, each in self.records.items() if each is not old}
                 self._for_another.difference_update(old.events)
 
