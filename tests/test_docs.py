@@ -29,6 +29,7 @@ def as_block(text):
 def message_in(output):
     """Return the failure's message, less the folders and the carets, which vary with the Python version."""
     message = re.search(r"^AssertionError: .*?\n(?=\n-{70}\nRan )", output, re.M | re.S)[0]
+    message = re.sub(r"\b[0-9a-f]{32}\b", "5322033910f1441b9f5f9946c6cead30", message)  # A service's random id.
     return re.sub(r'(?<=File ")[^"]*[/\\]|^ +[~^]+\n', "", message, flags=re.M)
 
 
@@ -105,9 +106,9 @@ class ExampleTests(InACopy):
 
 class PageTests(unittest.TestCase):
     def test_the_readme_shows_the_real_example_and_its_failure(self):
-        source = read(EXAMPLES / "service/failing_thread.py")
-        self.assertIn(as_block(source[source.index("class ") :]), read(README))
-        self.assertIn(as_block(read(EXAMPLES / "service/failing_thread.txt")), read(README))
+        source = read(EXAMPLES / "service/failing_routes.py")
+        self.assertIn(as_block(source[source.index("def sign_in") :]), read(README))
+        self.assertIn(as_block(read(EXAMPLES / "service/failing_routes.txt")), read(README))
 
     def test_the_readme_lists_every_page(self):
         pages = {f"docs/{path.name}" for path in ROOT.glob("docs/*.rst")} - {"docs/index.rst"}

@@ -1,5 +1,8 @@
 """The manual's example service: its tests pass, and unchanged they catch each bug that is planted in a copy."""
 
+import re
+import textwrap
+
 from ..integrations import require
 from ..test_docs import EXAMPLES, InACopy, message_in, read
 
@@ -107,6 +110,15 @@ class ExampleServiceTests(InACopy):
         self.edit("threads.py", {'thread["messages"].append': check})
         self.run_unittest("failing_thread", status=0)
 
+    def test_the_readmes_first_command_finds_the_drafts_bug(self):
+        self.assertIn("Ran 1 test", self.run_unittest("discover", "-p", "show_a_bug.py", status=0))
+
+    def test_the_tutorials_fix_makes_the_draft_pass(self):
+        fix = re.search(r"(?m)^   query = .*\n.*\n", read(EXAMPLES.parent / "tutorial.rst"))[0]
+        bug = re.search(r"(?m)^    file = .*\n", read(SERVICE / "draft.py"))[0]
+        self.edit("draft.py", {bug: textwrap.indent(fix, " ")})
+        self.run_unittest("failing_routes", status=0)
+
     def test_the_services_never_import_the_kit(self):
-        for name in "app.py", "assistant.py", "bank.py", "routes.py", "scripted_model.py", "threads.py":
+        for name in "app.py", "assistant.py", "bank.py", "draft.py", "routes.py", "scripted_model.py", "threads.py":
             self.assertNotIn("harbortest", read(SERVICE / name))
