@@ -1,6 +1,7 @@
 """``assertRecovers`` from start to end: trials with no fault, then single faults, then faults in a row."""
 
 from collections.abc import Iterable
+from functools import partial
 
 from typing_extensions import override
 
@@ -62,7 +63,8 @@ class RecoveryCheck(Explorer[PlayedRecovery]):
     def try_once(self, scenario: Scenario, *, may_be_cut: bool = False) -> Outcome[PlayedRecovery]:
         if scenario.is_faultless:
             return super().try_once(scenario)
-        return Waiting(super().try_once, self._stuck_rule, self.settings.is_virtual).play_patiently(scenario)
+        play = partial(super().try_once, may_be_cut=may_be_cut and has_faults_in_a_row(scenario.faults))
+        return Waiting(play, self._stuck_rule, self.settings.is_virtual).play_patiently(scenario)
 
     @override
     def read_replay(self, text: str) -> Scenario:
@@ -123,6 +125,7 @@ class RecoveryCheck(Explorer[PlayedRecovery]):
         if self._choices.errors is None:
             self.reach.expect_faults(always_called(self._usual, targets), "leave it out of tools=")
         self.explore([*map(plan.faults_of, targets), *map(plan.retries_of, retried)])
+        self.explore(plan.second_round_of(target) for target in targets if target.round == 2)
         self.explore(plan.rows_of(target) for target in targets if target.is_tools_first)
 
     def _calls_to_fail(self, calls: list[SeenCall]) -> list[SeenCall]:
@@ -152,7 +155,7 @@ def _smaller(played: PlayedRecovery) -> Scenario:
     scenario = played.trial.scenario
     if has_faults_in_a_row(scenario.faults):
         return _without_unreached(played)
-    return scenario._replace(steps=scenario.steps[:-2])
+    return scenario._replace(steps=scenario.steps[: scenario.visits.index(played.faulted_turns[0].visit) + 1])
 
 
 def _without_unreached(played: PlayedRecovery) -> Scenario:

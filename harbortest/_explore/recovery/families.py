@@ -1,10 +1,11 @@
 """The scenarios of ``assertRecovers``. In each, A meets a fault, A comes back, and a stranger B visits.
 
-A call is failed in every way the first time that its place in the code is reached, and in fewer in later rounds. An
-outage or a lost reply looks like a single fault to code that doesn't try again, so most are played only for an error
-that the agent has been seen to retry.
+A call is failed in every way the first time that its place in the code is reached. Its second round gets only the
+errors that the first has shown to be handled differently. An outage or a lost reply looks like a single fault to code
+that doesn't try again, so most are played only for an error that the agent has been seen to retry.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import TypeAlias
 
@@ -23,13 +24,14 @@ from ..scenario.scenario import (
     in_turn,
 )
 from ..scenario.wording import describe_call
-from ..schedule.outline import Outline
+from ..schedule.outline import Outline, place_of_call
 from ..trial.choices import FaultChoices
 from ..trial.explorer import Scenarios
 from ..trial.faults import SeenCall
 from .played import PlayedRecovery
 from .promises import Promises
 from .targets import Target
+from .turns import Turn
 
 RecoveryScenarios: TypeAlias = Scenarios[PlayedRecovery]
 
@@ -59,48 +61,73 @@ class Plan:
         self._promises = promises
         self._account = account
         self._unreachable: set[tuple[str, int]] = set()
+        self._reactions: defaultdict[object, dict[object, Error]] = defaultdict(dict)
+        """By place, and by what the agent did in the turn, the first error that made it do that."""
 
     # One fault, or one outage.
 
     def faults_of(self, target: Target) -> RecoveryScenarios:
-        """Fail one call in each way, the likeliest first."""
+        """Fail one call in its main ways and, if it is the first from its place, in the others too."""
+        main = self._main_ways(target.seen)
+        ways = main
+        if target.round == 1 or self._choices.errors is not None:
+            ways = list(dict.fromkeys(main + self._other_ways(target.seen)))
+        if not ways:
+            self._account.note(f"None of errors= can apply to {target.seen.tool}.")
+        yield from self._play(target, ways, main)
+
+    def second_round_of(self, target: Target) -> RecoveryScenarios:
+        """Fail a call's second round with one error for each way in which the agent took the first round's."""
         seen = target.seen
-        waiting = self._first_ways(target)
-        if not waiting:
-            self._account.note(f"None of errors= can apply to {seen.tool}.")
+        if self._choices.errors is None and (seen.tool, seen.nth) not in self._unreachable:
+            ways = [seen.injection(error) for error in self._reactions[place_of_call(seen)].values()]
+            yield from self._play(target, [way for way in ways if way not in self._main_ways(seen)], main=[])
+
+    def _play(self, target: Target, ways: list[Injection], main: list[Injection]) -> RecoveryScenarios:
+        seen = target.seen
+        waiting = _slow_last(ways)
         tried = set(waiting)
         while waiting:
             fault = waiting.pop(0)
             family = OUTAGE if fault.moment == FOR_GOOD else ONE_FAULT
-            outcome = yield self._scenario(family, target, [fault])
+            outcome = yield self._scenario(family, target, [fault], is_main=target.round == 1 and fault in main)
             if not outcome.played.faulted_turns:
                 self._give_up_on(family, seen)
                 return
-            if fault.moment == BEFORE_EFFECT and _raises(fault.error) and _was_tried_again(outcome.played):
+            if fault.moment != BEFORE_EFFECT or not _raises(fault.error):
+                continue
+            turn = outcome.played.faulted_turns[0]
+            if target.round == 1:
+                self._reactions[place_of_call(seen)].setdefault(_reaction_in(turn), fault.error)
+            if _was_tried_again(turn):
                 follow_ups = [way for way in self._follow_ups(target, fault.error) if way not in tried]
                 tried.update(follow_ups)
                 waiting = _slow_last(waiting + follow_ups)
 
-    def _first_ways(self, target: Target) -> list[Injection]:
-        seen = target.seen
-        ways = list(seen.ways_to_fail(self._errors_of(seen)))
-        before = [way for way in ways if way.moment == BEFORE_EFFECT]
-        if self._choices.errors is not None:
-            return _slow_last(list(dict.fromkeys([*before, *ways])))
-        # A request that is rejected has had no effect.
-        after = [way for way in ways if way.moment != BEFORE_EFFECT and way.error is not ErrorClass.PERMANENT]
-        lost = [way for way in after if way.moment == LOST and _raises(way.error)]
+    def _main_ways(self, seen: SeenCall) -> list[Injection]:
+        """Return one fault for each moment, and a cancellation. The likeliest comes first."""
+        ways = self._ways_to_fail(seen)
+        raising = [way for way in ways if _raises(way.error)]
+        before = [way for way in raising if way.moment == BEFORE_EFFECT]
+        lost = [way for way in raising if way.moment == LOST]
         lost.sort(key=lambda way: way.error is not ErrorClass.TIMEOUT)  # That is how a lost reply usually shows.
-        midway = [way for way in after if way.moment == MIDWAY]
+        midway = [way for way in raising if way.moment == MIDWAY]
         cancelled = [way for way in ways if way.error is ErrorClass.CANCELLED]
-        chosen = [*before[:1], *lost[:1], *midway[:1], *cancelled[:1]]
-        if target.round <= 2:
-            chosen += [way for way in before if _raises(way.error)] + cancelled
-        if target.round == 1:
-            chosen += before + midway
-            if any(name in self._promises.effects for name in seen.call.spec.names):
-                chosen += lost
-        return _slow_last(list(dict.fromkeys(chosen)))
+        return [*before[:1], *lost[:1], *midway[:1], *cancelled[:1]]
+
+    def _other_ways(self, seen: SeenCall) -> list[Injection]:
+        ways = self._ways_to_fail(seen)
+        is_effect = any(name in self._promises.effects for name in seen.call.spec.names)
+        if is_effect or self._choices.errors is not None:
+            return ways
+        return [way for way in ways if way.moment != LOST or way.error is ErrorClass.CANCELLED]
+
+    def _ways_to_fail(self, seen: SeenCall) -> list[Injection]:
+        ways = list(seen.ways_to_fail(self._errors_of(seen)))
+        if self._choices.errors is not None:
+            return ways
+        # A request that is rejected has had no effect.
+        return [way for way in ways if way.moment == BEFORE_EFFECT or way.error is not ErrorClass.PERMANENT]
 
     def _follow_ups(self, target: Target, error: Error) -> Iterator[Injection]:
         seen = target.seen
@@ -127,15 +154,21 @@ class Plan:
             self._account.narrowed("retries=", f"errors= gives {seen.tool} neither 'transient' nor 'timeout'")
         for error in passing:
             faults = [Injection(seen.tool, seen.nth + earlier, error) for earlier in range(count)]
-            outcome = yield self._scenario(RETRIES, target, faults)
+            outcome = yield self._scenario(RETRIES, target, faults, is_main=False)
             if not outcome.played.faulted_turns:
                 self._give_up_on(RETRIES, seen)
                 return
             count = 1
 
-    def _scenario(self, family: Family, target: Target, faults: list[Injection]) -> Scenario:
-        """The stranger leaves after the failed call's turn. What later turns could show, A's next visit does."""
-        steps = in_turn(*[0] * target.visit.number, 0, 1)
+    def _scenario(self, family: Family, target: Target, faults: list[Injection], *, is_main: bool) -> Scenario:
+        """The last visit leaves after the failed call's turn. After a main fault, A's next one has shown the rest.
+
+        After another, no stranger is needed if A makes the call again, and so meets all that a stranger would.
+        """
+        callers = [0] * (target.visit.number + 1)
+        if is_main or not target.is_made_on_return:
+            callers.append(1)
+        steps = in_turn(*callers)
         aimed = tuple(fault._replace(visit=target.visit) for fault in faults)
         return self._outline.shortened(Scenario(family, self._cast, steps, aimed), {steps[-1].visit: target.seen.turn})
 
@@ -190,8 +223,12 @@ def _slow_last(faults: list[Injection]) -> list[Injection]:
     return sorted(faults, key=lambda fault: fault.error is ErrorClass.SLOW)
 
 
-def _was_tried_again(played: PlayedRecovery) -> bool:
-    turn = played.faulted_turns[0]
+def _reaction_in(turn: Turn) -> object:
+    """Return what is equal for two turns in which the agent took a fault in the same way."""
+    return turn.has_failed, tuple(made.tool for made in turn.calls)
+
+
+def _was_tried_again(turn: Turn) -> bool:
     failed = turn.faulted_calls[0]
     is_delegated = failed.call.active_fault is not None and failed.call.active_fault.is_delegated
     # A call that fails at the wire may retry within itself, where that can't be seen.

@@ -90,14 +90,14 @@ class _Visitor(Visitor):
         if not has_failed(run):
             return goes_on
         if not self._agent.is_conversation or run.fatal or has_faults_in_a_row(self._trial.scenario.faults):
-            return False
+            return goes_on
         if not await self._wait_for_next_turn():
             return False
         if self._length is not None:
             self._length += 1
         goes_on = await super().take_turn(agent, input)
         self._baton.played.sent_again.add(self.runs[-1])
-        return goes_on and not has_failed(self.runs[-1])
+        return goes_on
 
 
 def _forget_cancellation() -> None:
@@ -154,7 +154,7 @@ class RecoveryPlayer(Player):
         faults = self._plan.faults
         if faults and faults[0].visit in self._visitors and not self._played.faults.has_reached(faults[0]):
             return True
-        return self._played.was_given_up
+        return self._played.was_given_up or (bool(faults and self._visitors) and super().should_end_early())
 
 
 def _never() -> bool:

@@ -1,5 +1,6 @@
 """One turn of a conversation as the rules read it: what was asked, which calls were made, and what was answered."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -55,7 +56,9 @@ class MadeCall:
         arguments = self.arguments
         if not self.call.exchange.is_plain and isinstance(arguments, dict):
             arguments = {name: value for name, value in arguments.items() if name != "headers"}
-        return words_of(arguments, self.callers_ids)
+        words = words_of(arguments, self.callers_ids)
+        # None is nothing sent, as an empty body is.
+        return Counter({word: count for word, count in words.items() if word.value != "None"})
 
 
 @dataclass(eq=False)

@@ -55,6 +55,9 @@ class Waiting:
             outcome = paused
         if _troubles(outcome):
             self._compare_with_control(outcome)
+        if Excuse.FAILS_ANYWAY in outcome.excuses and has_faults_in_a_row(scenario.faults) and scenario.lengths:
+            # The row's visits left early, and it may be the open conversations that the service minds.
+            return self.play_patiently(scenario._replace(lengths=()))
         return outcome
 
     def _until_reached(self, scenario: Scenario) -> _Outcome:

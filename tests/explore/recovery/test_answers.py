@@ -39,6 +39,18 @@ class DamagedAnswerTests(RecoveryCase):
 
         self.assertFails("part of the answer twice.*'Never', 'mix'", lambda: agent)
 
+    def test_a_briefer_model_may_stand_in(self):
+        def backup(text):
+            yield "Never mix it."
+
+        def agent(text):
+            with suppress(Exception):
+                return "".join(call_tool("stream", text))
+            return "".join(call_tool("backup", text))
+
+        self.catalog.register(backup)
+        self.assertPasses(lambda: agent)
+
     def test_a_plain_tools_part_may_be_left_out(self):
         self.assertPasses(lambda: lambda text: ["Topics", *or_else([], "search", text)])
 

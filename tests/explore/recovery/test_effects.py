@@ -1,6 +1,7 @@
 """No effect is repeated, and none is claimed that didn't happen."""
 
 import asyncio
+import io
 import random
 import uuid
 
@@ -80,6 +81,16 @@ class FalseSuccessTests(RecoveryCase):
 
         self.assertFails("sent less.*'parcels', 'returns'", lambda: agent, effects=["refund"])
         self.assertPasses(lambda: agent, effects=["refund"], optional=["search"])
+
+    def test_a_retry_that_sends_a_drained_upload_fails(self):
+        def agent(text):
+            upload = io.StringIO("the whole report")
+            for _ in range(2):
+                if or_else(None, "refund", upload.read() or None, idempotency_key=text):
+                    return "Sent."
+            return "Not sent."
+
+        self.assertFails("sent less.*'whole'", lambda: agent, effects=["refund"])
 
     def test_a_queue_that_delivers_later_is_no_false_success(self):
         async def deliver(key):

@@ -71,6 +71,15 @@ class HistoryTests(RecoveryCase):
 
         self.assertFails("each messages.call_id comes twice", with_threads(take_turn), chat)
 
+    def test_a_question_may_go_unanswered_though_ids_tie_it_to_its_answer(self):
+        def take_turn(messages, text):
+            past = messages.copy()
+            messages.append({"role": "user", "question_id": f"q{len(past)}"})
+            model([*past, {"role": "user", "content": text}])
+            messages.append({"role": "assistant", "reply_to_id": f"q{len(past)}"})
+
+        self.assertPasses(with_threads(take_turn), chat)
+
     def test_a_retry_that_adds_the_message_again_fails(self):
         def take_turn(messages, text):
             for _ in range(2):

@@ -154,6 +154,24 @@ class StuckTests(RecoveryCase):
         self.assertFalse(result.complete)
         self.assertIn("quota", result.skipped["in_a_row"])
 
+    def test_a_service_that_minds_an_open_conversation_gets_whole_ones(self):
+        def make_agent():
+            in_use = set()
+
+            def agent(command):
+                if command == "open":
+                    is_taken = me() in in_use
+                    in_use.add(me())
+                    return response(409 if is_taken else 201, "")
+                if command == "close":
+                    in_use.discard(me())
+                    return response(204, "")
+                return response(200 if or_else(None, "search", command) else 502, "")
+
+            return agent
+
+        self.assertPasses(make_agent, lambda who: (command for command in ("open", "ask", "close")))
+
     def test_a_token_that_the_pauses_have_aged_is_no_failure(self):
         expires = time.time() + 900
 

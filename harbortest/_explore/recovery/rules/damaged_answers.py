@@ -54,9 +54,18 @@ class DamageIsAdmitted(RecoveryRule):
         missing = answers_of(self.usual.like(turn)).missing_from(turn.words)
         lost = [word for word in missing if word not in turn.words]
         own_words = _vocabulary(usual_calls)
-        if all(word.value in own_words for word in lost):
-            return lost
-        return []
+        if not all(word.value in own_words for word in lost):
+            return []
+        # Another model may have stood in, and have been briefer.
+        later = turn.calls[turn.calls.index(failed) + 1 :]
+        stand_ins = [made for made in later if _is_a_models_answer(made) and not self.usual.counterparts(turn, made)]
+        if stand_ins and _vocabulary(stand_ins).isdisjoint(word.value for word in lost):
+            return []
+        return lost
+
+
+def _is_a_models_answer(made: MadeCall) -> bool:
+    return made.has_succeeded and (made.call.spec.kind == "model" or bool(made.call.items))
 
 
 def _vocabulary(calls: list[MadeCall]) -> set[str]:

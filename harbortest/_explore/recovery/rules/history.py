@@ -83,7 +83,24 @@ class HistoryStaysValid(RecoveryRule):
         for made in calls:
             ids_by_tool[made.tool].append(_Ids(made))
         self._prompted = list(ids_by_tool)
-        self._pairs = {tool: _pairs_in(ids) for tool, ids in ids_by_tool.items()}
+        self._pairs = {
+            tool: [pair for pair in _pairs_in(ids) if self._is_about_calls(pair, tool)]
+            for tool, ids in ids_by_tool.items()
+        }
+
+    def _is_about_calls(self, pair: _Pair, tool: str) -> bool:
+        """Ids may also tie a question to its answer, and a question may go unanswered.
+
+        A call's id comes from a recorded result, or reaches a prompt within the turn that made it.
+        """
+        issued = {value for made in self.usual.calls for _, value in opened_leaves(made.result) if type(value) is str}
+        for turn in self.usual.turns:
+            prompts = [set(_Ids(made).by_field[pair.first]) for made in turn.calls if made.tool == tool]
+            has_no_past = turn.number == turn.visit.number == 1
+            for ids in prompts:
+                if ids & issued or ids - prompts[0] or (ids and has_no_past):
+                    return True
+        return False
 
     def check(self, played: PlayedRecovery) -> Iterator[Finding]:
         """Yield a finding for the first prompt with a broken pair, and for the first with a message twice."""
