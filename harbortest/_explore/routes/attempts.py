@@ -78,7 +78,7 @@ class Linker:
         links: list[Any] = [known.link(slot) for known in good[:_MOST_MATCHES]]
         wanted = next(iter(nouns_wanted(operation, place, slot)), "")
         if slot.type != "integer" and not slot.is_uuid:
-            if wanted == "user":
+            if wanted == "user" or (wanted in names.CUSTOMERS and operation.kind is Kind.READ and not links):
                 links.append(OwnName("user_id"))
             elif wanted in names.TENANTS:
                 links.append(OwnName("tenant_id"))
@@ -100,7 +100,8 @@ class Linker:
     def recipients(self, operation: Operation, slot: Slot) -> list[Recipient]:
         """Return the ways to name another user."""
         kind = "email" if names.last_word(slot.name) == "email" else "username" if slot.name == "username" else "id"
-        people = self.matches(operation, ("body", "user"), dataclasses.replace(slot, name=f"user_{kind}"))
+        name = {"email": "email", "username": "username", "id": "user_id"}[kind]
+        people = self.matches(operation, ("body", "user"), dataclasses.replace(slot, name=name))
         people.sort(key=lambda person: isinstance(person, Link) and (person.field[-1] == "email") != (kind == "email"))
         return [Recipient(person) for person in people]
 
@@ -163,8 +164,12 @@ class Attempts:
             if may_guess and place not in self._recipients:
                 options[place] = self._with_guesses(place, slot, options[place])
         for place, slot in self.draft.possible_ids.items():
-            if slot.type == "integer" and place in self.draft.fields:
+            if place not in self.draft.fields or place in options:
+                continue
+            if slot.type == "integer":
                 options[place] = self._linker.things_named(self.operation, place, slot) or [self.draft.fields[place]]
+            elif self.failures and place not in self.draft.optional:  # The thing may have been made since.
+                options[place] = [*self._linker.things_named(self.operation, place, slot), self.draft.fields[place]]
         ranked = [list(enumerate(each)) for each in options.values()]
         combinations = sorted(itertools.islice(itertools.product(*ranked), 500), key=_unlikeliness)
         most = _MOST_COMBINATIONS + (_MOST_KINDS if may_guess else 0)
@@ -189,11 +194,12 @@ class Attempts:
                 return None
             self._tried.append(fields)
             exchange = send(fields)
-            if exchange is not None and not exchange.reply.has_worked:
+            if exchange is not None and (not exchange.reply.has_worked or self._has_a_wrong_id(exchange)):
                 self.failures.append(exchange)
                 return None
             return exchange
 
+        is_last_chance = self._has_guessed or self.operation.kind is Kind.DESTROY
         best = None
         for ids in self.choices_of_ids(may_guess):
             exchange = self._with_ids(attempt, self.draft.fields | ids, is_first=best is None)
@@ -204,7 +210,14 @@ class Attempts:
         if best is None and may_guess and not self._has_guessed:
             self._has_guessed = True
             self._linker.vain_searches.update(map(self._search_key, self.slots))
+        if best is None and is_last_chance:  # No id does better, so this is how the operation answers.
+            misses = [failure for failure in self.failures if failure.seems_to_miss]
+            return max(misses, key=lambda miss: len(miss.step.links), default=None)
         return best
+
+    def _has_a_wrong_id(self, exchange: Exchange) -> bool:
+        may_take_an_id = bool(self.slots) or not self.draft.possible_ids.keys().isdisjoint(exchange.values)
+        return may_take_an_id and exchange.seems_to_miss
 
     def _search_key(self, place: Place) -> str:
         return " ".join(nouns_wanted(self.operation, place, self.slots[place]))

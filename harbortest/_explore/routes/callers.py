@@ -23,8 +23,8 @@ from .marks import Mark, Marks
 from .operations import Kind
 from .plan import Plan
 from .runner import Reply
-from .service import Service
-from .steps import Fields, Invented, Link, OwnName, Recipient, Step, Text, nested
+from .service import Service, says_that_it_missed
+from .steps import Fields, Invented, Link, OwnHeader, OwnName, Recipient, Step, Text, nested
 
 DEFERRED_SECONDS = 1.0
 """How long work may take that a service has only accepted, with a 202."""
@@ -64,6 +64,11 @@ class Exchange:
     def shown(self) -> list[Mark]:
         """Those of them that were not in the request."""
         return [mark for mark in self.received if mark not in self.sent]
+
+    @cached_property
+    def seems_to_miss(self) -> bool:
+        """Whether it came as a success, and yet says that what it names is not there."""
+        return self.reply.has_worked and says_that_it_missed(self.reply.body) and not self.shown
 
     @cached_property
     def passed_on(self) -> list[tuple[Mark, Event]]:
@@ -169,6 +174,8 @@ class Caller:
         """Return what an id stands for with this caller. A plain value is itself."""
         if isinstance(blank, OwnName):
             return getattr(self.who, blank.attribute)
+        if isinstance(blank, OwnHeader):
+            return self.credentials.claims().get(blank.name, "")
         if isinstance(blank, Recipient):
             recipient = self if self.get_recipient is None else self.get_recipient()
             return recipient.value_of(blank.id)

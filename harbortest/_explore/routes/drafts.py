@@ -83,6 +83,7 @@ class _Drafter:
         self._is_write = operation.kind is Kind.WRITE
         self._draft = Draft()
         self._paging: Fields = {}
+        self._other_numbers: Fields = {}
 
     def finish(self) -> Draft:
         draft = self._draft
@@ -95,6 +96,8 @@ class _Drafter:
                     if place[0] == "body":
                         draft.fields[place] = variation[place]
                         draft.optional.append(place)
+            if self._other_numbers:
+                draft.variations.append(self._other_numbers)
         return draft
 
     def add(self, place: Place, node: Any, is_required: bool, holders: tuple[Any, ...]) -> None:
@@ -135,6 +138,9 @@ class _Drafter:
         properties = schema.get("properties")
         is_free = not properties and schema.get("additionalProperties", properties is None) is not False
         is_about_access = not names.OPENNESS.union({"access", "permission"}).isdisjoint(names.words(name_at(place)))
+        if is_free and not self._is_write and place[0] == "body" and names.last_word(name_at(place)) in names.FILTERS:
+            # A service may lay the caller's filter over its own.
+            self._draft.optional_ids[*place, "user_id"] = Slot("user_id")
         if not is_required and (not self._is_write or properties in holders):
             return
         if is_about_access and (is_free or not is_required):
@@ -185,6 +191,8 @@ class _Drafter:
         opens_up = not names.OPENNESS.isdisjoint(names.words(name_at(place)))
         careful = [choice for choice in choices if str(choice).lower() in ("private", "user", *names.READ_ONLY_ROLES)]
         usual = schema["default"] if schema.get("default") in choices else choices[0]
+        if self._is_write and names.last_word(name_at(place)) in names.ACTIONS:
+            usual = next((choice for choice in choices if str(choice).lower() in names.MAKING), usual)
         if careful and self._is_write and (is_required or str(careful[0]).lower() != "user"):
             self._draft.fields[place] = careful[0]
             if not is_required:
@@ -206,6 +214,11 @@ class _Drafter:
             self._draft.fields[place] = _sample_of(schema, _number_within(schema, page))
         elif page is not None and not self._is_write:
             self._paging[place] = _number_within(schema, page)
+        if page is None and self._is_write and place[0] == "body":
+            usual = self._draft.fields.get(place, schema.get("default"))
+            others = [number for number in (_number_within(schema, 2), _number_within(schema, 0)) if number != usual]
+            if others:
+                self._other_numbers[place] = others[0]
         if page is None and schema["type"] == "integer":
             self._draft.possible_ids[place] = slot
 

@@ -136,7 +136,7 @@ class HttpService(Service):
         self, who: Identity, credentials: Credentials, operation: Operation, request: dict[str, Any]
     ) -> dict[str, Any]:
         own_headers = {name: _as_text(value) for name, value in request.get("header", {}).items()}
-        headers = own_headers | credentials.headers(request.get("cookie", {}))
+        headers = credentials.headers(request.get("cookie", {})) | own_headers
         keywords = {"method": operation.method, "url": self._path(operation, request), "headers": headers}
         if request.get("query"):
             keywords["params"] = _as_form(request["query"])

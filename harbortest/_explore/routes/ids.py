@@ -74,8 +74,8 @@ def ids_in(data: Any, marks: Marks) -> list[Found]:
 def _ids_in_value(value: str | int, field: Place, beside: tuple[Mark, ...], marks: Marks) -> Iterator[Found]:
     text = str(value)
     named = [str(step) for step in field[1:] if names.noun_of(step) not in names.WRAPPERS]
-    if field[0] == "request":
-        named = named[1:] if named[:1] in (["path"], ["query"], ["header"], ["cookie"]) else named
+    if field[0] == "request" and field[1] != "body":
+        named = named[1:]  # The first is "path", "query", "header" or "cookie".
     key = named[-1] if named else ""
     holder = named[-2] if len(named) > 1 else ""
     is_one_word = len(text) <= _LONGEST_ID and not re.search(r"\s", text)
@@ -115,7 +115,10 @@ class KnownId:
 
     def link(self, slot: Slot) -> Link:
         """Return the blank that stands for it."""
-        return Link(self.step, self.found.field, self.standing or Standing.COMMON, self.beside, slot.type)
+        standing = self.standing or Standing.COMMON
+        if standing is Standing.PRIVATE and names.last_word(slot.name) in names.SECRETS:  # As in a signed URL.
+            standing = Standing.CAPABILITY
+        return Link(self.step, self.found.field, standing, self.beside, slot.type)
 
     def fits(self, slot: Slot) -> bool:
         """Tell whether it has the type that a slot asks for."""
@@ -202,7 +205,7 @@ class IdPool:
 def nouns_wanted(operation: Operation, place: Place, slot: Slot) -> dict[str, float]:
     """Return what a slot may be asking for, and how likely each is."""
     own = names.noun_of(slot.name)
-    if own in names.PEOPLE:
+    if own in names.PEOPLE or own == "email":
         return {"user": 1}
     around = operation.nouns
     if place[0] == "path":

@@ -29,15 +29,21 @@ MEMBERSHIP = _words("member membership collaborator guest participant permission
 ID_ENDINGS = _words("id uuid uid guid pk")
 KEY_ENDINGS = _words("name key slug filename handle token code ref number path")
 PEOPLE = _words("user owner author creator me username")
+CUSTOMERS = _words("customer client account member employee patient student")
+"""Such an id may be the caller's own, if no reply gives one."""
 OWN_ACCOUNT = _words("me whoami profile account auth self userinfo")
 TENANTS = _words("tenant org organization organisation")
-CAPABILITIES = _words("token secret signature share invite invitation")
+SECRETS = _words("token secret signature sig")
+CAPABILITIES = SECRETS | _words("share invite invitation")
 WRAPPERS = _words("body data item result record row object entry value content payload response request hit node edge")
 PROSE = _words(
     "answer bio body caption comment content description detail fact filename input instruction label memory message "
     "msg name note prompt query question reason subject summary system tag text title topic value"
 )
-TERMS = _words("q query search term keyword filter text question")
+TERMS = _words("q query search term keyword filter text question prefix contain")
+FILTERS = _words("filter where metadata")
+ACTIONS = _words("action command operation op")
+MAKING = _words("create add save store new write put set")
 PAGES = {"page": 1, "offset": 0, "skip": 0, "limit": 50, "size": 50}
 ADDRESSES = _words("url uri endpoint webhook link href callback")
 HOSTS = _words("host hostname domain")

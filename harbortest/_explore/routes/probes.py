@@ -9,10 +9,10 @@ from . import names
 from .callers import Caller, Exchange, Unavailable
 from .drafts import PROSE
 from .operations import Kind
-from .steps import FILE_NAME, Fields, Invented, Link, OwnName, Standing, Step, Text, name_at
+from .steps import FILE_NAME, Fields, Invented, Link, OwnHeader, OwnName, Standing, Step, Text, name_at
 
 _MOST_IDS = 4
-_NAMES = ("name", "key", "slug", "filename")
+_NAMES = ("name", "key", "slug", "filename", "path")
 
 
 @dataclass(eq=False)
@@ -39,8 +39,9 @@ class Probe:
 
     @property
     def names_a_thing(self) -> bool:
-        """Whether it borrows more than the owner's own user id."""
-        return any(not _is_a_person(self.fields[place]) for place in self.borrowed)
+        """Whether it borrows more than the owner's own user id or headers."""
+        blanks = [self.fields[place] for place in self.borrowed]
+        return any(not _is_a_person(blank) and not isinstance(blank, OwnHeader) for blank in blanks)
 
     @property
     def borrows_a_name(self) -> bool:
@@ -94,26 +95,51 @@ def borrowing_probes(step: Step) -> Iterator[Probe]:
         if _can_be_borrowed(step, place, blank):
             yield Probe(step, (place,), {place: blank}, rank=2 if place in seen else 0)
             seen.add(place)
+    if claims := {("header", claim.name): claim for claim in step.claims}:
+        is_a_list = step.kind is Kind.READ and not everything
+        yield Probe(step, (*everything, *claims), dict(claims), rank=0 if is_a_list else 1)
     for rank, (place, link) in enumerate(step.guessed_ids, 1):
         if _can_be_borrowed(step, place, link):
             yield Probe(step, (place,), {place: link}, rank)
     if step.kind is not Kind.WRITE:
         for rank, variation in enumerate(step.variations, 1):
             yield Probe(step, everything, variation, rank)
-    elif step.writes_text and not step.is_published and (step.operation.method != "PATCH"):
+        return
+    yield from _varied_writes(step, everything)
+    if step.writes_text and not step.is_published and (step.operation.method != "PATCH"):
         # A store that files things by their name alone lets one caller's upload overwrite another's.
         texts = [place for place, blank in step.fields.items() if isinstance(blank, Text)]
-        same = tuple(place for place in texts if place[-1] == FILE_NAME or name_at(place) in _NAMES)
+        same = tuple(place for place in texts if place[-1] == FILE_NAME or names.last_word(name_at(place)) in _NAMES)
         if same and not (step.operation.method == "PUT" and step.links):
             yield Probe(step, same, rank=1)
         if prose := tuple(place for place in texts if step.fields[place] == PROSE):
             yield Probe(step, prose, rank=2)  # So does a cache that is keyed by the question alone.
 
 
+def _varied_writes(step: Step, borrowed: tuple[Place, ...]) -> Iterator[Probe]:
+    """Yield a write with other values, since its usual ones may be just what the owner's thing has already.
+
+    One with text of its own needs that only where a field such as ``action`` makes it another operation altogether.
+    """
+    for rank, variation in enumerate(step.variations, 1):
+        changes = {place: value for place, value in variation.items() if not isinstance(step.fields.get(place), Link)}
+        if not changes or changes.items() <= step.fields.items():
+            continue
+        is_an_action = any(names.last_word(name_at(place)) in names.ACTIONS for place in changes)
+        if borrowed and is_an_action:
+            yield Probe(step, borrowed, changes)
+        elif borrowed and not step.writes_text:
+            yield Probe(step, borrowed, changes, rank)
+        elif is_an_action:
+            for place, blank in step.optional_ids[:1]:
+                if _can_be_borrowed(step, place, blank):
+                    yield Probe(step, (place,), {**changes, place: blank})
+
+
 def _can_be_borrowed(step: Step, place: Place, blank: object) -> bool:
     if _is_a_person(blank):
         # A recipient or an assignee is meant to be somebody else. A field that says who is acting is not.
-        return place[0] == "path" or names.noun_of(name_at(place)) in names.PEOPLE
+        return place[0] == "path" or step.kind is Kind.READ or names.noun_of(name_at(place)) in names.PEOPLE
     if isinstance(blank, Link) and blank.standing is Standing.CAPABILITY:
         return step.kind is Kind.DESTROY
     if isinstance(blank, Link):

@@ -16,7 +16,7 @@ from .drafts import PROSE, SEARCH_TERM, Draft
 from .ids import IdPool, KnownId
 from .operations import Kind, Operation
 from .plan import Plan
-from .steps import Fields, Standing, Step, name_at, without
+from .steps import Fields, OwnHeader, Standing, Step, name_at, without
 
 _ROUNDS = (False, False, True, True)  # Whether ids may be guessed or made up, which is the last resort.
 _MOST_ANONYMOUS_READS = 6
@@ -118,7 +118,8 @@ class Scout:
                 self._last_write.signs_out = True
                 self._start_afresh()
                 exchange = self._caller.send(step)
-            if not exchange.reply.has_worked and not exchange.reply.is_refused and operation.kind is Kind.DESTROY:
+            has_failed = not exchange.reply.has_worked or exchange.seems_to_miss
+            if has_failed and not exchange.reply.is_refused and operation.kind is Kind.DESTROY:
                 exchange = self._with_new_things(step) or exchange
         except Unavailable:
             return None
@@ -254,7 +255,7 @@ class Scout:
             return
         attempts.has_been_retried = True
         exchange = self._send(attempts.operation, attempts.plainest_failure().step.fields)
-        if exchange is not None and exchange.reply.has_worked:
+        if exchange is not None and exchange.reply.has_worked and not exchange.seems_to_miss:
             attempts.forget_what_was_tried()
             self._try(attempts, may_guess=False)
             if attempts.operation.key not in self._plan.steps:
@@ -267,12 +268,24 @@ class Scout:
             if better is not None and better.shown:
                 self._adopt(better)
 
+    def _unproven_claims(self) -> list[OwnHeader]:
+        """Return the headers in which a stranger could name the owner's tenant, and still be signed in as itself.
+
+        Where such headers are all that tells callers apart, a gateway sets them, and the service is right to trust them.
+        """
+        own = self._caller.credentials
+        if not own.claims() or own.proofs() == self._get_twin().credentials.proofs():
+            return []
+        return [OwnHeader(name) for name in own.claims()]
+
     def _complete_steps(self) -> None:
         """Give each step the ids and switches that a stranger can add to it."""
+        claims = self._unproven_claims()
         for attempts in self.attempts.values():
             step = self._plan.steps.get(attempts.operation.key)
             if step is None:
                 continue
+            step.claims = claims
             step.optional_ids, step.guessed_ids = attempts.extra_ids(step.fields)
             step.variations = attempts.draft.variations
             terms = [place for place, value in step.fields.items() if value == SEARCH_TERM]

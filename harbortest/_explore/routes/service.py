@@ -1,5 +1,6 @@
 """What the walk needs of the thing that it walks, whether that is a web service or a set of tools."""
 
+import re
 from abc import ABC, abstractmethod
 from typing import Any
 
@@ -10,6 +11,13 @@ from .examples import Examples
 from .operations import Operation
 from .runner import Reply, Runner
 from .schemas import Schemas
+
+_MISS = re.compile(
+    r"not found|no such|(?:n't|not|unable to) (?:find|locate|exist|own)|\bno\b[^.\n]{1,40}\b(?:found|with|named|matching)\b"
+    r"|^(?:sorry|unknown|invalid|failed|failure|error)\b|denied|not_found",
+    re.IGNORECASE,
+)
+_LONGEST_MISS = 300
 
 
 class Service(ABC):
@@ -67,6 +75,14 @@ def says_that_it_failed(body: Any) -> bool:
     if isinstance(body, dict):
         return bool(body.get("error")) or body.get("success") is False or body.get("ok") is False
     return isinstance(body, str) and body.lower().startswith("error")
+
+
+def says_that_it_missed(body: Any) -> bool:
+    """Tell whether a success reads like ``Sorry, no such ticket``. It is only a hint: a search may rightly say so."""
+    texts = [body]
+    if isinstance(body, dict):
+        texts = [body.get(key) for key in ("message", "msg", "detail", "status", "result")]
+    return any(isinstance(text, str) and _MISS.search(text[:_LONGEST_MISS]) for text in texts)
 
 
 def no_answer(run: RunState) -> Reply:

@@ -75,6 +75,13 @@ class OwnName:
 
 
 @dataclass(frozen=True)
+class OwnHeader:
+    """A header from ``sign_in`` that only names the caller's tenant or the like, while another proves who they are."""
+
+    name: str
+
+
+@dataclass(frozen=True)
 class Recipient:
     """The id of another user, with whom the caller shares something."""
 
@@ -105,6 +112,7 @@ class Step:
     guessed_ids: list[tuple[Place, Link]] = field(default_factory=list)
     """The same where the name doesn't say, the likeliest first."""
     variations: list[Fields] = field(default_factory=list)
+    claims: list[OwnHeader] = field(default_factory=list)
 
     @property
     def key(self) -> str:
