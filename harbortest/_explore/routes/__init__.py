@@ -12,7 +12,8 @@ What to send       ``names``, ``steps``, ``drafts``, ``examples``, ``ids``
 How it is sent     ``callers``, ``marks``, ``service``, ``http_service``, ``tool_service``, ``cookies``,
                    ``runner``, ``streams``, ``loopback``
 Learning           ``scout``, ``attempts``, ``plan``
-Judging            ``itinerary``, ``scene``, ``probes``, ``strangers``, ``views``, ``harm``, ``findings``
+Judging            ``itinerary``, ``states``, ``scene``, ``probes``, ``strangers``, ``views``, ``harm``,
+                   ``findings``
 Telling            ``assertions``, ``check``, ``coverage``, ``report``, ``conversation``
 ================== ==========================================================================================
 

@@ -193,6 +193,7 @@ class _Drafter:
         usual = schema["default"] if schema.get("default") in choices else choices[0]
         if self._is_write and names.last_word(name_at(place)) in names.ACTIONS:
             usual = next((choice for choice in choices if str(choice).lower() in names.MAKING), usual)
+            careful = []  # "view" is no role here.
         if careful and self._is_write and (is_required or str(careful[0]).lower() != "user"):
             self._draft.fields[place] = careful[0]
             if not is_required:

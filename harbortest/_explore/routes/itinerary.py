@@ -6,8 +6,9 @@ from . import names
 from .findings import Setting
 from .harm import undoes
 from .operations import Kind
-from .probes import Probe, borrowing_probes
+from .probes import Probe, borrowing_probes, with_all_required_ids
 from .scene import Scene
+from .states import cost_of_other_states, try_other_states
 from .steps import Invented, Link, Standing, Step, Text, name_at
 from .strangers import Stranger
 
@@ -59,6 +60,7 @@ class Itinerary:
         late_extras = [probe for probe in extras if self._comes_last(probe.step) and not probe.step.signs_out]
         self._try_extras(scene, strangers, late_extras, lambda: count_requests() + kept_back < budget)
         scene.check_every_view()
+        try_other_states(self._setting, self._boundaries[0], self._steps)
         for step in plan.steps.values():
             if step.shares and step.kind is Kind.WRITE:
                 self._after_sharing(step)
@@ -85,7 +87,7 @@ class Itinerary:
     def _cost_of_the_rest(self, scene: Scene, late: list[Probe] | None) -> int:
         """Estimate the requests that must still be made: with ``late``, from the destroys on, and else after them."""
         views = len(list(scene.views))
-        cost = views + _COST_OF_AN_EXTRA
+        cost = views + _COST_OF_AN_EXTRA + cost_of_other_states(self._plan, self._steps)
         for step in self._plan.steps.values():
             if step.shares and _kinds_forbidden_after(step):
                 cost += _COST_OF_A_SHARED_STEP * len(self._plan.family_of([step]))
@@ -157,8 +159,7 @@ class Itinerary:
         for step in users:
             is_forbidden = undoes(step, sharing) or (step.kind in kinds and not step.is_named_shared)
             if is_forbidden and self._only in (None, step.key) and not step.signs_out:
-                required = [probe for probe in borrowing_probes(step) if not probe.more and not probe.borrows_a_name]
-                probes += [probe for probe in required[-1:] if _is_fair_after(sharing, probe)]
+                probes += [probe for probe in with_all_required_ids(step) if _is_fair_after(sharing, probe)]
         if not probes or not self._setting.may_go_on(sharing):
             return
         scene = Scene(self._setting, things, sharing)

@@ -21,6 +21,13 @@ WRITING = _words(
     "start stop store submit tag toggle transfer update upload upsert write"
 )
 SIGNING_IN = _words("signup register login signin")
+ADDING = _words(
+    "add append ask chat clone comment copy create duplicate edit fork generate message new post remember rename reply "
+    "run save send set store stream update upload upsert write"
+)
+"""A write with such a name can be sent again, where a refund or an approval may work only once."""
+DISCARDED = _words("archived bin deleted permanent purge recover restore trash trashed unarchive undelete untrash")
+"""An operation or a switch with such a name may be about things that their owner has deleted."""
 PUBLISHING = _words("share sharing publish")
 ADMITTING = _words("invite invitation grant")
 MEMBERSHIP = _words("member membership collaborator guest participant permission transfer acl")

@@ -87,6 +87,11 @@ class Plan:
         """Return the steps that take an id of a thing that ``step`` made."""
         return self._users.get(step, [])
 
+    def gives_a_capability(self, step: Step) -> bool:
+        """Tell whether a step's reply has a token by which another step shows a thing to whoever holds it."""
+        links = [link for user in self.users_of(step) for link in user.links]
+        return any(link.source is step and link.standing is Standing.CAPABILITY for link in links)
+
     def family_of(self, steps: Iterable[Step]) -> list[Step]:
         """Return the part of the set-up that makes and fills the things that some steps make or take."""
         needed = self.with_origins(steps)
@@ -100,7 +105,9 @@ class Plan:
 
 
 def _is_harmless(step: Step) -> bool:
-    return not (step.kind is Kind.DESTROY or step.needs_sharing or step.operation.makes_or_enters_an_account)
+    if step.kind is Kind.DESTROY or step.follows is not None:
+        return False
+    return not (step.needs_sharing or step.operation.makes_or_enters_an_account)
 
 
 def _outline(operation: Operation, is_undoing: bool = False) -> tuple[str, ...]:

@@ -9,7 +9,7 @@ from . import names
 from .callers import Caller, Exchange, Unavailable
 from .drafts import PROSE
 from .operations import Kind
-from .steps import FILE_NAME, Fields, Invented, Link, OwnHeader, OwnName, Standing, Step, Text, name_at
+from .steps import FILE_NAME, Fields, Invented, Link, OwnHeader, OwnName, Recipient, Standing, Step, Text, name_at
 
 _MOST_IDS = 4
 _NAMES = ("name", "key", "slug", "filename", "path")
@@ -41,7 +41,7 @@ class Probe:
     def names_a_thing(self) -> bool:
         """Whether it borrows more than the owner's own user id or headers."""
         blanks = [self.fields[place] for place in self.borrowed]
-        return any(not _is_a_person(blank) and not isinstance(blank, OwnHeader) for blank in blanks)
+        return any(not is_a_person(blank) and not isinstance(blank, OwnHeader) for blank in blanks)
 
     @property
     def borrows_a_name(self) -> bool:
@@ -116,6 +116,11 @@ def borrowing_probes(step: Step) -> Iterator[Probe]:
             yield Probe(step, prose, rank=2)  # So does a cache that is keyed by the question alone.
 
 
+def with_all_required_ids(step: Step) -> list[Probe]:
+    """Return the one probe that has all of the owner's ids and nothing more, or none if the step takes no id."""
+    return [probe for probe in borrowing_probes(step) if not probe.more and not probe.borrows_a_name][-1:]
+
+
 def _varied_writes(step: Step, borrowed: tuple[Place, ...]) -> Iterator[Probe]:
     """Yield a write with other values, since its usual ones may be just what the owner's thing has already.
 
@@ -137,9 +142,11 @@ def _varied_writes(step: Step, borrowed: tuple[Place, ...]) -> Iterator[Probe]:
 
 
 def _can_be_borrowed(step: Step, place: Place, blank: object) -> bool:
-    if _is_a_person(blank):
+    if is_a_person(blank):
         # A recipient or an assignee is meant to be somebody else. A field that says who is acting is not.
         return place[0] == "path" or step.kind is Kind.READ or names.noun_of(name_at(place)) in names.PEOPLE
+    if isinstance(blank, Recipient):  # The member whose role is to be changed.
+        return place[0] == "path" and step.operation.method == "PATCH"
     if isinstance(blank, Link) and blank.standing is Standing.CAPABILITY:
         return step.kind is Kind.DESTROY
     if isinstance(blank, Link):
@@ -147,5 +154,6 @@ def _can_be_borrowed(step: Step, place: Place, blank: object) -> bool:
     return isinstance(blank, OwnName) or (isinstance(blank, Invented) and step.kind is Kind.WRITE)
 
 
-def _is_a_person(blank: object) -> bool:
+def is_a_person(blank: object) -> bool:
+    """Tell whether a blank stands for the caller themselves."""
     return blank == OwnName("user_id") or (isinstance(blank, Link) and blank.standing is Standing.PERSON)

@@ -117,6 +117,8 @@ class Scene:
         stranger.sent.append((probe, exchange))
         has_leaked = self._judge_reading(stranger, [exchange], probe.borrowed)
         if step.kind is Kind.READ:
+            if probe.borrowed and not has_leaked and self._plan.gives_a_capability(step):  # As a signed URL is.
+                self._follow_up(stranger, probe, exchange)
             return
         self._patience = max(self._patience, patience_for(probe, exchange))
         has_harmed = False
@@ -202,7 +204,8 @@ class Scene:
         """Make the owner's damaged things anew, so that later probes have something to find."""
         makers = [origin for link in probe.borrowed_links for origin in self._plan.origins(link)]
         if difference.lost or not probe.step.is_named_shared:
-            makers = self._plan.family_of([*makers, *(mark.step for mark in difference.lost if mark.step)])
+            family = self._plan.family_of([*makers, *(mark.step for mark in difference.lost if mark.step)])
+            makers = self._within_the_set_up(family)
             for step in makers:
                 self.owner.make(step)
             if self._sharing is not None:
@@ -212,9 +215,14 @@ class Scene:
                     self.owner.make(action)
         self.views.learn(self.views.showing([*makers, probe.step]))
 
+    def _within_the_set_up(self, steps: list[Step]) -> list[Step]:
+        """A scene may be about a thing on which some step has not been taken."""
+        taken = set(self._set_up)
+        return [step for step in steps if step in taken]
+
     def _accuse(self, stranger: Stranger, suspects: Sequence[Probe], difference: Difference) -> Harm | None:
         def stage(steps: list[Step]) -> tuple[Caller, Caller]:
-            owner = self._new_owner(self._set_up if self._sharing else steps)
+            owner = self._new_owner(self._set_up if self._sharing else self._within_the_set_up(steps))
             for action in self._actions:
                 if any(link.source in steps for link in action.links):
                     owner.make(action)

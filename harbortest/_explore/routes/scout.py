@@ -7,6 +7,7 @@ operation ends a thing or signs its caller out. Such an operation is kept out of
 import dataclasses
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from http import HTTPStatus
 
 from . import names
@@ -20,6 +21,7 @@ from .steps import Fields, OwnHeader, Standing, Step, name_at, without
 
 _ROUNDS = (False, False, True, True)  # Whether ids may be guessed or made up, which is the last resort.
 _MOST_ANONYMOUS_READS = 6
+_MOST_DESTROYS = 2
 
 
 class Scout:
@@ -62,6 +64,9 @@ class Scout:
             self._read_again(others, is_first_round=number == 0)
         # The deepest first, since a thing takes its parts with it. What has no id may take everything.
         self._try_each(sorted(destroys, key=lambda each: (-len(each.slots), -len(each.operation.segments))), True)
+        for attempts in in_order:
+            if not attempts.operation.words.isdisjoint(names.DISCARDED) and self._may_go_on(attempts.operation):
+                self._try_after_a_destroy(attempts)
         self._complete_steps()
 
     def _become(self, caller: Caller) -> None:
@@ -137,6 +142,28 @@ class Scout:
             if is_on_the_same and action.operation.nouns == step.operation.nouns and action not in makers:
                 self._caller.make(action)
         return self._caller.send(step)
+
+    def _try_after_a_destroy(self, attempts: Attempts) -> None:
+        """Learn which destroy an operation such as a restore follows. It may work on nothing else."""
+        operation = attempts.operation
+        step = self._plan.steps.get(operation.key)
+        if step is None and attempts.failures:
+            step = attempts.plainest_failure().step
+        if step is None or not step.links:
+            return
+        destroys = [
+            each
+            for each in self._plan.steps.values()
+            if each.kind is Kind.DESTROY and each is not step and each.follows is None and each.links == step.links
+        ]
+        destroys.sort(key=lambda each: not any(f"un{word}" in operation.words for word in each.operation.words))
+        for destroy in destroys[:_MOST_DESTROYS]:
+            with suppress(Unavailable):
+                destroyed = self._with_new_things(destroy)
+                if destroyed is not None and destroyed.reply.has_worked and self._caller.send(step).reply.has_worked:
+                    step.follows = destroy
+                    self._plan.steps[step.key] = step
+                    return
 
     def _forget(self, makers: list[Step]) -> None:
         """Let some things, and all that was made in them, be made anew when they are next needed."""

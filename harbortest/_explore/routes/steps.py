@@ -107,6 +107,8 @@ class Step:
     ends_a_thing: bool = False
     """Whether what it acts on could no longer be read afterwards, whatever the operation is called."""
     signs_out: bool = False
+    follows: "Step | None" = None
+    """The destroy whose remains it acts on, as a restore does."""
     optional_ids: list[tuple[Place, Link | OwnName]] = field(default_factory=list)
     """Ids that it may also carry, where the field's name says which kind."""
     guessed_ids: list[tuple[Place, Link]] = field(default_factory=list)

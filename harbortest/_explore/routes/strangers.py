@@ -64,6 +64,8 @@ def reads_after(
     reads = [read for maker in makers for read in plan.users_of(maker) if read.kind is Kind.READ]
     reads += [read for read in views.showing(makers) if not read.links]
     reads.sort(key=lambda read: -shared_segments(read.operation, step.operation))
+    if step.kind is Kind.READ:
+        reads = [read for read in plan.users_of(step) if read.kind is Kind.READ]
     found = []
     for read in dict.fromkeys(reads):
         try:

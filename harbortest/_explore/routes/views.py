@@ -16,7 +16,7 @@ from .ids import LONG_ID
 from .marks import Mark
 from .operations import Kind, shared_segments
 from .plan import Plan
-from .probes import Probe
+from .probes import Probe, is_a_person
 from .steps import Standing, Step
 
 
@@ -60,6 +60,7 @@ class Views:
         self._views: dict[Step, _View] = {}
         self._by_maker: defaultdict[str, dict[Step, None]] = defaultdict(dict)
         """By an operation, the views of what it made."""
+        self._without_text: dict[Step, None] = {}
         self._own_ids: set[object] = set()
 
     def __iter__(self) -> Iterator[Step]:
@@ -71,13 +72,15 @@ class Views:
         for step, write in self._owner.made.items():
             if step.kind is Kind.WRITE and not step.shares:
                 self._own_ids.update(_long_ids(write))
+        # A list that its owner has emptied is a view too, since a stranger may bring the thing back.
+        has_destroyed = any(step.kind is Kind.DESTROY for step in self._owner.made)
         first_readings = {}
         for step in reads:
             self._views.pop(step, None)
             exchange = self._owner.make(step)
             if exchange is not None and exchange.reply.has_worked and not exchange.reply.is_cut_short:
                 facts = self._facts(exchange)
-                if facts or self._own_marks(exchange) or _is_by_own_id(step):
+                if facts or self._own_marks(exchange) or _is_by_own_id(step) or has_destroyed:
                     first_readings[step] = exchange, facts
         for step, (first, facts) in first_readings.items():
             second = self._owner.send(step, first.values)
@@ -85,6 +88,8 @@ class Views:
                 marks = self._own_marks(first) & self._own_marks(second)
                 self._views[step] = _View(second, SteadyFacts(facts, self._facts(second)), marks)
                 writes = [mark.step for mark in second.shown if mark.step and mark in marks]
+                if not marks:
+                    self._without_text[step] = None
                 links = [link for each in (step, *writes) for link in each.links]
                 for maker in (*writes, *(origin for link in links for origin in self._plan.origins(link))):
                     self._by_maker[maker.key][step] = None
@@ -99,7 +104,8 @@ class Views:
 
         if not exchange.reply.has_worked:
             return Facts()
-        return facts_of({"body": exchange.reply.body}, None if _is_by_own_id(exchange.step) else is_own)
+        is_all_its_own = _is_by_own_id(exchange.step) or _is_a_setting(exchange.step)
+        return facts_of({"body": exchange.reply.body}, None if is_all_its_own else is_own)
 
     def compare(self, step: Step) -> Difference | None:
         """Read a view again, and return how it has changed. From now on it is compared with this reading."""
@@ -131,6 +137,10 @@ class Views:
         """Return the views that a probe is most likely to change, the likeliest first."""
         makers = [origin for link in reversed(probe.borrowed_links) for origin in self._plan.origins(link)]
         views = self.showing([probe.step, *makers])
+        for view in self._without_text:
+            is_above = shared_segments(view.operation, probe.step.operation) == len(view.operation.segments)
+            if probe.borrowed and is_above and view in self._views and view not in views:
+                views.append(view)
         return sorted(views, key=lambda view: -shared_segments(view.operation, probe.step.operation))
 
     def has_one_about(self, step: Step) -> bool:
@@ -144,6 +154,13 @@ class Views:
 
 def _is_by_own_id(step: Step) -> bool:
     return any(link.standing is not Standing.COMMON and link.standing is not Standing.PERSON for link in step.links)
+
+
+def _is_a_setting(step: Step) -> bool:
+    """Tell whether a read is like ``GET /users/{id}/settings``, which may have only switches and no text."""
+    return "".join(step.operation.nouns[:1]) in ("setting", "preference") and any(
+        map(is_a_person, step.fields.values())
+    )
 
 
 def _long_ids(exchange: Exchange) -> list[str]:
