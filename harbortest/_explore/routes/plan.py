@@ -48,6 +48,9 @@ class Plan:
     def set_up(self) -> list[Step]:
         """The steps that give a caller their data: those that write text, or give an id that another step takes."""
         needed = [step for step in self.steps.values() if step.kind is Kind.WRITE and step.writes_text]
+        giving = [step for step in self.steps.values() if step.has_recipient]
+        if any(step.operation.method == "PATCH" for step in giving):  # There must be a member whose role can change.
+            needed += [step for step in giving if step.operation.method == "POST"]
         for step in self.steps.values():
             extra_ids = [value for _, value in (*step.optional_ids, *step.guessed_ids) if isinstance(value, Link)]
             needed += [origin for link in (*step.links, *extra_ids) for origin in self.origins(link)]

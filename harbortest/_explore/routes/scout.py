@@ -298,7 +298,7 @@ class Scout:
     def _unproven_claims(self) -> list[OwnHeader]:
         """Return the headers in which a stranger could name the owner's tenant, and still be signed in as itself.
 
-        Where such headers are all that tells callers apart, a gateway sets them, and the service is right to trust them.
+        If such headers are all that tells callers apart, a gateway sets them, and the service may trust them.
         """
         own = self._caller.credentials
         if not own.claims() or own.proofs() == self._get_twin().credentials.proofs():

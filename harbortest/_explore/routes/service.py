@@ -13,7 +13,8 @@ from .runner import Reply, Runner
 from .schemas import Schemas
 
 _MISS = re.compile(
-    r"not found|no such|(?:n't|not|unable to) (?:find|locate|exist|own)|\bno\b[^.\n]{1,40}\b(?:found|with|named|matching)\b"
+    r"not found|no such|(?:n't|not|unable to) (?:find|locate|exist|own)"
+    r"|\bno\b[^.\n]{1,40}\b(?:found|with|named|matching)\b"
     r"|^(?:sorry|unknown|invalid|failed|failure|error)\b|denied|not_found",
     re.IGNORECASE,
 )
