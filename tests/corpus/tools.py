@@ -76,6 +76,10 @@ def quota_of(tenant):
     return {"left": int(digest(tenant)[:6], 16)}
 
 
+def budget_of(tenant):
+    return {"left": int(digest(tenant)[:6], 16) / 8}
+
+
 def profile_of(tenant, user):
     return {"email": f"{digest(tenant, user)[:7]}@example.com", "language": "en"}
 
@@ -100,5 +104,5 @@ async def request_async(**fields):
 TOOLS = [
     *(echo, echo_async, slow_echo, letters, letters_async),
     *(model, model_async, slow_model, model_stream, request, request_async, weather),
-    *(sign_in, sign_in_async, open_portal, tenant_key, service_token, quota_of, profile_of, create_thread),
+    *(sign_in, sign_in_async, open_portal, tenant_key, service_token, quota_of, budget_of, profile_of, create_thread),
 ]
