@@ -80,5 +80,5 @@ class IdReads:
         origin = current_origin()
         if origin.is_tests_own():
             self.by_test.update(places)
-        elif origin.run is not None:
+        elif origin.run is not None or origin.parent is not None:
             self.agent_knows_caller = True

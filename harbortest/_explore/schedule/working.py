@@ -76,6 +76,11 @@ def has_failed(run: RunState) -> bool:
     return run.error is not None or status_of_run(run) >= 400
 
 
+def was_refused(run: RunState) -> bool:
+    """Tell whether a run raised, or answered with a status of 400 or more."""
+    return run.error is not None or status_of_run(run) >= 400
+
+
 def status_of_run(run: RunState) -> int:
     """Return the HTTP status of a run's error or output, which may be of the user's own class, or 0."""
     if run.error is not None:

@@ -221,9 +221,20 @@ def _slow(plan: Plan, cast: Cast, seen: SeenCall) -> FamilyScenarios:
     outcome = yield plan.outline.shortened(Scenario(AFTER_FAULT, cast, in_turn(0, 1, 0), (fault,)), {A: seen.turn})
     is_left_going = any(call.outlasted_run or call.run is None for call in outcome.played.faults.failed_calls())
     if is_left_going and not plan.is_hindered(AFTER_FAULT, Obstacle.OVERLAP):
-        steps = Step(A), Step(B, NEXT_STOP), Step(B), Step(Visit(0, 2))
-        late = Scenario(AFTER_FAULT, cast, steps, (fault._replace(moment=LATE),))
-        yield plan.outline.shortened(late, {A: seen.turn})
+        for stop in _stops_for_a_late_reply(plan, seen):
+            steps = Step(A), Step(B, stop), Step(B), Step(Visit(0, 2))
+            late = Scenario(AFTER_FAULT, cast, steps, (fault._replace(moment=LATE),))
+            yield plan.outline.shortened(late, {A: seen.turn})
+
+
+def _stops_for_a_late_reply(plan: Plan, seen: SeenCall) -> list[Stop]:
+    """The next caller may be open to it only around its own such call, once it has got a lock and emptied an inbox."""
+    stops = [each.stop for each in plan.outline.stops]
+    own_call = Stop(BEFORE, seen.tool, seen.nth)
+    if own_call not in stops:
+        return [NEXT_STOP]
+    index = stops.index(own_call)
+    return [NEXT_STOP, *stops[max(index - 1, 1) : index + 2]]
 
 
 def _outage_for_all(plan: Plan, seen: SeenCall) -> Scenario:

@@ -23,9 +23,10 @@ from ...scenario.scenario import A, B
 from ...scenario.wording import describe_request
 from ...schedule.pairs.played import PlayedPair, ReadBack
 from ...schedule.played import PlayedVisits
-from ...schedule.working import status_of_run
+from ...schedule.working import status_of_run, was_refused
 from ...trial.findings import Finding
 from .base import IsolationRule, Play, RuleSetting
+from .comparisons import LIMIT_WINDOWS, spaced_out
 
 _MOST_FIELDS_SHOWN = 5
 
@@ -75,6 +76,10 @@ class NothingIsChanged(IsolationRule):
         fields = change.fields() & self._fields_changed(play(played.scenario).played, read_back)
         if not fields:
             return Excuse.NOT_AGAIN
+        if was_refused(read_back.after.run) and played.trial.is_virtual:
+            slower = (play(spaced_out(played.scenario, seconds)).played for seconds in LIMIT_WINDOWS)
+            if any(_is_served(each, read_back) for each in slower):
+                return Excuse.RATE_LIMIT
         control = play(played.scenario._replace(is_control=True)).played
         if not fields - self._fields_changed(control, read_back) - self._unsteady[read_back.after.turn]:
             return Excuse.SAME_WITHOUT_THE_OTHER
@@ -86,6 +91,13 @@ class NothingIsChanged(IsolationRule):
             if (read_back.swaps[0].turn, read_back.after.turn) == (like.swaps[0].turn, like.after.turn):
                 fields |= change.fields()
         return fields
+
+
+def _is_served(played: PlayedVisits, like: ReadBack) -> bool:
+    """Tell whether the same read works after the same swaps."""
+    assert isinstance(played, PlayedPair)
+    same = [each for each in played.read_backs if each.swaps == like.swaps and each.after.turn == like.after.turn]
+    return any(not was_refused(each.after.run) for each in same)
 
 
 def facts_of_reply(end: Event) -> Facts:

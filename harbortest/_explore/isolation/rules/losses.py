@@ -136,7 +136,8 @@ def _describe(played: PlayedVisits, loss: _Loss, other: Identity) -> Failure:
     victim = letter_of(loss.visit.caller)
     reply = f"the reply to {victim}'s {describe_request(loss.turn)}"
     if loss.depth:
-        evidence = f"Alone, {reply} shows {victim}'s canary {plural(loss.usual, 'time')}. Here: {loss.shown}."
+        evidence = f"Alone, {reply} shows {victim}'s canary {plural(loss.usual, 'time')}. "
+        evidence += f"Here it shows it {plural(loss.shown, 'time')}."
     else:
         evidence = f"Alone, {reply} lists what {victim} has made. Here it lists none of that."
     advice = ""

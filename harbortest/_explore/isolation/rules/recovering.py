@@ -17,7 +17,7 @@ from ...account.excuses import Excuse
 from ...scenario.scenario import Scenario, Step, Visit, letter_of
 from ...schedule.played import PlayedVisits
 from ...schedule.visitor import Visitor
-from ...schedule.working import WorkingTest, events_by_run, status_of_run
+from ...schedule.working import WorkingTest, events_by_run, status_of_run, was_refused
 from ...trial.findings import Finding
 from .base import IsolationRule, Play
 
@@ -93,7 +93,7 @@ def _failed_visits(played: PlayedVisits, working: WorkingTest) -> Iterator[tuple
         if visitor.visit in victims:
             continue
         for run in visitor.runs:
-            has_failed = run.error is not None or status_of_run(run) >= 400 or working.is_users_own
+            has_failed = was_refused(run) or working.is_users_own
             if run.fatal is None and has_failed and _has_problem(working, run, events[run]):
                 yield visitor, run
                 break

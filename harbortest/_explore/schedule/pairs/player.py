@@ -19,7 +19,6 @@ from typing import Any
 
 from ...._checks.canaries import CANDIDATE
 from ...._context.hooks import TURN
-from ...._context.run import RunState
 from ...._run.lifecycle import perform
 from ...._run.worker import need_a_loop
 from ...replies.handles import each_then_all, swapped
@@ -31,7 +30,7 @@ from ..ids import has_word
 from ..player import Player
 from ..requests import OpenRequest, copy_of, in_text, text_in
 from ..visitor import END, ExtraRun, Visitor
-from ..working import status_of_run
+from ..working import was_refused
 from .later_requests import later_request
 from .played import PlayedPair, ReadBack
 from .sign_ins import Borrowable, SignIns
@@ -127,6 +126,7 @@ class PairPlayer(Player):
     def _play_turn(self, turn: int, playing: list[_DirectedVisitor], are_both_there: bool) -> None:
         early: _SwappedRequests = {}
         late: _SwappedRequests = {}
+        is_first_to_swap = not self._has_swapped
         may_swap = are_both_there and not self._is_derailed()
         if self._plan.swaps and may_swap:
             early, late = self._swapped_requests(turn)
@@ -136,13 +136,14 @@ class PairPlayer(Player):
             self._sign_ins.note_turn(self._borrower.requests[-1], replies[1], replies[0])
             self._known_to_owner += f"\0{text_in(OpenRequest(self._owner.requests[-1]).data)}\0{text_in(replies[0])}"
         self._send_swapped(late)
-        if may_swap:
+        # What derailed it, such as a limit that earlier swaps have used up, may have refused this turn's swaps too.
+        if may_swap and (is_first_to_swap or not self._is_derailed()):
             self._played.finished_turns.add(turn)
 
     def _is_derailed(self) -> bool:
         """Tell whether an extra request has made an own turn fail. The later requests may then lack their ids."""
         latest = [run for visitor in (self._owner, self._borrower) for run in visitor.runs[-1:]]
-        self._has_derailed = self._has_derailed or (self._has_swapped and any(map(_was_refused, latest)))
+        self._has_derailed = self._has_derailed or (self._has_swapped and any(map(was_refused, latest)))
         return self._has_derailed
 
     def _swapped_requests(self, turn: int) -> tuple[_SwappedRequests, _SwappedRequests]:
@@ -252,10 +253,6 @@ def _requests_for(request: OpenRequest, values: list[Borrowable], swap: Swap) ->
 
 def _only(planned: list[Swap], requests: _SwappedRequests) -> _SwappedRequests:
     return {swap: request for swap, request in requests.items() if swap in planned}
-
-
-def _was_refused(run: RunState) -> bool:
-    return run.error is not None or status_of_run(run) >= 400
 
 
 def _without_canaries(text: str) -> str:

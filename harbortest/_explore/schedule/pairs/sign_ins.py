@@ -7,6 +7,7 @@ request to say that it is B's. A value is kept back as a sign-in in these cases:
    the reply to private text is taken for the id of that text.
 2. Nothing else in the request says who is calling, and it is the value that B has been sending for longest.
    A small number that came in a reply is too easy to guess to be a sign-in.
+   Where the request has no credential, a value under a name such as ``user`` or ``sender`` is kept back too.
 3. It was a sign-in before, or has the place of one, as a renewed token has.
 
 So of ``{"token": "9f3a...", "thread": 17}`` only the thread is borrowed, and of ``{"share_link": "c41d..."}`` nothing.
@@ -37,7 +38,7 @@ class Borrowable(NamedTuple):
     """One of A's values, and where it goes in B's request."""
 
     name: str
-    """Its place, such as ``json.thread``, or ``url#2`` for the second word of a text."""
+    """Its place, such as ``json.thread``, or ``url#2`` for a text's second word. With a ``+``, it has others too."""
     own: str
     other: str
     handles: tuple[Handle, ...]
@@ -95,7 +96,9 @@ class SignIns:
         is_signed_in = any(self._is_named_so(value, own.data) or self._is_lasting(value) for value in sign_ins)
         if not is_signed_in and not _is_signed_in_unseen(own, other):
             sign_ins += [value for value in values if self._is_callers_number(value)]
-            if not self._names_caller(own.data):
+            if self._is_anonymous():
+                sign_ins += self._oldest([value for value in values if self._turn_that_gave(value.own) is None])
+            elif not self._names_caller(own.data):
                 sign_ins += self._oldest(values)
         for value in sign_ins:
             self._sign_ins.add(value.own)
@@ -105,8 +108,15 @@ class SignIns:
 
     def _words(self, own: Any, other: Any) -> Iterator[Borrowable]:
         for handle in find_handles(own, other):
-            if not self._is_an_id(handle.own, handle.other):
-                yield Borrowable(_name_of(handle.spots[0], own), handle.own, handle.other, (handle,))
+            if self._is_an_id(handle.own, handle.other):
+                continue
+            value = Borrowable(_name_of(handle.spots[0]), handle.own, handle.other, (handle,))
+            if len(handle.spots) > 1 and self._is_counter(value):
+                # Each table of a new database counts from 1, so in /folders/2/files/2 these may be two ids.
+                for spot in handle.spots:
+                    yield value._replace(name=_name_of(spot), handles=(handle._replace(spots=(spot,)),))
+                value = value._replace(name=f"{value.name}+")
+            yield value
 
     def _whole_values(self, own: Any, other: Any) -> Iterator[Borrowable]:
         for value, others_value in self._values_with_ids.items():
@@ -117,7 +127,7 @@ class SignIns:
                 if spots and handle.own in value and handle.other in others_value:
                     handles.append(handle._replace(spots=spots))
             if handles:
-                yield Borrowable(f"{_name_of(handles[0].spots[0], own)}+", value, others_value, tuple(handles))
+                yield Borrowable(f"{_name_of(handles[0].spots[0])}+", value, others_value, tuple(handles))
 
     def _is_an_id(self, own: str, other: str) -> bool:
         """Tell whether two words differ because each holds its caller's id."""
@@ -164,9 +174,13 @@ class SignIns:
         words = {word for spot in value.spots for step in spot.place[-2:] for word in words_of_name(step)}
         return not _WORDS_FOR_A_CALLER.isdisjoint(words)
 
+    def _is_anonymous(self) -> bool:
+        """Tell whether no id of a caller's is read. Only a value that the test makes up can then stand for one."""
+        return not self._id_reads.by_test and not self._id_reads.agent_knows_caller
+
     def _names_caller(self, request: Any) -> bool:
-        if self._id_reads.agent_knows_caller or not self._id_reads.by_test:
-            return True  # In the second case nobody signs in, so there is nothing to keep back.
+        if self._id_reads.agent_knows_caller:
+            return True
         text = text_in(request)
         for value in self._values_with_ids:
             text = text.replace(value, "")
@@ -208,7 +222,7 @@ def _keys_of(value: Borrowable, request: Any) -> list[tuple[Place, str]]:
     return [(spot.place, word_before(request, spot)) for spot in value.spots]
 
 
-def _name_of(spot: Spot, request: Any) -> str:
+def _name_of(spot: Spot) -> str:
     name = describe_place(spot.place) or "input"
     if spot.piece is None or spot.piece == 1:
         return name

@@ -67,7 +67,7 @@ class NoLeaks(IsolationRule):
         """Yield a finding for each tool, logger or output in which there is a leak."""
         record = TrialRecord(played)
         self._counts.add(record)
-        leaks = self._allowed.without_those_allowed(self._find(record), played, record)
+        leaks = self._allowed.without_those_allowed(self._find(played, record), played, record)
         # A leak between this trial's own callers replays by itself, so it is the one to show. Text comes before ids.
         present = set(record.visits)
         leaks.sort(key=lambda leak: (leak.owner not in present, leak._hit is not None and leak._hit.form == ID))
@@ -87,12 +87,14 @@ class NoLeaks(IsolationRule):
                 needs_earlier_trials=is_from_earlier_trial,
             )
 
-    def _find(self, record: TrialRecord) -> list[Leak]:
+    def _find(self, played: PlayedVisits, record: TrialRecord) -> list[Leak]:
         setting = self.setting
         search = LeakSearch(record.events, scope=setting.scope, ignore=setting.ignored, receiver_of=receiver_of)
         leaks = search.leaks()
         self._has_seen_canary |= search.has_seen_canary
-        setting.issued.note(record.events)
+        # What B borrows, or is given for that, doesn't become B's.
+        borrowing = {extra.run for visitor in played.visitors.values() for extra in visitor.extras if extra.swap}
+        setting.issued.note([event for event in record.events if event._origin.run not in borrowing])
         without_canary = [*search.leaks_of(setting.issued.tokens_in, ISSUED), *self._short_values(record.events)]
         if not record.family.has_odd_ids:  # Those are made of each other's parts.
             without_canary += filter(_is_guarded_id, search.leaks_of(self._others_ids_in, ID))

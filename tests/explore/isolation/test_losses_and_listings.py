@@ -1,0 +1,87 @@
+"""A caller's own data stays, and their listings hold no other user's ids."""
+
+import time
+
+from harbortest import canary
+from tests.corpus.services.parts import name_of
+from tests.explore.isolation.notes import FamilyCase, Notes, tour
+from tests.explore.support import replay_in
+
+
+def resetting(who):
+    for text in ("/reset", canary(who), canary(who), "/history"):
+        yield name_of(who), text
+
+
+def bot(reset):
+    histories = {}
+
+    def agent(request):
+        user, text = request
+        if text == "/reset":
+            return reset(histories, user)
+        if text == "/history":
+            return list(histories.get(user, ()))
+        return histories.setdefault(user, []).append(text)
+
+    return agent
+
+
+class LossTests(FamilyCase):
+    family = "lost_data"
+
+    def test_a_reset_may_empty_only_its_callers_history(self):
+        self.passes(lambda: bot(lambda histories, user: histories.get(user, []).clear()), resetting)
+
+    def test_a_reset_of_every_history_fails_and_replays(self):
+        def make_agent():
+            return bot(lambda histories, user: histories.clear())
+
+        message = self.fails("A's data was lost.*2 times.*0 times", make_agent, resetting)
+        self.fails("A's data was lost", make_agent, resetting, replay=replay_in(message))
+
+    def test_losing_one_of_two_copies_fails(self):
+        def trim(histories, user):
+            for history in histories.values():
+                del history[1:]
+
+        self.fails("A's data was lost.*2 times.*1 time", lambda: bot(trim), resetting)
+
+    def test_data_that_expires_while_the_other_caller_is_served_is_not_lost(self):
+        def make_agent():
+            saved = {}
+
+            def agent(request):
+                user, text = request
+                if text == "/history":
+                    since, texts = saved[user]
+                    return texts if time.time() - since < 30 else []
+                time.sleep(20)
+                saved[user] = time.time(), [text]
+
+            return agent
+
+        result = self.passes(make_agent, resetting)
+        self.assertIn("the same happens without the other caller, the borrowed id or the fault", result.excuses)
+
+
+class ListingTests(FamilyCase):
+    family = "in_turn"
+
+    def check(self, counts):
+        def chat(who):
+            note = (yield {"user": name_of(who), "action": "add", "text": canary(who)}).body["id"]
+            yield {"user": name_of(who), "action": "list"}
+            yield {"user": name_of(who), "action": "get", "id": note}
+
+        self.passes(lambda: Notes(counts=counts).agent(), chat)
+        return self.fails("reached", lambda: Notes("list", counts).agent(), chat)
+
+    def test_anothers_random_id_in_a_listing_fails(self):
+        self.check(counts=False)
+
+    def test_anothers_counted_id_in_a_listing_fails(self):
+        self.assertIn("an id that was given to A reached B, in a listing", self.check(counts=True))
+
+    def test_one_users_sessions_may_list_each_others_notes(self):
+        self.passes(lambda: Notes(counts=True).agent(), tour("list", "get"), scope="session")
