@@ -30,9 +30,9 @@ class Excuse(Enum):
     OWNERS_WORK = "the call or log record worked only for the data's owner"
     BATCH = "the call was a batch, with each caller's data in an item of its own"
 
-    # A loss, a change, or a failure long after a fault.
+    # A caller's data that seems lost or changed.
     NOT_AGAIN = "it didn't recur, or was only work that a paused caller had held up"
-    SAME_WITHOUT_THE_OTHER = "the same happens without the other caller, the borrowed id or the fault"
+    SAME_WITHOUT_THE_OTHER = "the same happens without the other caller, or with no borrowed id"
 
     # The end of a trial.
     CONVERSATION_ENDED = (

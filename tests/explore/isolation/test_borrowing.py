@@ -184,7 +184,7 @@ class ChangeTests(FamilyCase):
                 return Reply(reply.status_code, {**(reply.body or {}), "busy": self.pins % 2 == 1})
 
         result = self.passes(lambda: Counting().agent(), tour("get", "pin", "pin"))
-        self.assertIn("the same happens without the other caller, the borrowed id or the fault", result.excuses)
+        self.assertIn("the same happens without the other caller, or with no borrowed id", result.excuses)
 
     def test_a_pass_says_so_if_no_turn_reads_back(self):
         class Echoing(Notes):

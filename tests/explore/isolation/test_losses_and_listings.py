@@ -58,11 +58,12 @@ class LossTests(FamilyCase):
                     return texts if time.time() - since < 30 else []
                 time.sleep(20)
                 saved[user] = time.time(), [text]
+                return "Noted."
 
             return agent
 
         result = self.passes(make_agent, resetting)
-        self.assertIn("the same happens without the other caller, the borrowed id or the fault", result.excuses)
+        self.assertIn("the same happens without the other caller, or with no borrowed id", result.excuses)
 
 
 class ListingTests(FamilyCase):

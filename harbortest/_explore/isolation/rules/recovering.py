@@ -55,7 +55,7 @@ class CallersAreServedAgain(IsolationRule):
         control = play(played.scenario._replace(steps=steps, faults=(), lengths=lengths)).played
         failed = [visitor.visit for visitor, _ in _failed_visits(control, self.setting.working)]
         if visit in failed and steps[0].visit not in failed:  # If the first fails too, the damage is in a module.
-            return Excuse.SAME_WITHOUT_THE_OTHER
+            return Excuse.FAILS_ANYWAY
         return None
 
 

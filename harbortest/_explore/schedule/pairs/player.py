@@ -172,20 +172,24 @@ class PairPlayer(Player):
         # In rounds, and not read by read: a chat's turn shows the history, and also adds to it.
         first = self._send_reads(reads)
         second = self._send_reads(reads)
-        if self._plan.is_control:
-            self._send_own_in_place_of(requests)
-        else:
-            for swap, request in requests.items():
-                self._send_extra(self._borrower, request, swap.turn, swap)
-        after = self._send_reads(reads)
-        for readings in zip(first, second, after, strict=True):
-            self._played.read_backs.append(ReadBack(tuple(requests), *readings))
 
-    def _send_own_in_place_of(self, requests: _SwappedRequests) -> None:
+        def read_again() -> None:
+            for readings in zip(first, second, self._send_reads(reads), strict=True):
+                self._played.read_backs.append(ReadBack(tuple(requests), *readings))
+
+        if self._plan.is_control:
+            self._come_with_own_ids(next(iter(requests)).turn, read_again)
+            return
+        for swap, request in requests.items():
+            self._send_extra(self._borrower, request, swap.turn, swap)
+        read_again()
+
+    def _come_with_own_ids(self, turns: int, after_each: Callable[[], None]) -> None:
         """B comes again and gets as far with its own ids, which shows what any caller's work changes for all."""
         visitor = self._begin(Visit(B.caller, len(self._visitors)))
-        while visitor.next_request is not END and len(visitor.runs) < next(iter(requests)).turn:
+        while visitor.next_request is not END and len(visitor.runs) < turns:
             self._run(visitor, visitor.take_own_turn, len(visitor.runs) + 1)
+            after_each()
 
     def _reads(self) -> dict[int, Any]:
         """Return, by their turns, the reads that A is able to send by now."""
