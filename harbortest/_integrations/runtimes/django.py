@@ -33,6 +33,8 @@ _connections = _DJANGO.load("db:connections")
 _settings = _DJANGO.load("conf:settings")
 _transaction = _DJANGO.load("db.transaction")
 _Connection = _DJANGO.load("db.backends.base.base:BaseDatabaseWrapper")
+_CACHE_TABLES = [_DJANGO.load(f"core.cache.backends.locmem:{name}") for name in ("_caches", "_expire_info")]
+"""The values and the expiry times of the local-memory caches. Each maps a cache's name to a dict by key."""
 
 _LONGEST_WAIT_SECONDS = 5.0  # Far longer than a test's transaction takes, and well within a run's deadline.
 
@@ -255,8 +257,25 @@ def thread_setup() -> _SharedConnections | None:
 
 
 @contextmanager
+def _restoring_caches() -> Iterator[None]:
+    """Undo a block's writes to the local-memory caches.
+
+    After a rollback SQLite gives out the same primary keys again. An entry that is correctly keyed by one of them
+    would then reach the next trial's caller, and look like a leak.
+    """
+    copies = [{name: entries.copy() for name, entries in table.items()} for table in _CACHE_TABLES]
+    try:
+        yield
+    finally:
+        for table, copy in zip(_CACHE_TABLES, copies, strict=True):
+            for name, entries in table.items():
+                entries.clear()
+                entries.update(copy.get(name, {}))
+
+
+@contextmanager
 def around_trial() -> Iterator[None]:
-    """Roll back what a trial writes to each database that the test holds in a transaction."""
+    """Roll back what a trial writes to each database that the test holds in a transaction, and to the caches."""
     shared = thread_setup()
     if shared is None:
         yield
@@ -264,6 +283,8 @@ def around_trial() -> Iterator[None]:
     savepoints = ExitStack()
 
     def begin() -> None:
+        if any(connection.in_atomic_block for connection in shared.by_alias.values()):
+            savepoints.enter_context(_restoring_caches())
         for alias, connection in shared.by_alias.items():
             if connection.in_atomic_block:
                 block = _transaction.atomic(alias)

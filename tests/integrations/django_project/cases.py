@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from asgiref.sync import sync_to_async
+from django.core.cache import cache
 from django.db import close_old_connections, connection, connections, transaction
 from django.test import SimpleTestCase, TestCase, TransactionTestCase
 
@@ -240,3 +241,24 @@ class NoDatabaseTests(HarborTestCase, SimpleTestCase):
         self.assertIsolated(lambda: str.upper, families=["in_turn"])
         with self.assertRaisesRegex(AssertionError, "not allowed"):
             self.runOnce(write, "new")
+
+
+class CacheTests(HarborTestCase, TestCase):
+    def setUp(self):
+        cache.set("greeting", "Hello")
+        self.addCleanup(cache.clear)
+
+    def check_a_cache(self, key_of):
+        def agent(text):
+            row, _ = Note.objects.get_or_create(tenant=current_run().identity.tenant_id)
+            return cache.get("greeting") + cache.get_or_set(key_of(row), text)
+
+        self.assertIsolated(lambda: agent, scope="tenant", families=["in_turn"])
+
+    def test_an_entry_keyed_by_a_primary_key_is_rolled_back_with_its_row(self):
+        self.check_a_cache(lambda row: f"note:{row.pk}")
+        self.assertEqual(cache.get_many(["greeting", "note:1"]), {"greeting": "Hello"})
+
+    def test_an_entry_that_tenants_share_is_still_a_leak(self):
+        with self.assertRaisesRegex(AssertionError, "differ in tenant"):
+            self.check_a_cache(lambda row: "note")
