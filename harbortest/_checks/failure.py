@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple, Protocol, TypeAlias, runtime_checkable
 
 from .._events.event import Event
+from .._identity import Identity
 from .attribution import is_of_run
 
 
@@ -42,6 +43,8 @@ class Failure(NamedTuple):
     """Applied to all text that the failure's page shows, as it was to ``text``. The default names canaries."""
     tables: Sequence[Table] = ()
     """What the page shows between the message and the events."""
+    letters: Mapping[Identity, str] = {}
+    """What ``text`` calls each caller, such as ``A``."""
 
 
 def all_events(log: object) -> list[Event]:

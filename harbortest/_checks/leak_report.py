@@ -112,7 +112,7 @@ def describe_leaks(
         paragraphs.append(_list_briefly(rest))
     marks = {leak.event: "leak" for leak in leaks}
     text = reword("\n\n".join(paragraphs)) + "\n\n" + timeline(events, marks, letters, reword)
-    return Failure(text, events, marks, reword)
+    return Failure(text, events, marks, reword, letters=letters)
 
 
 def _list_briefly(leaks: list[Leak]) -> str:

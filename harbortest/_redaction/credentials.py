@@ -114,7 +114,11 @@ class Credentials:
 
     def may_be_name(self, key: object) -> bool:
         """Tell whether the value under ``key`` is a credential if it looks random."""
-        return isinstance(key, str) and len(key) < _LONGEST_NAME and (key.lower().endswith("key") or has_hint(key))
+        if not isinstance(key, str) or len(key) >= _LONGEST_NAME:
+            return False
+        if _squash(key).endswith("idempotencykey"):  # It opens nothing, and it shows why a retry paid twice.
+            return False
+        return key.lower().endswith("key") or has_hint(key)
 
     def deals_in_credentials(self, tool: object) -> bool:
         """Tell whether a tool is named for a credential, as ``get_access_token`` and ``login`` are."""

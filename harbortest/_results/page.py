@@ -29,19 +29,23 @@ _PAYLOAD_WIDTH = 8_000
 _MESSAGE_WIDTH = 200_000
 
 # Every rule starts with .harbortest, so that none reaches a notebook's own elements.
+# A lane has a least width, so in a narrow window the lanes overlap and their colours tell them apart.
 _STYLE = """
 .harbortest { font: 14px/1.45 system-ui, sans-serif; color: #1f2328; background: #fff; padding: 8px 16px }
 .harbortest a { color: #0550ae }
 .harbortest pre, .harbortest summary { font: 12.5px/1.5 ui-monospace, monospace; overflow-wrap: anywhere }
 .harbortest pre { margin: 4px 0; padding: 8px; white-space: pre-wrap; color: inherit; background: #f6f8fa }
-.harbortest .ht-message { max-height: 45vh; overflow: auto; white-space: pre; border-left: 4px solid #cf222e }
-.harbortest .ht-lanes { display: flex; position: sticky; top: 0; z-index: 1; padding-left: 56px; background: #fff }
-.harbortest .ht-lanes b { flex: 1; padding: 6px 0; overflow-wrap: anywhere; border-bottom: 3px solid var(--ink) }
+.harbortest .ht-message { text-indent: 4ch hanging each-line; border-left: 4px solid #1a7f37 }
+.harbortest .ht-failure { border-color: #cf222e }
+.harbortest .ht-lanes { display: flex; position: sticky; top: 0; z-index: 1; padding-left: 44px; background: #fff }
+.harbortest .ht-lanes b { flex: 1; padding: 6px 8px 6px 0; overflow-wrap: anywhere; color: var(--ink);
+  border-bottom: 3px solid var(--ink) }
 .harbortest .ht-row { display: flex; scroll-margin-top: 80px; border-bottom: 1px solid #eff1f3 }
 .harbortest .ht-row:target { background: #ddf4ff }
-.harbortest .ht-number { flex: 0 0 56px; padding-top: 3px; font-size: 12px; color: #59636e }
+.harbortest .ht-number { flex: 0 0 44px; padding-top: 3px; font-size: 12px; color: #59636e }
 .harbortest details { box-sizing: border-box; padding: 3px 8px; border-left: 3px solid var(--ink);
-  margin-left: calc((100% - 56px) * var(--start)); width: calc((100% - 56px) * var(--width)) }
+  --room: (100% - 44px); --lane: max(var(--room) * var(--width), min(var(--room) * 0.85, 260px));
+  margin-left: calc((var(--room) - var(--lane)) * var(--start)); width: var(--lane) }
 .harbortest summary { display: list-item; cursor: pointer }
 .harbortest summary b { color: var(--ink) }
 .harbortest summary a { white-space: nowrap }
@@ -50,6 +54,7 @@ _STYLE = """
 .harbortest caption { text-align: left; font-weight: 600 }
 .harbortest th, .harbortest td { padding: 4px 16px 4px 0; text-align: left; vertical-align: top;
   overflow-wrap: anywhere; min-width: 5em; border-bottom: 1px solid #d1d9e0 }
+.harbortest td:first-child { min-width: 9em }
 .harbortest .ht-failed { background: #fff8c5 }
 .harbortest .ht-marked { background: #ffebe9 }
 .harbortest mark { display: inline-block; padding: 0 6px; border-radius: 4px; color: #fff; background: #cf222e }
@@ -59,7 +64,7 @@ _STYLE = """
 
 def page(events: Sequence[Event]) -> str:
     """Return a whole document, with the leaks marked."""
-    return _document(fragment(events))
+    return _document("Events", fragment(events))
 
 
 def fragment(events: Sequence[Event]) -> str:
@@ -78,10 +83,18 @@ def fragment(events: Sequence[Event]) -> str:
 def write_page(folder: str, failure: Failure) -> str:
     """Write a failure to a new file in ``folder`` and return its path. Only the check's own marks are shown."""
     reword = failure.reword or CanaryNames(failure.events, {})
-    message = reword(without_timeline(failure.text))
-    lead = f'<pre class="ht-message">{_escape(shorten(message, _MESSAGE_WIDTH))}</pre>'
+    message = shorten(reword(without_timeline(failure.text)), _MESSAGE_WIDTH)
+    headline, _, details = message.partition("\n")
+    details = details.strip("\n")
+    lead = f"<h1>{_escape(headline)}</h1>"
+    if details:
+        lead += f'<pre class="ht-message ht-failure">{_escape(details)}</pre>'
     lead += "".join(map(_draw_table, failure.tables))
-    document = _document(_View(failure.events, failure.marks, reword).draw(lead))
+    if failure.events:
+        body = _View(failure.events, failure.marks, reword, failure.letters).draw(lead)
+    else:
+        body = _styled(lead)
+    document = _document(f"Failed: {headline}", body)
     os.makedirs(folder, exist_ok=True)
     path = os.path.abspath(os.path.join(folder, f"failure-{uuid.uuid4().hex[:16]}.html"))
     with open(path, "x", encoding="utf-8") as file:
@@ -90,9 +103,13 @@ def write_page(folder: str, failure: Failure) -> str:
 
 
 def summary_page(title: str, summary: str, tables: Sequence[Table]) -> str:
-    """Return a whole document that has no events."""
-    parts = [f"<h1>{_escape(title)}</h1>", f"<pre>{_escape(summary)}</pre>", *map(_draw_table, tables)]
-    return _document(f'<div class="harbortest"><style>{_STYLE}</style>{"".join(parts)}</div>')
+    """Return the whole document of a pass, which has no events."""
+    lead = f'<h1>{_escape(title)}</h1><pre class="ht-message">{_escape(summary)}</pre>'
+    return _document(f"Passed: {title}", _styled(lead + "".join(map(_draw_table, tables))))
+
+
+def _styled(content: str) -> str:
+    return f'<div class="harbortest"><style>{_STYLE}</style>{content}</div>'
 
 
 def _draw_table(table: Table) -> str:
@@ -103,9 +120,10 @@ def _draw_table(table: Table) -> str:
     return "\n".join([f"<table><caption>{_escape(table.title)}</caption>", *rows, "</table>"])
 
 
-def _document(body: str) -> str:
+def _document(title: str, body: str) -> str:
     return (
-        '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8"><title>harbortest</title>'
+        '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">'
+        f"<title>{_escape(shorten(title, _SUMMARY_WIDTH))} - harbortest</title>"
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
         """<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">"""
         f"</head><body>{body}</body></html>\n"
@@ -115,7 +133,14 @@ def _document(body: str) -> str:
 class _View:
     """The rows of one page, with their lanes and the links between them."""
 
-    def __init__(self, events: Sequence[Event], marks: Mapping[Event, str], reword: Callable[[str], str]) -> None:
+    def __init__(
+        self,
+        events: Sequence[Event],
+        marks: Mapping[Event, str],
+        reword: Callable[[str], str],
+        letters: Mapping[Identity, str] = {},
+    ) -> None:
+        self._letters = letters
         self._events = list(events)
         self._marks = marks
         self._reword = reword
@@ -154,18 +179,18 @@ class _View:
                     links[row] = f'{links.get(row, "")} <mark class="ht-fault">injected fault</mark>'
         callers = {event.identity for event in self._events} - {None}
         parts = [
-            f'<div class="harbortest"><style>{_STYLE}</style>{lead}',
+            lead,
             f"<p>Events: <b>{len(self._events):,}</b> &middot; Callers: <b>{len(callers):,}</b>",
             f"{self._index('Marked', self._marked)}{self._index('Injected faults', injected)}</p>",
         ]
         if self._has_columns:
-            names = (f'<b style="{self._style(who)}">{_escape(name_of(who))}</b>' for who in self._lanes)
+            names = (f'<b style="{self._style(who)}">{_escape(self._name(who))}</b>' for who in self._lanes)
             parts.append(f'<div class="ht-lanes">{"".join(names)}</div>')
         for previous, row in zip([-1, *self._shown], self._shown, strict=False):
             if row > previous + 1:
                 parts.append(f"<p>... {row - previous - 1:,} more</p>")
             parts.append(self._row(row, links.get(row, ""), bodies[row], row in failed))
-        return "\n".join([*parts, "</div>"])
+        return _styled("\n".join(parts))
 
     def _row(self, row: int, notes: str, body: str, has_failed: bool) -> str:
         event = self._events[row]
@@ -175,7 +200,7 @@ class _View:
             notes += f" <mark>{_escape(self._reword(self._marks[event]))}</mark>"
         elif has_failed:
             look = "ht-failed"
-        about = _escape(name_of(event.identity))
+        about = _escape(self._name(event.identity))
         label = ""
         if not self._has_columns or event.identity is None:  # No column's heading says whose it is.
             label = f"<b>{about}</b> "
@@ -189,16 +214,21 @@ class _View:
             f"<pre>{_escape(body)}</pre><small>{about}, {event.occurred_at:%H:%M:%S.%f} UTC</small></details></div>"
         )
 
+    def _name(self, caller: Identity | None) -> str:
+        """Name a caller, with the letter that the message uses if there is one."""
+        if caller is not None and caller in self._letters:
+            return f"{self._letters[caller]} {name_of(caller)}"
+        return name_of(caller)
+
     def _style(self, caller: Identity | None) -> str:
         """Place a lane. Too many for columns overlap instead, and their rows carry the caller's name."""
         if caller is None:
             return "--start:0;--width:1;--ink:#59636e"
         lane = self._lanes[caller]
-        start = lane / len(self._lanes)
+        start = lane / max(len(self._lanes) - 1, 1)  # From 0 at the left edge to 1 at the right.
         width = 1 / len(self._lanes)
         if not self._has_columns:
             width = _OVERLAPPING_LANE_WIDTH
-            start *= 1 - width
         # Steps of the golden angle, 137 degrees, keep any number of neighbouring hues apart.
         return f"--start:{start:.4f};--width:{width:.4f};--ink:hsl({(210 + lane * 137) % 360} 70% 32%)"
 

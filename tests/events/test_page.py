@@ -40,6 +40,24 @@ class PageTests(HarborTestCase):
         self.assertIn("found in", page)
         self.assertEqual([message.count("run.started"), page.count("run.started")], [1, 1])
 
+    def test_a_failures_page_is_headed_by_its_finding_and_its_lanes_have_the_messages_letters(self):
+        folder = self.enterContext(tempfile.TemporaryDirectory())
+        self.enterContext(mock.patch.dict(os.environ, HARBORTEST_REPORT_DIR=folder))
+
+        def make_agent():
+            heard = []
+            return lambda text: heard.append(text) or list(heard)
+
+        path = Path(failure_of(self.assertIsolated, make_agent).rpartition("Report: ")[2])
+        text = path.read_text(encoding="utf-8")
+        self.assertRegex(text, "(?s)<title>Failed: data of .*<h1>data of ")
+        self.assertRegex(text, r'class="ht-lanes"><b [^>]*>A \S+</b><b [^>]*>B \S+</b>')
+
+    def test_an_idempotency_key_is_shown_though_another_random_key_is_not(self):
+        keys = {"idempotency_key": "5f" * 16, "Idempotency-Key": "6e" * 16, "vault_key": "7d" * 16}
+        text = self.runOnce(lambda _: emit("note", **keys)).log.to_html()
+        self.assertEqual([value in text for value in keys.values()], [True, True, False])
+
     def test_a_row_shows_an_http_message_without_its_headers(self):
         headers = {"accept": "*/*"}
         self.catalog.register(

@@ -44,6 +44,7 @@ class Coverage:
 
 
 def table_of(results: dict[str, str], reasons: dict[str, str]) -> Table:
-    """Return the page's table of operations."""
-    rows = [(key, result, reasons.get(key, "")) for key, result in results.items()]
+    """Return the page's table of operations: those that failed, then those that weren't checked, then the rest."""
+    keys = sorted(results, key=lambda key: (results[key] != "failed", results[key] == "checked"))
+    rows = [(key, results[key], reasons.get(key, "")) for key in keys]
     return Table("Operations", ("Operation", "Result", "Why"), rows)

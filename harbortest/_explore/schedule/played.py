@@ -109,4 +109,4 @@ class PlayedVisits:
         reword = CanaryNames(self.events, letters)
         scenario = labelled([("scenario", self.in_words())])
         parts = [reword(headline), scenario, reword(evidence), timeline(self.events, marks, letters, reword), advice]
-        return Failure("\n\n".join(filter(None, parts)), self.events, marks, reword)
+        return Failure("\n\n".join(filter(None, parts)), self.events, marks, reword, letters=letters)
