@@ -7,7 +7,7 @@ import platform
 import sys
 
 # "verdict" is last, since the frameworks that it imports would slow down the small jobs of the others.
-TABLES = ["races", "recording", "sizes", "calls", "bugs", "routes", "verdict"]
+TABLES = ["races", "recording", "sizes", "calls", "growth", "bugs", "routes", "verdict"]
 
 
 def print_table(rows):

@@ -68,10 +68,10 @@ def row(title, check, sign, pairs, correct=()):
     caught = [runs for message, runs in buggy if sign in message]
     messages = [check(build)[0] for build in (*(partial(build, True) for build in pairs), *correct)]
     verdicts = f"{len(caught)} of {len(buggy)}", f"{messages.count('')} of {len(messages)}"
-    return [title, *verdicts, f"{statistics.median(caught):g}", str(max(caught))]
+    return [title, *verdicts, f"{statistics.median(caught):g}", str(sorted(caught)[len(caught) * 95 // 100])]
 
 
 def rows():
-    yield ["Check", "Buggy agents that fail", "Correct agents that pass", "Median runs to a report", "Most"]
+    yield ["Check", "Buggy agents that fail", "Correct agents that pass", "Median runs to a report", "95th percentile"]
     yield row("assertIsolated", isolate, LEAK, [*BUGS, *desks_of(desks.Racing, desks.Untidy)], CORRECT)
     yield row("assertSurvivesFaults", sweep, "charged twice", desks_of(desks.Retrying))
