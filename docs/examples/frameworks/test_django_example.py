@@ -23,4 +23,4 @@ class MemoryTests(HarborTestCase, TestCase):
     def test_tenants_never_see_each_other(self):
         self.watch(remember)
         self.assertIsolated(lambda: agent, scope="tenant")
-        self.assertFalse(User.objects.exists())  # Each trial was rolled back.
+        self.assertFalse(User.objects.exists())  # Each scenario was rolled back.
