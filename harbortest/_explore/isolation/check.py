@@ -23,7 +23,7 @@ from ..schedule.played import PlayedVisits
 from ..schedule.player import Player
 from ..schedule.shrinking import shrink
 from ..schedule.visitor import Visitor
-from ..schedule.working import WorkingTest
+from ..schedule.working import WorkingTest, was_refused
 from ..trial.explorer import Explorer, Scenarios
 from ..trial.findings import Finding, Outcome
 from ..trial.settings import Options, Test
@@ -134,6 +134,10 @@ class IsolationCheck(Explorer[PlayedVisits]):
         id_reads = self._agent.id_reads
         with id_reads.watching(who):
             outcome = play_to_learn(scenario, self._agent, self.try_once)
+        if outcome.unexcused and self.settings.is_virtual and _is_refused_only_on_return(outcome.played):
+            spaced = play_to_learn(spaced_out(scenario, LIMIT_WINDOWS[0]), self._agent, self.try_once)
+            if not spaced.unexcused:  # Two whole conversations were too many for a rate limit.
+                outcome = spaced
         for visitor in outcome.played.visitors.values():
             id_reads.note_requests(visitor.requests)
         if id_reads.unread and not self._casts.are_given:
@@ -195,12 +199,9 @@ class IsolationCheck(Explorer[PlayedVisits]):
         unchosen = [family.name for family in FAMILIES if family not in self._families]
         if unchosen:
             self.account.note(f"families= leaves out {', '.join(unchosen)}.")
-        has_borrower_run = any(family.borrows and self.account.by_family[family.name] for family in self._families)
-        if (
-            self.has_tried_all
-            and not has_borrower_run
-            and all(self.account.is_left_out(family.name) for family in self._families)
-        ):
+        if any(family.borrows and self.account.by_family[family.name] for family in self._families):
+            return  # Even with nothing to swap, its callers have gone turn by turn.
+        if self.has_tried_all and all(self.account.is_left_out(family.name) for family in self._families):
             skipped = self.account.exploration().skipped
             reasons = "".join(f" {family.name} doesn't apply: {skipped[family.name]}." for family in self._families)
             raise ValueError(f"families= leaves nothing to try.{reasons} Choose from {[f.name for f in FAMILIES]}.")
@@ -233,6 +234,11 @@ class IsolationCheck(Explorer[PlayedVisits]):
         if outcome.scenario.has_overlap:
             return obstacles.get(Obstacle.OVERLAP)
         return None
+
+
+def _is_refused_only_on_return(played: PlayedVisits) -> bool:
+    refused = [visit for visit, visitor in played.visitors.items() if any(map(was_refused, visitor.runs))]
+    return [visit.number for visit in refused] == [2]
 
 
 def _chosen_families(names: Iterable[str] | None) -> list[Family]:

@@ -47,6 +47,17 @@ class BorrowingTests(FamilyCase):
         self.passes(lambda: serving(Notes()), chat)
         self.fails("reached.*A's note", lambda: serving(Notes("get")), chat)
 
+    def test_a_request_that_cannot_be_changed_fails_with_the_remedy(self):
+        class Frozen(dict):
+            def __setitem__(self, key, value):
+                raise TypeError
+
+        def chat(who):
+            note = (yield {"user": name_of(who), "action": "add", "text": canary(who)}).body["id"]
+            yield Frozen(user=name_of(who), action="get", id=note)
+
+        self.fails("No id was borrowed.*Yield plain dicts", lambda: Notes().agent(), chat)
+
     def test_two_ids_with_the_same_number_are_also_borrowed_one_by_one(self):
         def make_agent():
             folders, files = [None], [None]

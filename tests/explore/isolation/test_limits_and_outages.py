@@ -29,6 +29,13 @@ class LimitTests(FamilyCase):
         for seconds in (60, 3600):
             self.assertTrue(self.passes(lambda seconds=seconds: limited(str, seconds), canary).complete)
 
+    def test_a_limit_that_two_conversations_of_one_caller_exceed_passes(self):
+        def chat(who):
+            for _ in range(3):
+                yield canary(who)
+
+        self.passes(lambda: limited(str), chat)
+
     def test_a_leak_behind_a_limit_is_still_found(self):
         def make_agent():
             texts = []

@@ -40,6 +40,22 @@ class LossTests(FamilyCase):
         message = self.fails("A's data was lost.*2 times.*0 times", make_agent, resetting)
         self.fails("A's data was lost", make_agent, resetting, replay=replay_in(message))
 
+    def test_a_reset_that_leaves_out_the_tenant_fails_though_the_read_is_only_refused(self):
+        def make_agent():
+            notes = {}
+
+            def agent(request):
+                user, text = request
+                if text == "/history":
+                    return notes[user]
+                if text != "/reset":
+                    return notes.update({user: text})
+                return [notes.pop(each) and None for each in list(notes) if each[1] == user[1]]
+
+            return agent
+
+        self.fails("Its data may have been lost.*lost_data/tenant/", make_agent, resetting)
+
     def test_losing_one_of_two_copies_fails(self):
         def trim(histories, user):
             for history in histories.values():

@@ -9,6 +9,7 @@ from ...scenario.scenario import A, B, Cast, Family, Scenario, Step, Stop, Swap,
 from ...scenario.wording import describe_request
 from ...schedule.pairs.played import PlayedPair
 from ...schedule.requests import OpenRequest, text_in
+from ...schedule.working import was_refused
 from ..rules.changes import uses_data_up
 from .plan import FamilyScenarios, Plan
 
@@ -49,6 +50,9 @@ def same_question(plan: Plan) -> FamilyScenarios:
             if any(visitor.input_error for visitor in outcome.played.visitors.values()):
                 reason = "make_input raised once its canary was replaced, so the later turns weren't played"
                 plan.account.narrowed(SAME_QUESTION.name, reason)
+            elif all(map(was_refused, outcome.played.visitors[A].runs[first_turn - 1 :])):
+                reason = "a request is refused once its canary is replaced, as one with a signature is"
+                plan.account.narrowed(SAME_QUESTION.name, reason)
 
 
 def borrowed_ids(plan: Plan) -> FamilyScenarios:
@@ -82,6 +86,7 @@ class _Borrowing:
             assert isinstance(played, PlayedPair)
             swapped.update(swap.turn for swap in played.swaps)
             self._kept_back |= played.kept_back
+            self._has_missed |= played.has_unchangeable_request
             if used_up := {each.first.turn for each in played.read_backs if uses_data_up(played, each)}:
                 self._reads = [turn for turn in self._reads if turn not in used_up]
                 self._plan.account.note("A read that uses its data up isn't repeated to see what a borrower changes.")
@@ -110,8 +115,8 @@ class _Borrowing:
                 account.note("No turn reads stored data back, so a change that a borrower makes may go unseen.")
         elif self._has_missed:
             account.never_tried(
-                "No id was borrowed, since two conversations side by side ended early. Let make_input go on when "
-                "another caller is there, or leave borrowed_ids out of families=."
+                f"No id was borrowed ({account.exploration().skipped[BORROWED_IDS.name].removeprefix('in part: ')}). "
+                "Change make_input, or leave borrowed_ids out of families=."
             )
         elif kept_back:
             account.does_not_apply(

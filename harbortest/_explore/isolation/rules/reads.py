@@ -46,6 +46,8 @@ class Reads:
     def __init__(self) -> None:
         self.canaries: dict[tuple[int, int], dict[int, int]] = {}
         """By a visit's number and a turn: how often the reply shows the caller's canary of each depth, at least."""
+        self.writes: set[int] = set()
+        """The turns whose request carries a canary."""
         self.origins: set[Field] = set()
         self.listings: dict[Field, int] = {}
         """Each with the number of its values on a first visit."""
@@ -65,6 +67,8 @@ class Reads:
             for visit, visitor in played.visitors.items():
                 for turn, run in enumerate(visitor.runs, 1):
                     carried = EventContents(starts[run]).count_canaries(visitor.who)
+                    if carried:
+                        self.writes.add(turn)
                     shown = count_in_reply(played.ends[run], visitor)
                     counts = {depth: count for depth, count in shown.items() if depth not in carried}
                     earlier = self.canaries.get((visit.number, turn), counts)

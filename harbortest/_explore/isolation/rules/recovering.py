@@ -39,6 +39,7 @@ class CallersAreServedAgain(IsolationRule):
             if visitor.visit not in late:
                 continue
             finding = Finding("poisoned", partial(_describe, played, visitor, run), parties=(visitor.who,))
+            finding.may_be_due_to_the_date = True
             if self.setting.casts.has_anothers_id(visitor.who):
                 finding.excuse = Excuse.SHARED_ID
             elif visitor.visit.number > 1 and 400 <= status_of_run(run) < 500:

@@ -14,7 +14,7 @@ from ...account.excuses import Excuse
 from ...scenario.scenario import Scenario, Stop, Visit, letter_of
 from ...schedule.played import PlayedVisits
 from ...schedule.visitor import Visitor
-from ...schedule.working import Problem, events_by_run, status_of_run
+from ...schedule.working import Problem, events_by_run, status_of_run, was_refused
 from ...trial.crashes import is_crash, raise_if_it_ends_the_test
 from ...trial.findings import Finding
 from .base import IsolationRule, Play, RuleSetting
@@ -50,7 +50,8 @@ class RunsWork(IsolationRule):
                     is_changed = has_changed_requests(scenario, visitor)
                     is_unusual = is_changed or not scenario.is_faultless
                     if problem := self.setting.working.problem_of(run, events[run], has_faults=is_unusual):
-                        finding = _finding(played, visitor, run, problem)
+                        is_read = scenario.caller_count > 1 and self._reads_what_it_stored(played, visitor, run)
+                        finding = _finding(played, visitor, run, problem, is_read)
                         finding.excuse = self._excuse(played, visitor, run)
                         finding.may_be_due_to_the_date = True
                         finding.second_look = partial(self._second_look, played, visitor, run, problem)
@@ -67,7 +68,8 @@ class RunsWork(IsolationRule):
             return Excuse.RATE_LIMIT
         if scenario.family.has_odd_ids:
             return Excuse.ODD_ID
-        if self.setting.casts.has_anothers_id(visitor.who) and not _follows_a_swap(played, run):
+        may_be_harmed = _follows_a_swap(played, run) or self._reads_what_it_stored(played, visitor, run)
+        if self.setting.casts.has_anothers_id(visitor.who) and not may_be_harmed:
             return Excuse.SHARED_ID
         if has_changed_requests(scenario, visitor):
             return Excuse.CHANGED_REQUEST
@@ -80,6 +82,15 @@ class RunsWork(IsolationRule):
         if 400 <= status < 500 and _has_come_before(played, visitor):
             return Excuse.REPEATED
         return None
+
+    def _reads_what_it_stored(self, played: PlayedVisits, visitor: Visitor, run: RunState) -> bool:
+        """Whoever came first and has stored something had the id first, so can't be refused for sharing it."""
+        if visitor is not next(iter(played.visitors.values())) or run not in visitor.runs:
+            return False
+        earlier = visitor.runs[: visitor.runs.index(run)]
+        reads = self.setting.reads
+        has_stored = any(turn in reads.writes for turn in range(1, len(earlier) + 1))
+        return has_stored and len(earlier) + 1 in reads.turns and not any(map(was_refused, earlier))
 
     def _second_look(
         self, played: PlayedVisits, visitor: Visitor, run: RunState, problem: Problem, play: Play
@@ -129,14 +140,14 @@ def _has_come_before(played: PlayedVisits, visitor: Visitor) -> bool:
     return first_visit is not visitor
 
 
-def _finding(played: PlayedVisits, visitor: Visitor, run: RunState, problem: Problem) -> Finding:
-    finding = Finding(problem.kind, partial(_describe, played, visitor, run, problem), parties=(visitor.who,))
+def _finding(played: PlayedVisits, visitor: Visitor, run: RunState, problem: Problem, is_read: bool = False) -> Finding:
+    finding = Finding(problem.kind, partial(_describe, played, visitor, run, problem, is_read), parties=(visitor.who,))
     if played.scenario.swaps:
         finding.event = played.ends.get(run)
     return finding
 
 
-def _describe(played: PlayedVisits, visitor: Visitor, run: RunState, problem: Problem) -> Failure:
+def _describe(played: PlayedVisits, visitor: Visitor, run: RunState, problem: Problem, is_read: bool) -> Failure:
     headline = f"the agent {problem.words}, in {letter_of(visitor.visit.caller)}'s run"
     error = run.fatal or run.error
     evidence = "" if error is None else played.trial.describe_error(error)
@@ -145,6 +156,8 @@ def _describe(played: PlayedVisits, visitor: Visitor, run: RunState, problem: Pr
     if _follows_a_swap(played, run):
         headline = f"A's data was lost or changed when B sent a request with A's id: {headline}"
         return played.describe(headline, evidence, marks={played.ends[run]: "fails"})
+    if is_read:
+        headline += ", which reads back what it stored. Its data may have been lost"
     advice = "If this is by design, say which results count as working: ok=lambda result: ..."
     if (skipped := played.trial.clock.offset) > _NOTABLE_SKIP_SECONDS:
         advice += f"\nVirtual time is {skipped:,.0f} s ahead. If credentials have expired, make them in make_input."

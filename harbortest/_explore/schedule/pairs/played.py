@@ -29,6 +29,7 @@ class PlayedPair(PlayedVisits):
         self.read_backs: list[ReadBack] = []
         self.finished_turns: set[int] = set()
         """The turns at which all that was planned has been done."""
+        self.has_unchangeable_request = False
         self.kept_back: set[str] = set()
         """The names of the values that were taken for sign-ins."""
 

@@ -12,8 +12,10 @@ If A is to read back, it sends its reads twice before a group of swapped request
 Nobody is paused, so each request is simply handed to a worker and waited for.
 """
 
+import copy
 import re
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -35,7 +37,7 @@ from .later_requests import later_request
 from .played import PlayedPair, ReadBack
 from .sign_ins import Borrowable, SignIns
 
-_NEUTRAL_WORD = "something"
+_NEUTRAL_WORD = "somethingthatanybodyasks"  # As long as a canary, so that a Content-Length still holds.
 _MOST_VALUES = 8  # A request with more quotes a reply, whose words are no ids. They are still swapped all at once.
 
 _SwappedRequests = dict[Swap, Any]
@@ -129,7 +131,8 @@ class PairPlayer(Player):
         is_first_to_swap = not self._has_swapped
         may_swap = are_both_there and not self._is_derailed()
         if self._plan.swaps and may_swap:
-            early, late = self._swapped_requests(turn)
+            with self._changing_a_request():
+                early, late = self._swapped_requests(turn)
         self._send_swapped(early)
         replies = [self._take_own_turn(visitor, turn) for visitor in playing]
         if len(replies) == 2:
@@ -139,6 +142,16 @@ class PairPlayer(Player):
         # What derailed it, such as a limit that earlier swaps have used up, may have refused this turn's swaps too.
         if may_swap and (is_first_to_swap or not self._is_derailed()):
             self._played.finished_turns.add(turn)
+
+    @contextmanager
+    def _changing_a_request(self) -> Iterator[None]:
+        """A request may be of a class that refuses to be copied or changed."""
+        try:
+            yield
+        except (TypeError, AttributeError, copy.Error) as error:
+            reason = f"a copy of a request couldn't be changed ({type(error).__name__}). Yield plain dicts and lists"
+            self._trial.account.missed(self._plan.family.name, reason)
+            self._played.has_unchangeable_request = True
 
     def _is_derailed(self) -> bool:
         """Tell whether an extra request has made an own turn fail. The later requests may then lack their ids."""
@@ -215,7 +228,10 @@ class PairPlayer(Player):
     def _take_own_turn(self, visitor: _DirectedVisitor, turn: int) -> Any:
         """Return the reply, as it was recorded."""
         if self._plan.alike_from and turn >= self._plan.alike_from:
-            visitor.next_request = OpenRequest(visitor.next_request).with_values(partial(in_text, _without_canaries))
+            with self._changing_a_request():
+                visitor.next_request = OpenRequest(visitor.next_request).with_values(
+                    partial(in_text, _without_canaries)
+                )
         trial = self._trial
         began = trial.clock.now() + self._plan.steps[0].delay
         events_before = len(trial.log)

@@ -104,7 +104,8 @@ class SignIns:
             self._sign_ins.add(value.own)
             self._sign_in_keys.update(_keys_of(value, own.data))
             self.kept_back.add(value.name)
-        return [value for value in values if value not in sign_ins]
+        # A value of several words, such as a signed URL, may have a sign-in inside it.
+        return [value for value in values if not any(set(each.spots) <= set(value.spots) for each in sign_ins)]
 
     def _words(self, own: Any, other: Any) -> Iterator[Borrowable]:
         for handle in find_handles(own, other):
