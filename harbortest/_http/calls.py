@@ -68,13 +68,14 @@ def make_call(outgoing: OutgoingRequest) -> Any:
     for call in enclosing_calls():
         if isinstance(call.exchange, ObservedCall):
             call.exchange.destinations.add(_destination(outgoing))
+    deliveries = [call.exchange.delivered for call in enclosing_calls() if call.exchange.delivered is not None]
     is_a_models_own = parent is not None and parent.spec.kind == "model" and not isinstance(around, _RequestCall)
     spec = route_for(watches, outgoing.url, is_in_process=outgoing.is_in_process, is_a_models_own=is_a_models_own)
     faulted = _take_handed_down_fault()
-    if spec is None and faulted is None:
+    if spec is None and faulted is None and not deliveries:
         return outgoing.send_untouched()
     is_to_a_model = any(each is not None and each.kind == "model" for each in (spec, faulted))
-    request = _RequestCall(outgoing, is_to_a_model)
+    request = _RequestCall(outgoing, is_to_a_model, deliveries)
     request.takes_delegated_fault = faulted is not None
     steps = request.make(watches, spec)
     if outgoing.is_async:
@@ -105,8 +106,11 @@ class _RequestCall(Exchange):
 
     is_plain = False
 
-    def __init__(self, outgoing: OutgoingRequest, is_to_a_model: bool) -> None:
+    def __init__(self, outgoing: OutgoingRequest, is_to_a_model: bool, deliveries: list[list[dict[str, Any]]]) -> None:
+        """If it reaches its server, it is added to each list in ``deliveries``."""
         self._outgoing = outgoing
+        self._deliveries = deliveries
+        self._arguments: dict[str, Any] = {}
         self._is_to_a_model = is_to_a_model
         self.time_limit = outgoing.read_timeout
         self._is_sending = self._has_fault = False
@@ -128,6 +132,8 @@ class _RequestCall(Exchange):
         content = await outgoing.read_request()
         body = unread_body() if content is None else content
         arguments = describe_request(outgoing.method, outgoing.url, outgoing.headers, body)
+        if self._deliveries:
+            self._arguments = arguments
         reply = watches.record(
             spec or _PART_OF_ITS_PARENT,
             arguments,
@@ -155,6 +161,8 @@ class _RequestCall(Exchange):
         wants_whole_json = self._outgoing.reads_json_at_once or bool(
             call and call.active_fault and call.active_fault.cuts
         )
+        for delivered in self._deliveries:
+            delivered.append(self._arguments)
         self._is_sending = True
         try:
             reply = await self._outgoing.send()

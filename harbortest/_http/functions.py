@@ -14,6 +14,7 @@ built-in errors, and ``watchHttp`` is the way to fail each of its requests.
 """
 
 from collections import defaultdict
+from collections.abc import Collection
 
 from .._tools.call import Call
 from .._tools.exchange import Exchange
@@ -32,6 +33,8 @@ class RequestingFunctions:
     """What one check has learnt of its watched functions' requests."""
 
     def __init__(self, watches: Watches) -> None:
+        self.keeps_requests_of: Collection[str] = ()
+        """The functions whose calls are to note the requests that they deliver."""
         self._watches = watches
         self._usual_calls: defaultdict[str, list[tuple[ObservedCall, list[str]]]] = defaultdict(list)
         self._tapped: tuple[object, list[str]] | None = None
@@ -51,14 +54,24 @@ class RequestingFunctions:
 
     def prepare(self, call: Call, fault: Fault | None, *, is_outage: bool) -> None:
         """Take a call that is about to begin, with the fault that the trial has for it."""
-        spec = call.spec
-        if type(call.exchange) is not Exchange or spec.errors or spec.kind == "memory":
-            return  # Its integration, or the test, has said how it fails.
+        if type(call.exchange) is not Exchange or call.spec.kind == "memory":
+            return  # Its integration has said how it fails.
+        if not call.spec.errors:
+            self._choose_how_it_fails(call, fault, is_outage)
+        if any(name in self.keeps_requests_of for name in call.spec.names):
+            if type(call.exchange) is Exchange:
+                call.exchange = ObservedCall(self._watches)
+            self._tap_clients()
+            call.exchange.delivered = []
+
+    def _choose_how_it_fails(self, call: Call, fault: Fault | None, is_outage: bool) -> None:
+        name = call.spec.name
         if self._with_one_destination is None:
             call.exchange = ObservedCall(self._watches)
-            self._usual_calls[spec.name].append((call.exchange, self._tap_clients()))
-        elif fault is not None and spec.name in self._with_one_destination and _can_happen_at_the_wire(fault):
+            self._usual_calls[name].append((call.exchange, self._tap_clients()))
+        elif fault is not None and name in self._with_one_destination and _can_happen_at_the_wire(fault):
             call.exchange = HandedDownCall(self._watches, speaks_http=lambda: True, overridden=())
+            call.exchange.loses_every_reply = call.spec.kind != "model"
             if not is_outage:
                 call.exchange.requests_to_fail = _MOST_REQUESTS_THAT_FAIL
 

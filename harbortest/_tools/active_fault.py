@@ -4,7 +4,8 @@ It is due at one of three moments: before the tool's body, after it (a lost repl
 
 A fault may instead be *delegated*. A provider's model that times out must raise its SDK's own error, so the
 model runs in spite of its fault, and each HTTP request within it suffers the fault in its place. Only the first
-request loses its reply. The SDK's retries fail before their effect, so the server is reached once. With
+request loses its reply. The SDK's retries fail before their effect, so the server is reached once. (In the
+user's own function each retry loses its reply, since what those do to the server is the user's to answer for.) With
 ``after_items``, the outer stream gives that many items and then the inner one breaks. Whatever the outer call then
 raises is recorded as its one simulated failure. If it makes no request, the fault never fires, and the test's
 failure says why. ``cancelled``, ``cut_short``, a stream that stalls and a fault with ``error=`` are never delegated.
@@ -73,6 +74,11 @@ class ActiveFault:
         """Whether to apply it once the body has returned."""
         return self.loses_reply and not self.is_delegated and not self.cuts
 
+    @property
+    def attempts_failed(self) -> int:
+        """How many attempts it has failed: those of the calls to which it was delegated, or else its own call."""
+        return max(len(self._inner), 1)
+
     def is_due_at_read(self, items_read: int) -> bool:
         """Tell whether to apply it at a stream's next read."""
         if self.has_fired:
@@ -93,8 +99,8 @@ class ActiveFault:
         """Let a call within this one suffer the fault."""
         inner._outer = self
         self._inner.append(inner)
-        if self.has_fired:  # A retry must fail too, and must not reach the server again.
-            inner.loses_reply = False
+        if self.has_fired:  # A retry must fail too.
+            inner.loses_reply &= self._exchange.loses_every_reply
             inner._after_items = None
         elif self._after_items is not None:  # It is the outer stream's items that are counted.
             inner.loses_reply = False

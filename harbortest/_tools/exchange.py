@@ -36,6 +36,10 @@ class Exchange:
     """Whether a result that is an iterator or an awaitable is recorded as it gives its data. If not, it is a reply."""
     time_limit: float | None = None
     """The call's own timeout in seconds. A slow call that lasts so long fails as a timeout does."""
+    loses_every_reply = False
+    """Whether the retries within it reach the server too, once it has delegated a lost reply."""
+    delivered: list[dict[str, Any]] | None = None
+    """The requests made within it that reached their server, if a check has asked for them."""
 
     def delegates(self, error_class: ErrorClass) -> bool:
         """Tell whether the calls made within this one suffer its fault in its place. It is asked once, if at all."""

@@ -8,7 +8,7 @@ from typing_extensions import override
 from ..._checks.failure import Failure
 from ..._identity import SCOPES
 from ..scenario.replay import Vocabulary, read_replay
-from ..scenario.scenario import A, Scenario, in_turn
+from ..scenario.scenario import Scenario, in_turn
 from ..schedule.agent import AgentUnderTest
 from ..schedule.casts import Casts
 from ..schedule.first_visits import play_to_learn
@@ -25,7 +25,7 @@ from .player import RecoveryPlayer
 from .promises import Promises
 from .rules import RULES
 from .rules.stuck import NothingIsStuck
-from .targets import always_called, targets_in
+from .targets import always_called, first_from_each_line, reads_of_earlier_visits, targets_in
 from .usual import Usual
 from .waiting import Waiting
 
@@ -48,16 +48,16 @@ class RecoveryCheck(Explorer[PlayedRecovery]):
         self._agent = agent
         self._promises = promises
         self._choices = choices
+        self.settings.requesting_functions.keeps_requests_of = promises.effects
         widest = Casts(identities, len(SCOPES)).boundaries[0]
         self._cast = widest.strangers or widest
         self._usual = Usual()
-        self._usual_calls = 0
         self.rules = [rule(promises, self._usual, self.account, choices.errors) for rule in RULES]
         (self._stuck_rule,) = (rule for rule in self.rules if isinstance(rule, NothingIsStuck))
 
     @override
     def play(self, scenario: Scenario, trial: Trial) -> PlayedRecovery:
-        return RecoveryPlayer(scenario, trial, self._agent, self._usual_calls).play()
+        return RecoveryPlayer(scenario, trial, self._agent, self._usual).play()
 
     @override
     def try_once(self, scenario: Scenario, *, may_be_cut: bool = False) -> Outcome[PlayedRecovery]:
@@ -104,7 +104,6 @@ class RecoveryCheck(Explorer[PlayedRecovery]):
             outcomes.append(play_to_learn(outline.shortened(whole), self._agent, self.try_once))
         if not outcomes[-1].unexcused:
             self._usual.learn([outcome.played for outcome in outcomes])
-            self._usual_calls = sum(seen.visit == A for seen in outcomes[0].played.faults.seen)
             self._refuse_uncalled_tools()
         if not self.learn(outcomes):
             return None
@@ -126,7 +125,9 @@ class RecoveryCheck(Explorer[PlayedRecovery]):
             self.reach.expect_faults(always_called(self._usual, targets), "leave it out of tools=")
         self.explore([*map(plan.faults_of, targets), *map(plan.retries_of, retried)])
         self.explore(plan.second_round_of(target) for target in targets if target.round == 2)
-        self.explore(plan.rows_of(target) for target in targets if target.is_tools_first)
+        if self._promises.effects:
+            self.explore(map(plan.failed_read_of, reads_of_earlier_visits(self._usual, targets)))
+        self.explore(map(plan.rows_of, first_from_each_line(targets)))
 
     def _calls_to_fail(self, calls: list[SeenCall]) -> list[SeenCall]:
         """A framework's own memory is failed only if the test has said something of it."""

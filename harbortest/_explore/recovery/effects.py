@@ -8,6 +8,7 @@ from .turns import MadeCall, Turn
 from .usual import Usual
 
 _STANDARD_KEYS = ("idempotencykey", "xidempotencykey")
+_READING_METHODS = ("GET", "HEAD", "OPTIONS")
 
 
 class Effect:
@@ -17,8 +18,9 @@ class Effect:
         self.tool = tool
         self._key_names = _STANDARD_KEYS if key is None else (_plain(key),)
         self._usual = usual
-        own_calls = (made for turn in usual.turns for made in turn.calls_of(tool))
+        own_calls = [made for turn in usual.turns for made in turn.calls_of(tool)]
         self._usual_inner_calls = min((len(made.inner) for made in own_calls if made.inner), default=1)
+        self._usual_writes = max([1, *map(self._writes_in, own_calls)])
 
     def calls_that_took_effect(self, turn: Turn) -> list[MadeCall]:
         """Return the calls that reached the world, whether or not the agent knows that they did."""
@@ -26,7 +28,8 @@ class Effect:
 
     def count(self, turn: Turn) -> int:
         """Return how often it happened. Calls with equal keys are one effect."""
-        return len({self.key_of(made) or made for made in self.calls_that_took_effect(turn)})
+        calls = self.calls_that_took_effect(turn)
+        return len({self.key_of(made) or made for made in calls}) + sum(map(self._repeats_within, calls))
 
     def usual_counts(self, turn: Turn) -> list[int]:
         """Return how often it happened in each usual turn like this one."""
@@ -34,11 +37,30 @@ class Effect:
 
     def key_of(self, made: MadeCall) -> tuple[str, ...]:
         """Return the key of a call, or else of the requests that it made. It is empty if there is none."""
-        own = tuple(self._values_under_the_key(made))
-        return own or tuple(dict.fromkeys(value for inner in made.inner for value in self.key_of(inner)))
+        own = tuple(self._values_under_the_key(made.arguments))
+        if own:
+            return own
+        of_calls = [value for inner in made.inner for value in self.key_of(inner)]
+        of_requests = [value for request in made.requests for value in self._values_under_the_key(request)]
+        return tuple(dict.fromkeys(of_calls + of_requests))
 
-    def _values_under_the_key(self, made: MadeCall) -> Iterator[str]:
-        for place, value in opened_leaves(made.arguments):
+    def _repeats_within(self, made: MadeCall) -> int:
+        """Count the extra writes of a function that has lost a reply and has tried again by itself."""
+        faults = (each.call.fault for each in (made, *made.inner))
+        has_lost_a_reply = any(fault is not None and not fault.is_before_effect for fault in faults)
+        if not has_lost_a_reply or any(self._values_under_the_key(made.arguments)):
+            return 0
+        return max(self._writes_in(made) - self._usual_writes, 0)
+
+    def _writes_in(self, made: MadeCall) -> int:
+        """Count a call's requests that change the world. If they go to two places, one may only fetch a token."""
+        writes = [request for request in made.requests if request["method"] not in _READING_METHODS]
+        if len({request["url"].partition("?")[0] for request in writes}) > 1:
+            return 0
+        return len({tuple(self._values_under_the_key(request)) or id(request) for request in writes})
+
+    def _values_under_the_key(self, arguments: object) -> Iterator[str]:
+        for place, value in opened_leaves(arguments):
             if value not in (None, "") and any(_plain(str(step)) in self._key_names for step in place):
                 yield text_of(value)
             elif place == ("url",):

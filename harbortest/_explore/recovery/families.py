@@ -83,6 +83,10 @@ class Plan:
             ways = [seen.injection(error) for error in self._reactions[place_of_call(seen)].values()]
             yield from self._play(target, [way for way in ways if way not in self._main_ways(seen)], main=[])
 
+    def failed_read_of(self, target: Target) -> RecoveryScenarios:
+        """Fail a call once more, on the visit when it has something of the caller's to return."""
+        yield from self._play(target, self._main_ways(target.seen)[:1], main=[])
+
     def _play(self, target: Target, ways: list[Injection], main: list[Injection]) -> RecoveryScenarios:
         seen = target.seen
         waiting = _slow_last(ways)

@@ -2,13 +2,14 @@
 
 import asyncio
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from typing_extensions import override
 
 from ..._errors import HarborError
 from ..._tools.call import Call
+from ..._tools.failures import ErrorClass
 from ..._tools.faults import Fault
 from ..scenario.scenario import Scenario, Stop
 from ..schedule.agent import AgentUnderTest
@@ -20,6 +21,7 @@ from ..trial.in_flight import ParallelCalls, calls_left_open
 from ..trial.outages import is_endless
 from ..trial.trial import Trial
 from .played import PlayedRecovery, has_faults_in_a_row
+from .usual import Usual
 
 _AFTER_A_FAULT_SECONDS = 30.0  # As long as any turn's work is waited for: enough for a retry in the background.
 
@@ -31,6 +33,7 @@ class _Baton(Baton):
     played: PlayedRecovery
     usual_calls = 0
     """How many calls a visit makes with no fault."""
+    stream_lengths: Mapping[str, int]
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
@@ -54,6 +57,9 @@ class _Baton(Baton):
         fault = super().fault_for(call)
         if fault is not None:
             self._count_attempt(call)
+            if fault.after_items and fault.error_class is ErrorClass.TRANSIENT:
+                # Other errors come after one item. But a provider's first items hold no text for a client to see.
+                fault.after_items = max(self.stream_lengths.get(call.spec.name, 0) // 2, 1)
         return fault
 
     def _count_attempt(self, call: Call) -> None:
@@ -108,7 +114,7 @@ def _forget_cancellation() -> None:
 
 
 class RecoveryPlayer(Player):
-    """The director of one trial. ``usual_calls`` is how many calls a visit makes with no fault."""
+    """The director of one trial."""
 
     played_class = PlayedRecovery
     baton_class = _Baton
@@ -117,10 +123,11 @@ class RecoveryPlayer(Player):
     _baton: _Baton
     _played: PlayedRecovery
 
-    def __init__(self, scenario: Scenario, trial: Trial, agent: AgentUnderTest, usual_calls: int) -> None:
+    def __init__(self, scenario: Scenario, trial: Trial, agent: AgentUnderTest, usual: Usual) -> None:
         super().__init__(scenario, trial, agent)
         self._baton.played = self._played
-        self._baton.usual_calls = usual_calls
+        self._baton.usual_calls = usual.calls_in_a_visit
+        self._baton.stream_lengths = usual.stream_lengths
 
     @override
     def play(self) -> PlayedRecovery:

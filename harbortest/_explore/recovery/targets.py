@@ -4,12 +4,16 @@ from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
+from ..replies.handles import holds_a_canary
+from ..replies.wording import opened_leaves, text_of
 from ..scenario.scenario import A, Visit
-from ..schedule.outline import place_of_call, telling_rounds
+from ..schedule.outline import first_rounds, place_of_call, telling_rounds
 from ..trial.faults import SeenCall
+from .turns import MadeCall
 from .usual import Usual
 
 _ON_RETURN = Visit(0, 2)
+_LAST_ROUND = 3
 
 
 class Target(NamedTuple):
@@ -50,6 +54,29 @@ def targets_in(usual: Usual, choose: Callable[[list[SeenCall]], list[SeenCall]])
                 targets.append(Target(seen, visit, rounds[place], is_tools_first, place in places_on_return))
             known_places.update(rounds)
     return targets
+
+
+def first_from_each_line(targets: list[Target]) -> list[Target]:
+    """Return the first call that each line makes of each tool. One line may hold a slot where another doesn't."""
+    return first_rounds(targets, lambda target: (target.seen.tool, target.seen.call.site))
+
+
+def reads_of_earlier_visits(usual: Usual, targets: list[Target]) -> list[Target]:
+    """Return, as calls of A's next visit, those that return what A stored. On the first there was nothing to lose."""
+    turns = usual.trials[0].turns
+    on_first_visit = (made for turn in turns if turn.visit == A for made in turn.calls)
+    have_read = {place_of_call(made.seen) for made in on_first_visit if _returns_stored_data(made)}
+    failed = {place_of_call(target.seen) for target in targets if target.visit == A} - have_read
+    on_return = (made for turn in turns if turn.visit == _ON_RETURN for made in turn.calls)
+    reads = [made.seen for made in on_return if place_of_call(made.seen) in failed and _returns_stored_data(made)]
+    return [
+        Target(seen, _ON_RETURN, _LAST_ROUND, is_tools_first=False, is_made_on_return=True)
+        for seen in first_rounds(reads, place_of_call)
+    ]
+
+
+def _returns_stored_data(made: MadeCall) -> bool:
+    return any(holds_a_canary(text_of(value)) for _, value in opened_leaves(made.result))
 
 
 def always_called(usual: Usual, targets: list[Target]) -> list[str]:

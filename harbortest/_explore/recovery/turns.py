@@ -41,6 +41,11 @@ class MadeCall:
         return self.seen.tool
 
     @property
+    def requests(self) -> list[dict[str, Any]]:
+        """For a function in ``effects=``, the requests that it got through to their server, recorded or not."""
+        return self.call.exchange.delivered or []
+
+    @property
     def has_succeeded(self) -> bool:
         """Whether it gave its whole result. A call that fails at the wire may return the error's body."""
         fault = self.call.fault

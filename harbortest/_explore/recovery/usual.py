@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 
-from ..replies.facts import SteadyFacts
+from ..replies.facts import Facts, SteadyFacts
 from ..replies.wording import UsualAnswers, floats_in
-from ..scenario.scenario import Visit
+from ..scenario.scenario import A, Visit
+from .noise import Noise
 from .played import PlayedRecovery
 from .turns import MadeCall, Turn
 
@@ -15,6 +16,9 @@ class Usual:
     def __init__(self) -> None:
         self.trials: list[PlayedRecovery] = []
         self.turns: list[Turn] = []
+        self.calls_in_a_visit = 0
+        self.stream_lengths: dict[str, int] = {}
+        """By tool, how many items were read of its shortest stream."""
         self._by_number: defaultdict[int, list[Turn]] = defaultdict(list)
 
     def learn(self, trials: list[PlayedRecovery]) -> None:
@@ -23,6 +27,10 @@ class Usual:
         self.turns = [turn for played in trials for turn in played.turns]
         for turn in self.turns:
             self._by_number[turn.number].append(turn)
+        self.calls_in_a_visit = sum(seen.visit == A for seen in trials[0].faults.seen)
+        for made in self.calls:
+            if length := len(made.call.items or ()):
+                self.stream_lengths[made.tool] = min(length, self.stream_lengths.get(made.tool, length))
 
     @property
     def calls(self) -> list[MadeCall]:
@@ -44,11 +52,22 @@ class Usual:
 
     def is_answered_as_usual(self, turn: Turn) -> bool:
         """Tell whether a turn's answer is one of the usual ones, but for its ids and times."""
-        return self._is_comparable(turn) and answers_of(self.like(turn)).has(turn.words)
+        if not self._is_comparable(turn):
+            return False
+        answers, words = self._without_noise(turn, turn.words)
+        return answers.has(words)
 
-    def says_nothing_new(self, turn: Turn) -> bool:
-        """Tell whether each word of a turn's answer is in some usual one, so that nothing tells of a failure."""
-        return self._is_comparable(turn) and not answers_of(self.like(turn)).new_in(turn.words)
+    def says_nothing_new(self, turn: Turn, words: Facts) -> bool:
+        """Tell whether each of these words of a turn's is in some usual answer, so that nothing tells of a failure."""
+        if not self._is_comparable(turn):
+            return False
+        answers, words = self._without_noise(turn, words)
+        return not answers.new_in(words)
+
+    def _without_noise(self, turn: Turn, words: Facts) -> tuple[UsualAnswers, Facts]:
+        like = self.like(turn)
+        noise = Noise(like)
+        return UsualAnswers(noise.taken_out_of(each, each.words) for each in like), noise.taken_out_of(turn, words)
 
     def _is_comparable(self, turn: Turn) -> bool:
         """Floats are masked in words. But if one never varied, as an amount doesn't, then another is news."""

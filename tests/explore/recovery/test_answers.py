@@ -51,6 +51,41 @@ class DamagedAnswerTests(RecoveryCase):
         self.catalog.register(backup)
         self.assertPasses(lambda: agent)
 
+    def test_a_restart_is_found_though_it_joins_two_words_and_the_first_item_is_empty(self):
+        def tokens(text):
+            yield from ("", "Never", " mix", " them")
+
+        def agent(text, keeps_the_start):
+            pieces = []
+            with suppress(ConnectionError):
+                for piece in call_tool("tokens", text):
+                    pieces.append(piece)
+                return "".join(pieces)
+            if not keeps_the_start:
+                pieces.clear()
+            return "".join([*pieces, *call_tool("tokens", text)])
+
+        self.catalog.register(tokens)
+        self.assertFails("part of the answer twice", lambda: lambda text: agent(text, True))
+        self.assertPasses(lambda: lambda text: agent(text, False))
+
+    def test_half_a_word_and_missing_numbers_of_pieces_tell_a_client_nothing(self):
+        def tokens(text):
+            yield from ("Nev", "er m", "ix")
+
+        def agent(text, on_error):
+            pieces = []
+            try:
+                for piece in call_tool("tokens", text):
+                    pieces.append(piece)
+            except Exception:
+                pieces.append(on_error)
+            return {"text": "".join(pieces), "pieces": list(range(len(list(filter(None, pieces)))))}
+
+        self.catalog.register(tokens)
+        self.assertFails("words of tokens missing", lambda: lambda text: agent(text, ""), errors=["5xx"])
+        self.assertPasses(lambda: lambda text: agent(text, " [interrupted]"))
+
     def test_a_plain_tools_part_may_be_left_out(self):
         self.assertPasses(lambda: lambda text: ["Topics", *or_else([], "search", text)])
 

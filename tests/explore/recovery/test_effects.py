@@ -2,8 +2,10 @@
 
 import asyncio
 import io
+import itertools
 import random
 import uuid
+from functools import partial
 
 from harbortest import call_tool
 from tests.explore.recovery.support import RecoveryCase, attempt, or_else
@@ -63,6 +65,32 @@ class FalseSuccessTests(RecoveryCase):
                     lambda good=good, bad=bad: lambda text: good if or_else(None, "refund", 17) else bad,
                     effects=["refund"],
                 )
+
+    def test_a_row_number_or_a_token_that_is_always_new_is_no_admission(self):
+        chance = random.Random(0)
+
+        def make_agent(make_id, id_on_failure):
+            return lambda: lambda text: {"id": make_id() if or_else(None, "refund", 17) else id_on_failure()}
+
+        for make_id in itertools.count(1).__next__, lambda: "".join(chance.choices("abcXYZ-", k=12)):
+            self.assertFails("never took effect", make_agent(make_id, make_id), effects=["refund"])
+            for admission in 0, -1, None, "refund_failed":
+                self.assertPasses(make_agent(make_id, lambda said=admission: said), effects=["refund"])
+
+    def test_a_failed_read_that_wipes_what_an_earlier_visit_stored_fails(self):
+        def make_agent(read):
+            def agent(text):
+                call_tool("store", text, [*read("load", text), text])
+                return "Saved."
+
+            notes.clear()
+            return agent
+
+        notes = {}
+        self.catalog.register(lambda key: notes.get(key, []), name="load")
+        self.catalog.register(lambda key, value: notes.update({key: value}), name="store")
+        self.assertFails("store was sent less", lambda: make_agent(partial(or_else, [])), effects=["store"])
+        self.assertPasses(lambda: make_agent(call_tool), effects=["store"])
 
     def test_succeeded_finds_a_claim_whose_text_varies(self):
         chance = random.Random(0)

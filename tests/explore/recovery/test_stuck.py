@@ -213,3 +213,24 @@ class PoisonTests(RecoveryCase):
             return agent
 
         self.assertPasses(make_agent)
+
+
+class SecondPlaceTests(RecoveryCase):
+    def test_a_slot_that_only_a_tools_second_call_holds_must_be_released(self):
+        def make_agent(releases):
+            free = [1, 2, 3, 4, 5]
+
+            def agent(text):
+                call_tool("search", "a plan")
+                if not free:
+                    raise RuntimeError("No slot is free.")
+                slot = free.pop()
+                found = or_else(None, "search", text)
+                if found or releases:
+                    free.append(slot)
+                return found
+
+            return agent
+
+        self.assertFails("raises RuntimeError", lambda: make_agent(False))
+        self.assertPasses(lambda: make_agent(True))

@@ -6,7 +6,7 @@ what the user has seen. Passes: any new word, flag or ``None``, or a closing eve
 
 from collections.abc import Iterator
 
-from ...replies.facts import Fact
+from ...replies.facts import Fact, Facts
 from ...replies.wording import quote_words, vocabulary_of
 from ...trial.findings import Finding
 from ..played import PlayedRecovery
@@ -14,7 +14,7 @@ from ..turns import MadeCall, Turn
 from ..usual import answers_of
 from .base import RecoveryRule
 
-_START_OVER = "SlowCall the pieces back until the call has ended, or tell the client to start over."
+_START_OVER = "Hold the pieces back until the call has ended, or tell the client to start over."
 _SAY_SO = "Raise, or add something that says so. If the answer is good without {0}, pass optional=[{0!r}]."
 
 
@@ -26,34 +26,59 @@ class DamageIsAdmitted(RecoveryRule):
         turn = played.faulted_turn
         if turn is None or self.could_not_have_noticed(turn):
             return
-        if self.usual.is_answered_as_usual(turn) or not self.usual.says_nothing_new(turn):
-            return
         failed = turn.faulted_calls[0]
-        if repeated := self._repeated_words(turn):
+        words = self._parted_at_the_break(turn, failed)
+        if self.usual.is_answered_as_usual(turn) or not self.usual.says_nothing_new(turn, words):
+            return
+        if repeated := self._repeated_words(turn, words):
             headline = "the user gets a part of the answer twice, and nothing in it says so"
             evidence = played.trial.safe(f"It has {quote_words(repeated)} more often than usual.")
             yield played.finding("damaged_answer", headline, evidence, _START_OVER)
-        elif lost := self._lost_words(turn, failed):
+        elif lost := self._lost_words(turn, words, failed):
             headline = f"the user gets an answer with words of {failed.tool} missing, and nothing in it says so"
             evidence = played.trial.safe(f"It lacks {quote_words(lost)}.")
             yield played.finding("damaged_answer", headline, evidence, _SAY_SO.format(failed.tool))
 
-    def _repeated_words(self, turn: Turn) -> list[Fact]:
-        repeated = answers_of(self.usual.like(turn)).repeated_in(turn.words)
+    def _parted_at_the_break(self, turn: Turn, failed: MadeCall) -> Facts:
+        """Return an answer's words, without the new one that a stream's break has made.
+
+        A stream that breaks within a word leaves ``Nev``. One that starts again after it gives ``NevNever``.
+        """
+        if not failed.call.items or not self.usual.like(turn):
+            return turn.words
+        usual = answers_of(self.usual.like(turn))
+        delivered = _vocabulary([failed])
+        words = turn.words.copy()
+        for new in usual.new_in(turn.words):
+            whole_words = [word for word in usual.answers[0] if word.field == new.field]
+            for whole in whole_words:
+                if new.value.endswith(whole.value) and new.value.removesuffix(whole.value) in delivered:
+                    words[whole] += 1 + words.pop(new)  # Once for the piece before it.
+                    break
+                if new.value in delivered and whole.value.startswith(new.value):
+                    del words[new]
+                    break
+        return words
+
+    def _repeated_words(self, turn: Turn, words: Facts) -> list[Fact]:
+        repeated = answers_of(self.usual.like(turn)).repeated_in(words)
         if not repeated:
             return []
         results = _vocabulary(turn.calls)
         return [word for word in repeated if word.value in results]
 
-    def _lost_words(self, turn: Turn, failed: MadeCall) -> list[Fact]:
+    def _lost_words(self, turn: Turn, words: Facts, failed: MadeCall) -> list[Fact]:
         """An agent may leave a plain tool's part out, so only a model's words or a stream's count."""
         usual_calls = self.usual.counterparts(turn, failed)
         is_wording = failed.call.spec.kind == "model" or any(made.call.items for made in usual_calls)
         if not is_wording or self.promises.optional_tool_of(failed.call):
             return []
-        missing = answers_of(self.usual.like(turn)).missing_from(turn.words)
-        lost = [word for word in missing if word not in turn.words]
+        missing = answers_of(self.usual.like(turn)).missing_from(words)
         own_words = _vocabulary(usual_calls)
+        lost = [word for word in missing if word not in words]
+        # The numbers of the pieces that never came go with them, and no client knows how many there were to be.
+        fields = {word.field for word in words}
+        lost = [word for word in lost if word.value in own_words or not (word.value.isdigit() and word.field in fields)]
         if not all(word.value in own_words for word in lost):
             return []
         # Another model may have stood in, and have been briefer.

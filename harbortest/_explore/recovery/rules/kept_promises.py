@@ -36,10 +36,13 @@ class PromisesAreKept(RecoveryRule):
             headline = f"optional= says that the agent goes on without {optional}, but when that failed it {outcome}"
             yield played.finding("broken_promise", headline, evidence)
         promised = self.promises.retries_of(failed.call)
-        if _has_only_passing_faults(played, promised) and not _was_got_over(turn):
+        attempts = _attempts_failed(turn)
+        # A call that fails at the wire fails its own retries too, which may be more faults than were promised.
+        is_fair = _has_only_passing_faults(played, promised) and attempts <= len(played.trial.scenario.faults)
+        if is_fair and not _was_got_over(turn):
             headline = (
                 f"retries= says that the agent gets over {plural(promised, 'passing fault')} of {failed.tool}, "
-                f"but it gave up after {len(turn.faulted_calls)}"
+                f"but it gave up after {attempts}"
             )
             yield played.finding("broken_promise", headline, evidence)
 
@@ -58,6 +61,12 @@ def _has_only_passing_faults(played: PlayedRecovery, most: int) -> bool:
     if len(faults) > most or any(fault.moment != BEFORE_EFFECT for fault in faults):
         return False
     return all(fault.error in _PASSING for fault in faults)
+
+
+def _attempts_failed(turn: Turn) -> int:
+    """A recorded request that suffers its function's fault is counted by that function."""
+    outermost = (made.call for made in turn.faulted_calls if not made.call.exchange.takes_delegated_fault)
+    return sum(call.active_fault.attempts_failed for call in outermost if call.active_fault is not None)
 
 
 def _was_got_over(turn: Turn) -> bool:
