@@ -9,6 +9,8 @@ _STARTS_A_FRAME = re.compile(r'(?:^|\r)[ \t\x1e\ufeff]*+(?:data:|[\[{"]|\w\w?:[\
 _LINE = re.compile(r"[^\r\n]*+(?:\r\n?|\n|\Z)")
 _LEAD = re.compile(r'[\s\x1e\ufeff]*+(\w\w?:)?(?=[\[{"])')  # Vercel's data streams put a code first, as in 0:"token".
 _DECODER = json.JSONDecoder(strict=False)
+_HTML_TAG = re.compile(r"</?[A-Za-z][^<>]*+>")
+_PRINTED_FIELD = re.compile(r"'(\w++)': '([^']*+)'")
 _LABELS = ("type", "event", "kind", "index", "item_id")
 
 
@@ -57,10 +59,18 @@ def _event(offset: int, name: str, data: list[str]) -> Iterator[Frame]:
     if values and not rest.strip():
         yield from (Frame(offset, name + _labels(value), value) for _, _, value in values)
     elif len(data) == 1:
-        yield Frame(offset, name, data[0])
+        value = _unwrapped(data[0])
+        yield Frame(offset, name + _labels(value), value)
     else:  # Some clients drop the empty lines between events.
         for line in data:
             yield from _event(offset, name, [line])
+
+
+def _unwrapped(data: str) -> str | dict[str, str]:
+    """Return what data that isn't JSON carries: the strings of a printed Python dict, or text less its HTML tags."""
+    if data.startswith("{'") and data.endswith("}"):
+        return dict(_PRINTED_FIELD.findall(data))
+    return _HTML_TAG.sub("", data)
 
 
 def _json_values(text: str) -> tuple[list[tuple[int, str, Any]], str]:
