@@ -17,7 +17,7 @@ def remember(engine, text):
 
 class MemoryTests(HarborTestCase):
     def test_tenants_never_see_each_other(self):
-        def make_agent():  # Each trial gets a new database, and each caller a connection.
+        def make_agent():  # Each scenario gets a new database, and each caller a connection.
             with tempfile.TemporaryDirectory() as folder:
                 engine = create_engine(f"sqlite:///{folder}/test.db")
                 tables.create_all(engine)
