@@ -139,7 +139,7 @@ FRAMINGS = [
     framed(lambda token: f"data: {json.dumps(['token', token])}\n\n"),
     framed(lambda token: f"data: {base64.b64encode(token.encode()).decode()}\n\n"),
     framed(lambda token: f'data: <span class="word">{token}</span>\n\n'),
-    framed(lambda token: f"data: {dict(kind='token', text=token)}\n\n"),
+    framed(lambda token: "data: " + str({"kind": "token", "text": token}) + "\n\n"),
     framed(openai_choices),
     framed(anthropic_delta),
     lambda text: json.dumps({"tokens": tokens(text)}, indent=2),
