@@ -67,6 +67,19 @@ class RequestsTests(MockCase):
     def test_a_leak_is_found_under_requests_mock(self):
         self.check(self.requests_mock, self.by_requests)
 
+    def test_a_request_that_requests_mock_lets_through_is_one_call(self):
+        self.watchHttp(pay="/charges")
+        with requests_mock.Mocker(real_http=True) as mocker:
+            self.assertEventCount(self.runOnce(self.by_requests, "unmatched"), called("pay"), 1)
+            mocker.post(self.url, status_code=201)
+            mocked = self.runOnce(self.by_requests, "matched")
+            self.assertEqual(mocked.output, 201)
+            self.assertEventCount(mocked, called("pay"), 1)
+        with requests_mock.Mocker() as mocker:
+            self.assertEventCount(self.runOnce(self.by_requests, "refused", check=False), called("pay"), 1)
+            mocker.post(self.url, real_http=True)
+            self.assertEventCount(self.runOnce(self.by_requests, "let through"), called("pay"), 1)
+
     def test_a_caller_can_be_paused_though_requests_mock_holds_a_lock(self):
         self.watchHttp(pay="/charges")
         with self.requests_mock():

@@ -13,8 +13,9 @@ from tests.http.server import Server, events
 from tests.integrations import require
 from tests.support import ANN, PATIENCE
 
-require("curl_cffi", "pycurl", "tornado")
+require("curl_cffi", "httpcore", "pycurl", "tornado")
 
+import httpcore
 import pycurl
 from curl_cffi import requests as curl_requests
 from pycurl import Curl
@@ -63,8 +64,27 @@ class OtherClientTests(SeenCase):
 
         return asyncio.run(post())
 
+    def by_httpcore(self, text, timeout=PATIENCE):
+        extensions = {"timeout": {"read": timeout}}
+        return httpcore.request("POST", self.url, content=text.encode(), extensions=extensions).status
+
+    def by_async_httpcore(self, text, timeout=PATIENCE):
+        async def post():
+            extensions = {"timeout": {"read": timeout}}
+            async with httpcore.AsyncConnectionPool() as pool:
+                return (await pool.request("POST", self.url, content=text.encode(), extensions=extensions)).status
+
+        return asyncio.run(post())
+
     def clients(self):
-        return (self.by_http_client, self.by_curl_cffi, self.by_async_curl_cffi, self.by_tornado)
+        return (
+            self.by_http_client,
+            self.by_curl_cffi,
+            self.by_async_curl_cffi,
+            self.by_httpcore,
+            self.by_async_httpcore,
+            self.by_tornado,
+        )
 
     def test_a_request_is_a_call_and_a_leak_in_it_is_found(self):
         for send in self.clients():

@@ -102,15 +102,15 @@ class _Request(OutgoingRequest):
         if response.is_stream_consumed:  # A mock's, which was given its content.
             return reply.with_decompressed_body(BufferedBody(response.content))
         if self.is_async:
-            return reply.with_body(_AsyncResponseBody(response.stream))
-        return reply.with_body(_ResponseBody(response.stream))
+            return reply.with_body(AsyncResponseBody(response.stream))
+        return reply.with_body(ResponseBody(response.stream))
 
     async def to_response(self, reply: Reply) -> Any:
         if reply.body is None or self._is_as_loaded(reply):
             return self._response
         extensions = {} if self._response is None else self._response.extensions
         headers = [(name.encode("latin-1"), value.encode("latin-1")) for name, value in reply.headers]
-        stream = _stream_class(self._httpx)(reply.body)
+        stream = stream_class(self._httpx.SyncByteStream, self._httpx.AsyncByteStream)(reply.body)
         return self._httpx.Response(
             reply.status, headers=headers, stream=stream, extensions=extensions, request=self._request
         )
@@ -132,7 +132,9 @@ class _Request(OutgoingRequest):
         return error
 
 
-class _ResponseBody(Body):
+class ResponseBody(Body):
+    """The stream of a sync response."""
+
     def __init__(self, stream: Any) -> None:
         self._stream = stream
         self._chunks = filter(None, stream)
@@ -144,7 +146,9 @@ class _ResponseBody(Body):
         self._stream.close()
 
 
-class _AsyncResponseBody(Body):
+class AsyncResponseBody(Body):
+    """The stream of an async response."""
+
     def __init__(self, stream: Any) -> None:
         self._stream = stream
         self._chunks = aiter(stream)
@@ -160,8 +164,10 @@ class _AsyncResponseBody(Body):
 
 
 @functools.cache
-def _stream_class(httpx: Any) -> Any:
-    class Stream(httpx.SyncByteStream, httpx.AsyncByteStream):  # type: ignore[misc]
+def stream_class(*bases: type) -> Any:
+    """Return a class that makes a body into a response's stream, for sync and async clients alike."""
+
+    class Stream(*bases):  # type: ignore[misc]
         def __init__(self, body: Body) -> None:
             self._body = body
 
