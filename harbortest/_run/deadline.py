@@ -24,6 +24,7 @@ _DEBUGGER_POLL_SECONDS = 0.2  # Reading every stack is too slow to do at each sl
 _DEBUGGER_PROMPTS = {("pdb", "interaction"), ("pydevd", "do_wait_suspend")}
 _REST_SECONDS = 0.005  # Long enough for a running thread to leave the instruction that it was at.
 _LONGEST_IMPORTING = 600.0  # Code that makes modules in an endless loop must still time out.
+_SECONDS_FOR_ONE_MODULE = 10.0  # It may load a model or a large table, with no sign of progress.
 _MOST_FRAMES = 12
 _INNERMOST_FRAMES = 3
 _MOST_BACKGROUND_STACKS = 5
@@ -73,6 +74,7 @@ class Deadline:
     """Counts real seconds down, except while a debugger waits at its prompt.
 
     The count starts afresh whenever a module has been imported, since a cold first run is slow but not hung.
+    For the same reason it doesn't end in the first seconds of a module's own code.
     """
 
     def __init__(self, seconds: float) -> None:
@@ -80,6 +82,7 @@ class Deadline:
         self._slice = 0.0
         self._made = self._last = real.monotonic()
         self._most_modules = len(sys.modules)
+        self._last_import = self._made
         _deadlines.add(self)
 
     def next_slice(self, usual: float = SLICE_SECONDS) -> float:
@@ -99,10 +102,23 @@ class Deadline:
             return False
         if len(sys.modules) > self._most_modules and self._last - self._made < _LONGEST_IMPORTING:
             self._most_modules = len(sys.modules)
+            self._last_import = self._last
             self._left = self._seconds
             return False
         self._left -= min(self._last - before, self._slice + _LONGEST_DELAY)
+        if self._left <= 0 and self._last - self._last_import < _SECONDS_FOR_ONE_MODULE and _is_importing():
+            self._left = self._seconds
         return self._left <= 0
+
+
+@locked
+def _is_importing() -> bool:
+    """Tell whether some thread is in the middle of an import."""
+    return any(
+        frame.f_code.co_name == "_find_and_load"
+        for innermost in _frames_that_are_safe_to_walk()
+        for frame, _ in traceback.walk_stack(innermost)
+    )
 
 
 def whereabouts(run: RunState) -> str:

@@ -1,6 +1,8 @@
 import asyncio
 import contextlib
+import pathlib
 import sys
+import tempfile
 import threading
 import unittest
 from concurrent.futures import ThreadPoolExecutor
@@ -91,6 +93,12 @@ class DeadlineTests(unittest.TestCase):
 
         with mock.patch.dict(sys.modules):
             self.assertEqual(run_once(agent, timeout=1).output, "imported")
+
+    def test_one_module_that_is_slow_to_import_is_no_hang(self):
+        folder = self.enterContext(tempfile.TemporaryDirectory())
+        pathlib.Path(folder, "slow_to_load.py").write_text("import time; time.sleep(1.5)")
+        with mock.patch.dict(sys.modules), mock.patch.object(sys, "path", [folder, *sys.path]):
+            self.assertEqual(run_once(__import__, "slow_to_load", timeout=0.5).output.__name__, "slow_to_load")
 
     def test_a_timeout_is_no_timeout_error(self):
         self.assertFalse(issubclass(RunTimeoutError, TimeoutError))
