@@ -10,8 +10,8 @@ and is told of a stall, through its :class:`DirectorWait`.
 A clock has members only while it is in use by a run or a trial. It *skips* if one of those has asked
 for virtual time, and none for real time.
 
-Invariant: ``offset`` never falls, and it changes only under the lock of :mod:`.lock`. A director's
-``allows`` and every wait's ``is_ready`` are called under that lock.
+Invariant: ``offset`` never falls below a value that any code has read, and it changes only under the lock
+of :mod:`.lock`. A director's ``allows`` and every wait's ``is_ready`` are called under that lock.
 """
 
 import _thread
@@ -58,6 +58,7 @@ def date_shift() -> float:
     clock = clocks.get(get_ident())
     if clock is None:
         return 0.0
+    clock.offset_last_read = clock.offset
     return clock.offset - clock.offsets_when_date_was_set[-1]
 
 
@@ -129,6 +130,8 @@ class Clock:
         """``slow_calls()`` gives the calls that a fault is holding back now."""
         self.offset = 0.0
         """How far it is ahead of real time."""
+        self.offset_last_read = 0.0
+        """What that was when code that may keep a timestamp last asked for the time."""
         self.offsets_when_date_was_set = [0.0]
         """A date that the test sets, as with freezegun, is moved only by what is skipped afterwards."""
         self.waited_out = 0.0
@@ -155,6 +158,23 @@ class Clock:
     def skip(self, seconds: float) -> None:
         """Move the clock on."""
         self.offset += max(seconds, 0)
+
+    @locked
+    def take_back_unread_time(self, earlier_offset: float) -> None:
+        """Undo what has been skipped since then, as far as nobody has read it. Each timer keeps the time it has left.
+
+        A check lets a service's ticker run on for minutes after each scenario. If that time stayed, a throttle
+        in a module would be stamped hours ahead in the end, and the next test would sleep for that long.
+        """
+        seconds = self.offset - max(earlier_offset, self.offset_last_read)
+        others = [state for thread, state in self.threads.states.items() if thread != get_ident()]
+        waits = [state for state in others if isinstance(state, Wait)]
+        if seconds <= 0 or len(waits) < len(others):  # A thread that runs may be setting a timer.
+            return
+        self.offset -= seconds
+        self._hurried_since = None
+        for wait in waits:
+            wait.move_back(seconds)
 
     def close(self) -> None:
         """Return every thread to real time."""

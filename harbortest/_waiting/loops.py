@@ -7,8 +7,8 @@ handle. Otherwise it is in I/O if :mod:`.sockets` says so, and else idle until i
 
 Invariant: a loop's thread is made a member before another member hands it a callback.
 
-Other threads look at a waiting loop under the package's lock. They change nothing, and copy what they
-iterate over.
+Other threads look at a waiting loop under the package's lock. They copy what they iterate over, and
+change nothing but the times of its timers.
 """
 
 import asyncio
@@ -99,6 +99,11 @@ class _Select(Wait):
 
     def wake(self) -> None:
         self._loop._write_to_self()
+
+    def move_back(self, seconds: float) -> None:
+        super().move_back(seconds)
+        for timer in self._loop._scheduled:
+            timer._when -= seconds
 
     def has_io(self) -> bool:
         loop = self._loop

@@ -76,6 +76,10 @@ class Wait:
         with suppress(RuntimeError):  # It has been woken already.
             self._asleep.release()
 
+    def move_back(self, seconds: float) -> None:
+        """Follow the clock, which has been set back."""
+        self.deadline -= seconds
+
     def has_io(self) -> bool:
         """Tell whether something other than a thread, such as a socket, could end this wait."""
         return False

@@ -7,13 +7,14 @@ Invariant: a thread with no clock gets the real reading from a stand-in.
 Lock order: patching takes ``_patches.lock``. A reading takes no lock, so it is safe under any.
 """
 
+import asyncio
 import functools
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from threading import get_ident
-from types import ModuleType
+from types import FrameType, ModuleType
 from typing import Any, NamedTuple
 
 from .. import _patches
@@ -21,8 +22,10 @@ from .._patches.places import Attribute
 from .._patches.real import builtin_of_time
 from .._tools.interceptor import all_interceptors
 from . import blocking, dates
-from .clock import clocks, date_shift
+from .clock import Clock, clocks, date_shift
 from .stored_functions import patch_stored
+
+_LOOP_TIME = asyncio.BaseEventLoop.time.__code__
 
 
 class _StandIn:
@@ -51,9 +54,18 @@ class _Monotonic(_StandIn):
         clock = clocks.get(get_ident())
         if clock is None:
             return self.original()
+        if clock.offset_last_read != clock.offset and not _is_for_a_members_timer(clock, sys._getframe(1)):
+            clock.offset_last_read = clock.offset
         if self._is_in_nanoseconds:
             return self._read(clock.offset)
         return self.original() + clock.offset  # A loop reads it four times for each timer.
+
+
+def _is_for_a_members_timer(clock: Clock, reader: FrameType) -> bool:
+    """Tell whether asyncio reads ``loop.time()`` for itself. It keeps that only in timers, which the clock can move."""
+    if reader.f_code is not _LOOP_TIME or reader.f_back is None or get_ident() not in clock.threads.states:
+        return False
+    return reader.f_back.f_globals.get("__package__") == "asyncio"
 
 
 class _Timestamp(_StandIn):

@@ -17,7 +17,6 @@ from .lines import LineStops
 from .played import PlayedVisits
 from .visitor import Visitor
 
-_SETTLING_SECONDS = 3600.0
 _AFTER_RELEASE_SECONDS = 60.0
 
 
@@ -79,7 +78,7 @@ class Player:
                 self._finish_open_visits()
                 for run in trial.scope.runs:
                     run.release_slow_calls()
-                trial.settle(trial.scope.runs, _SETTLING_SECONDS)
+                trial.settle_at_the_end()
         except Hang as hang:
             self._played.hang = hang
         except _WorkerKilled:

@@ -25,7 +25,6 @@ from ..trial.outages import is_endless
 from ..trial.trial import Hang, Trial
 
 _AFTER_RUN_SECONDS = 60.0  # Enough for a follow-up, and too little to expire what the scenario's next run relies on.
-_AFTER_SCRIPT_SECONDS = 3600.0
 _STILL_BUSY = "Work that a run left behind was still busy when its time was up. If it is only slow, raise timeout=."
 
 
@@ -104,7 +103,7 @@ class ScriptPlayer(Hooks):
                 played.error = self._run_script()
                 trial.settle(trial.scope.runs, 0)
                 still_open = [seen.call for seen in self._agents_calls.seen if seen.call.is_open]
-                trial.settle(trial.scope.runs, _AFTER_SCRIPT_SECONDS)
+                trial.settle_at_the_end()
             played.open_after_script = still_open
         except Hang as hang:
             played.hang = hang

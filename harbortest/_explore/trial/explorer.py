@@ -92,12 +92,12 @@ class Explorer(ABC, Generic[Played]):
         """Run the check, directed from this thread."""
         self._calendar = Calendar(self.settings.test.runtime.open_clock())
         time_functions.patch_modules()
-        thread_piles = ThreadPiles()
+        self._thread_piles = ThreadPiles()
         with self.account.progress, self.settings.quiet_logs, collecting_seldom():
             self.search()
             if self._has_injected:
                 gc.collect(1)  # A task that died of a fault logs that when it is collected: better now than later.
-        thread_piles.report(self.account)
+        self._thread_piles.report(self.account)
         failure = self._verdict()
         if failure is not None:
             return failure
@@ -162,6 +162,7 @@ class Explorer(ABC, Generic[Played]):
         trial = Trial(self.settings, scenario, may_be_cut=may_be_cut)
         # What ``around`` sets in the context must not outlive its trial.
         outcome = contextvars.copy_context().run(self._play_and_judge, scenario, trial)
+        self._thread_piles.after_trial()
         self._judge_tear_down(outcome)
         self._take_second_looks(outcome)
         self._has_injected |= not scenario.is_faultless

@@ -21,6 +21,7 @@ from ..._context.current import in_context_of
 from ..._context.hooks import Hooks
 from ..._context.run import Origin, RunState
 from ..._context.setups import ThreadSetup
+from ..._context.sites import defining_site, is_user_file
 from ..._errors import RunTimeoutError, Stopped
 from ..._events.event import AUDIT, Event
 from ..._events.text import printable_lines, shorten
@@ -43,8 +44,13 @@ from .waits import Leftovers, UntilSettled, UntilTime, WaitPolicy
 _LONGEST_ERROR = 3000
 _DEADLOCK_SECONDS = 2.0  # A thread that Python doesn't know of, such as a C library's, gets this long to answer.
 _STALLED_LOOK_SECONDS = 0.001
+_LAST_SETTLING_SECONDS = 3600.0
 _EXTENSIONS_WHEN_COLD = 3  # A loop that never ends also records events, so the first trial can't go on for ever.
 _STILL_BUSY = "some was still busy when its time was up, so what it did later is unseen. If it ends, raise timeout="
+_SHARED_WORK_STILL_BUSY = (
+    "A thread or task that no run started was still busy after the runs, so what it did later is unseen. "
+    "It is given a tenth of timeout=."
+)
 
 
 class Hang(Exception):
@@ -266,15 +272,25 @@ class Trial:
         leftovers = Leftovers(
             exist=bool(calls) or any(run.live_background_work() for run in runs),
             has_job=lambda: not self.has_paused_caller and _has_job(runs, calls),
+            is_users_own=not self.has_paused_caller and any(map(_has_users_own_helper, runs)),
             is_hidden=lambda: any(not run.is_observed and run.live_background_work() for run in runs),
         )
         policy = UntilSettled(self.clock, seconds, leftovers, self.settings.patience, self.settings.timeout)
         self.wait_until(is_over, policy)
-        # With no seconds to skip, a later wait follows. A shared worker that stays busy is nobody's leftover.
-        if policy.has_run_out and seconds and any(run.live_background_work() for run in runs):
+        if not policy.has_run_out or not seconds:  # With no seconds to skip, a later wait follows.
+            return policy
+        if any(run.live_background_work() for run in runs):
             self.has_left_work_busy = True
             self.account.missed("work that a run left behind", _STILL_BUSY)
+        else:
+            self.account.note(_SHARED_WORK_STILL_BUSY)
         return policy
+
+    def settle_at_the_end(self) -> None:
+        """Let all that the runs left go on for up to an hour. The skipped time stays only if code has read it."""
+        offset = self.clock.offset
+        self.settle(self.scope.runs, _LAST_SETTLING_SECONDS)
+        self.clock.take_back_unread_time(offset)
 
     def let_time_pass(self, seconds: float) -> None:
         """Let timers fire for that long, while nobody has the baton."""
@@ -353,3 +369,17 @@ def _has_job(runs: list[RunState], calls: list[Call]) -> bool:
         return True
     helpers = (helper for run in runs for helper in run.live_background_work())
     return any(isinstance(each, Future) or (isinstance(each, threading.Thread) and not each.daemon) for each in helpers)
+
+
+def _has_users_own_helper(run: RunState) -> bool:
+    """Tell whether a run has left a thread or a task that runs a function of the user's, and not a library's."""
+    for helper in run.live_background_work():
+        if isinstance(helper, asyncio.Task):
+            code = getattr(helper.get_coro(), "cr_code", None)
+            if code is not None and is_user_file[code.co_filename]:
+                return True
+        elif isinstance(helper, threading.Thread):
+            function = helper.function if isinstance(helper, threading.Timer) else getattr(helper, "_target", None)
+            if defining_site(function or type(helper).run) is not None:
+                return True
+    return False

@@ -76,6 +76,8 @@ class Leftovers(NamedTuple):
     """Whether they left a thread, task, job or open call. If not, only shared workers can be at work."""
     has_job: Callable[[], bool]
     """Tells whether work is under way that is meant to end: a pool's job, a call, or a thread that is no daemon."""
+    is_users_own: bool
+    """Whether a thread or task among it runs the user's own function, which is more likely work than a service."""
     is_hidden: Callable[[], bool]
     """Tells whether some of it is on an event loop that the clock can't see into."""
 
@@ -83,8 +85,8 @@ class Leftovers(NamedTuple):
 class UntilSettled(WaitPolicy):
     """Waits until the work that is left has stalled, skipping up to ``seconds`` of its sleeps.
 
-    Work that stays busy is waited for in real time: a job for the whole ``timeout``, and anything else,
-    which may be a service that never ends, for a part of it.
+    Work that stays busy is waited for in real time: a job, or a thread or task of the user's own, for the
+    whole ``timeout``, and anything else, which may be a service that never ends, for a part of it.
     """
 
     def __init__(self, clock: Clock, seconds: float, leftovers: Leftovers, patience: Patience, timeout: float) -> None:
@@ -107,7 +109,8 @@ class UntilSettled(WaitPolicy):
 
     def _real_seconds_for_services(self, timeout: float) -> float:
         if not self._patience.has_waited_out_a_service:
-            return min(timeout * _SHARE_FOR_SERVICES, _LONGEST_FOR_SERVICES)
+            share = 1 if self._leftovers.is_users_own else _SHARE_FOR_SERVICES
+            return min(timeout * share, _LONGEST_FOR_SERVICES)
         if self._leftovers.exist:
             return _BRIEF_SECONDS
         return _BRIEF_SECONDS / 10
