@@ -13,7 +13,7 @@ import sys
 import threading
 import types
 from collections.abc import Coroutine, Generator, Sequence
-from contextlib import AbstractContextManager, ExitStack, suppress
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from contextvars import Context
 from queue import SimpleQueue
 from typing import Any, TypeAlias
@@ -142,7 +142,10 @@ class Worker:
         """What the loop runs until. ``loop.stop()`` would also end a run of the loop that the agent has nested."""
         self._left_behind: set[asyncio.Task[Any]] = set()  # Or they would be collected, with a warning.
         self.thread = KitThread(target=self._serve, name="harbortest", daemon=True)
-        self.thread.start()
+        clock = observing_clock()
+        # The clock doesn't know of this thread yet, so it would skip time while the caller waits for it to start.
+        with nullcontext() if clock is None else clock.unobserved():
+            self.thread.start()
 
     def is_free(self) -> bool:
         """Tell whether it could begin new work at once."""

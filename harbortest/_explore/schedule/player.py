@@ -17,7 +17,7 @@ from .lines import LineStops
 from .played import PlayedVisits
 from .visitor import Visitor
 
-_AFTER_RELEASE_SECONDS = 60.0
+_AFTER_RELEASE_SECONDS = 60.0  # What sleeps for longer goes on at the trial's end.
 
 
 class _WorkerKilled(Exception):

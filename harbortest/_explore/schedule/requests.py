@@ -9,8 +9,8 @@ from uuid import UUID
 
 from ..replies.places import Place, leaves, parts_of, replaced
 
-_DEEPEST = 20
-_DEEPEST_CLIENT = 2
+_DEEPEST = 20  # It ends a cycle. Deeper parts are kept too, only not as copies.
+_DEEPEST_CLIENT = 2  # A deeper client is taken for data, so more is searched and not less.
 
 
 def copy_of(request: Any, depth: int = 0) -> Any:

@@ -118,14 +118,14 @@ def made_up(kind: type[BaseException]) -> BaseException:
     """Return an error of any type. If that needs arguments of its own, the error lacks the attributes that they set."""
     try:
         return build_error(kind, "simulated failure")
-    except Exception:
+    except Exception:  # Its constructor wants other arguments. The type alone still reaches the handler.
         return kind.__new__(kind)
 
 
 def _can_be_made_up(kind: type[BaseException]) -> bool:
     try:
         str(made_up(kind))
-    except Exception:
+    except Exception:  # It would crash any handler that logs it. A sweep names that handler as unreached.
         return False
     return True
 

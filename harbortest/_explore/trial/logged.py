@@ -9,6 +9,7 @@ from ..._events.timeline import summary
 from .findings import AnyPlayed
 
 _LEVELS = logging.getLevelNamesMapping()
+# These only shorten a message. The rules have read every record, and the page shows them all.
 _MOST_RECORDS = 8
 _MOST_TRACEBACKS = 2
 _LONGEST_RECORD = 1000

@@ -18,7 +18,7 @@ from ..._context.current import current_origin, scope_of
 _LOGGING_LIBRARIES = {"logging", "loguru", "structlog"}
 _PRINTERS_OF_TRACEBACKS = {"print_exception", "invoke_excepthook", "handle_error"}
 """The functions with which ``traceback``, ``threading`` and ``socketserver`` print an error."""
-_MOST_WRITES = 200
+_MOST_WRITES = 200  # A message has room for only the last ones. The rules read events, and not these.
 
 
 class QuietLogs:

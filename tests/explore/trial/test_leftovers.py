@@ -5,10 +5,11 @@ import itertools
 import select
 import threading
 import time
+from contextlib import contextmanager
 
 from harbortest import call_tool
 from harbortest._waiting import outsiders
-from tests.explore.support import IsolationCase
+from tests.explore.support import IsolationCase, harmless
 
 FEW = {"families": "in_turn", "max_scenarios": 4}
 PERIOD = 30
@@ -55,6 +56,16 @@ class TickerTests(IsolationCase):
                 self.check_beside(ticker, ticks.__next__, readings)
                 self.assertGreater(next(ticks), 20)
                 self.assertLess(readings[-1] - readings[0], 10 * PERIOD)
+
+    def test_no_time_is_skipped_while_the_kit_starts_a_worker(self):
+        ticks = []
+
+        def scenario():
+            with contextmanager(in_a_thread)(harmless(), lambda: ticks.append(1)) as agent:
+                self.runOnce(agent, "hi", check=False)
+
+        self.assertSurvivesFaults(scenario, errors=["transient"])
+        self.assertEqual(ticks, [])
 
     def test_time_that_a_ticker_has_read_never_goes_back(self):
         readings = []

@@ -54,6 +54,7 @@ def after_fault(plan: Plan) -> FamilyScenarios:
     if len(calls) < len(plan.outline.calls):
         plan.account.note("A call that is repeated is failed only in its first, second and last rounds.")
     ways = [_ways_to_fail(seen) for seen in calls]
+    # The likeliest error and an outage. A sweep is what tries every kind on every call.
     on_return = [way for seen in _calls_on_return(plan) for way in _ways_to_fail(seen)[:2]]
     first_at_each_site = [seen for seen in calls if seen.nth_here == 1]
     for cast in plan.nearest:

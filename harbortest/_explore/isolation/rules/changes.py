@@ -58,6 +58,8 @@ class NothingIsChanged(IsolationRule):
         for read_back in played.read_backs:
             runs = [read_back.first.run, read_back.second.run, read_back.after.run]
             if any(status_of_run(run) == 429 for run in runs):
+                reason = "a rate limit refused a read, so what a borrower changed in it is unseen"
+                self.setting.account.missed(played.scenario.family.name, reason)
                 continue
             first, second, after = (facts_of_reply(played.ends[run]) for run in runs)
             steady = SteadyFacts(first, second)

@@ -47,12 +47,12 @@ class NothingIsLost(IsolationRule):
         """Yield the first loss of each visit."""
         scenario = played.scenario
         if scenario.caller_count != 2 or not scenario.is_faultless or scenario.family.has_odd_ids:
-            return
+            return  # A cap, a fault or a refused id may rightly lose data. The plain pairs are judged.
         if scenario.alike_from or scenario.reads:
             return  # A canary may have been a key, and an extra read may use data up.
         callers = list(played.letters)
         if len(callers) != 2:
-            return
+            return  # The second caller never came, so nobody can have caused a loss.
         for visitor in played.visitors.values():
             if visitor.extras:
                 continue  # A borrower's own extra requests may have deleted its data.

@@ -28,7 +28,7 @@ _SECOND_VISIT = Visit(0, 2)
 _ITEM = "[]"
 """The step of a field that stands for any item of a list, any key of a mapping, or any long word of a text."""
 _WORD = re.compile(r"[\w.~+-]*\w")
-_DEEPEST = 30
+_DEEPEST = 30  # It ends a cycle. Canaries are searched for at any depth, and this only finds the ids in a listing.
 
 Values = dict[Place, set[str]]
 

@@ -12,7 +12,7 @@ from .played import PlayedPair
 
 _ShowAgain = Callable[[Finding, Scenario], Shown | None]
 
-_MOST_SWAPS_TO_TRY = 30
+_MOST_SWAPS_TO_TRY = 30  # If none of these shows it, the failure is only longer.
 
 
 def shrink_pair(outcome: Outcome[PlayedVisits], finding: Finding, show_again: _ShowAgain, in_turn: Family) -> Shown:

@@ -23,7 +23,7 @@ from ....schedule.casts import Casts
 from ..event_contents import EventContents, is_call, is_sent, source_of
 from .call_counts import CallCounts, TrialRecord
 
-_DEEPEST = 4
+_DEEPEST = 4  # A deeper list isn't taken for a batch's results, so its leaks are reported and not excused.
 
 
 class Batches:
