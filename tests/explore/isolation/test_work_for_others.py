@@ -5,7 +5,7 @@ import operator
 import queue
 import threading
 
-from harbortest import call_tool, emit, match
+from harbortest import call_tool, canary, emit, match
 from tests.corpus.agents import shared_state
 from tests.corpus.parts import ids, me
 from tests.explore.isolation.support import SharedStateCase, amodel, model, save, send, sign_in
@@ -39,6 +39,20 @@ class HousekeepingTests(SharedStateCase):
             return await amodel(text)
 
         return answer
+
+    def test_a_visit_that_leaves_early_gives_no_room_for_anothers_call(self):
+        def chat(who):
+            for _ in range(12):
+                yield canary(who)
+
+        def answer(state, text):
+            history = state.setdefault(ids(), [])
+            history.append(text)
+            if len(history) > 10:
+                history = state.setdefault("overflow", history)
+            return send(text=history[-1])
+
+        self.leaks(answer, chat, families="in_turn")
 
     def test_a_cache_may_spill_also_under_lookalike_ids(self):
         self.passes(self.spilling(send))

@@ -5,6 +5,7 @@ tells them apart is the count: the batcher sends the item once, as it does when 
 history sends it again.
 """
 
+import math
 from collections import Counter, deque
 from collections.abc import Callable, Iterable
 from functools import cache, cached_property
@@ -28,6 +29,9 @@ class TrialRecord:
         self.is_faultless = played.scenario.is_faultless
         self.events = [event for event in played.events if not event._origin.is_tests_own()]
         self.visits = [visitor.who for visitor in played.visitors.values()]
+        lengths = dict(played.scenario.lengths)
+        self.lengths = [lengths.get(visit) for visit in played.visitors]
+        """For each visit, how many turns it was to play, or ``None`` for all."""
         self.runs = Counter(run.identity for run in played.trial.scope.runs)
         self.first_visit = self.events
         if len(self.visits) > 1:
@@ -35,6 +39,7 @@ class TrialRecord:
             self.first_visit = [event for event in self.events if event not in later]
         # An extra request may cause as much work as a visit does.
         self.visits += [visitor.who for visitor in played.visitors.values() for _ in visitor.extras]
+        self.lengths += [None] * (len(self.visits) - len(self.lengths))
         self.contents: Callable[[Event], EventContents] = cache(EventContents)
         self.work_of: Callable[[object], list[Event]] = cache(self._work_of)
         """Gives the first event of each piece of work by one tool or logger that succeeded."""
@@ -123,12 +128,15 @@ class CallCounts:
         # Alone, a first visit makes `first` such calls and each return visit `later`.
         first = max(counter.count_alone(alone, alone.first_visit) for alone in self.alone)
         later = max(counter.count_alone(self.alone[0], self.alone[0].events) - first, 0)
-        sharers = [who for who in owners_record.visits if not are_apart(who, owner, counter.depth)]
-        first_visits = len(set(sharers))
-        allowed = first_visits * first + (len(sharers) - first_visits) * later
+        sharers: set[Identity] = set()
+        allowed = 0
+        for who, length in zip(owners_record.visits, owners_record.lengths, strict=True):
+            if not are_apart(who, owner, counter.depth):
+                allowed += self._share_of(later if who in sharers else first, length, counter)
+                sharers.add(who)
         if is_shared_work(event) and not self._is_used_in_each_visit(counter.source):
             # A worker that takes a sample may get any request, but only once.
-            allowed = max(allowed, sum(owners_record.runs[who] for who in set(sharers)))
+            allowed = max(allowed, sum(owners_record.runs[who] for who in sharers))
         if allowed == 0:
             return False  # Alone, this tool never sees the caller's data.
 
@@ -137,6 +145,16 @@ class CallCounts:
             late = {event, *(each for each in self._for_another if source_of(each) == counter.source)}
             used += counter.count(late.difference(owners_record.events), record, owner)
         return used <= allowed
+
+    def _share_of(self, whole: int, length: int | None, counter: "_Counter") -> int:
+        """Return how many of a whole visit's calls go to one that leaves early. The rest would hide a leak."""
+        alone = self.alone[-1]
+        starts = [row for row, event in enumerate(alone.first_visit) if event._type == "run.started"]
+        if length is None or length >= len(starts):
+            return whole
+        made_by_then = counter.count_alone(alone, alone.first_visit[: starts[length]])
+        in_proportion = math.ceil(whole * length / len(starts))  # Work that is written behind comes later.
+        return min(max(made_by_then, in_proportion), whole)
 
     def _is_used_in_each_visit(self, source: object) -> bool:
         return all(len(alone.work_of(source)) >= len(alone.visits) for alone in self.alone)
