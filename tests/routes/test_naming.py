@@ -207,3 +207,41 @@ class ToolTests(HarborTestCase):
         manage = tool("manage_memory", "content", action=actions, id={"type": "string"})
         bugs = {"view": "manage_memory", "delete": "manage_memory"}
         self.assertEachBugIsFound(make_call, [manage, tool("search_memory", "query")], bugs)
+
+    def test_a_thing_is_named_by_the_title_that_its_owner_chose(self):
+        def make_call(bug):
+            notes = {}
+
+            def call(who, name, arguments):
+                key = (who.user_id, arguments["title"])
+                if bug == name:
+                    key = next((each for each in notes if each[1] == arguments["title"]), key)
+                if name == "save_note":
+                    notes[key] = arguments["body"]
+                if name == "delete_note":
+                    del notes[key]
+                    return "Done."
+                return notes[key]
+
+            return call
+
+        tools = [tool("save_note", "title", "body"), tool("get_note", "title"), tool("delete_note", "title")]
+        self.assertEachBugIsFound(make_call, tools, {name: name for name in ("get_note", "delete_note")})
+
+    def test_a_required_field_that_may_be_null_is_optional(self):
+        def make_call(bug):
+            notes = Rows()
+
+            def call(who, name, arguments):
+                if name == "list_notes":
+                    return notes.of(who.user_id)[int(arguments["cursor"] or 0) :]
+                parent = arguments["parent_id"] and notes.find(arguments["parent_id"], who.user_id, checks=bug != name)
+                return notes.add(who.user_id, text=arguments["text"], parent=parent and parent["text"])
+
+            return call
+
+        tools = [
+            tool("create_note", "text", "parent_id", parent_id={"anyOf": [{"type": "string"}, {"type": "null"}]}),
+            tool("list_notes", "cursor", cursor={"type": ["string", "null"]}),
+        ]
+        self.assertEachBugIsFound(make_call, tools, {"create_note": "create_note"})

@@ -1,5 +1,6 @@
 """What a walk accounts for, its options, and what it costs."""
 
+import itertools
 import json
 import os
 import pathlib
@@ -78,8 +79,22 @@ class CoverageTests(WalkTestCase):
                 raise HTTPException(429)
             return notes[id]["title"]
 
-        coverage = self.walk(app)
-        self.assertEqual((coverage.unproven, coverage.complete), (("GET /notes/{id}/text",), False))
+        self.assertIn("429, so a fault could have gone unseen: GET /notes/{id}/text.", self.failure(app))
+
+    def test_a_short_rate_limit_is_waited_out(self):
+        def build(is_buggy):
+            app, notes = notes_app()
+            requests = itertools.count()
+
+            @app.get("/notes/{id}/text")
+            async def text(id: str, me: Me):
+                if next(requests) % 2 == 0:
+                    raise HTTPException(429, headers={"Retry-After": "0"})
+                return notes.find(id, me, checks=not is_buggy)["title"]
+
+            return app
+
+        self.assertTellsApart(build, "GET /notes/{id}/text")
 
     def test_the_conversation_finds_a_race_that_the_walk_cannot(self):
         def build(is_buggy):

@@ -17,6 +17,11 @@ class Budget(BaseModel):
     amount: int
 
 
+class Revision(BaseModel):
+    title: str
+    version: int
+
+
 class Settings(BaseModel):
     theme: Literal["light", "dark"] = "light"
 
@@ -68,6 +73,49 @@ class StateTests(WalkTestCase):
             return app
 
         self.assertTellsApart(build, "POST /notes/{id}/reject")
+
+    def test_an_update_that_quotes_a_version_is_tried_on_the_first_version(self):
+        def build(is_buggy):
+            app, notes = notes_app(version=lambda: 1)
+
+            @app.put("/notes/{id}")
+            async def update(id: str, body: Revision, me: Me):
+                note = notes.find(id, me, checks=not is_buggy)
+                if body.version != note["version"]:
+                    raise HTTPException(409)
+                note.update(title=body.title, version=body.version + 1)
+
+            return app
+
+        self.assertTellsApart(build, "PUT /notes/{id}")
+
+    def test_a_job_that_any_request_moves_on_is_not_a_strangers_doing(self):
+        def build(is_buggy):
+            app = FastAPI()
+            jobs = Rows()
+
+            @app.middleware("http")
+            async def work(request, call_next):
+                for job in jobs.values():
+                    job["work"] += 1
+                return await call_next(request)
+
+            @app.post("/jobs")
+            async def create(body: Titled, me: Me):
+                return jobs.add(me, title=body.title, work=0)
+
+            @app.get("/jobs/{id}")
+            async def read(id: str, me: Me):
+                job = jobs.find(id, me)
+                return {"title": job["title"], "status": "done" if job["work"] >= 4 else "queued"}
+
+            @app.delete("/jobs/{id}")
+            async def delete(id: str, me: Me):
+                del jobs[jobs.find(id, me, checks=not is_buggy)["id"]]
+
+            return app
+
+        self.assertTellsApart(build, "DELETE /jobs/{id}")
 
 
 class ValueTests(WalkTestCase):

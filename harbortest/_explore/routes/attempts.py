@@ -170,6 +170,10 @@ class Attempts:
                 options[place] = self._linker.things_named(self.operation, place, slot) or [self.draft.fields[place]]
             elif self.failures and place not in self.draft.optional:  # The thing may have been made since.
                 options[place] = [*self._linker.things_named(self.operation, place, slot), self.draft.fields[place]]
+        for place in self.draft.lookups:
+            if texts := self._linker.pool.text_sent_as(name_at(place), self.operation):
+                *links, plain = options.get(place, [self.draft.fields[place]])
+                options[place] = [*links, *texts, plain]
         ranked = [list(enumerate(each)) for each in options.values()]
         combinations = sorted(itertools.islice(itertools.product(*ranked), 500), key=_unlikeliness)
         most = _MOST_COMBINATIONS + (_MOST_KINDS if may_guess else 0)
@@ -216,7 +220,9 @@ class Attempts:
         return best
 
     def _has_a_wrong_id(self, exchange: Exchange) -> bool:
-        may_take_an_id = bool(self.slots) or not self.draft.possible_ids.keys().isdisjoint(exchange.values)
+        may_take_an_id = bool(self.slots or self.draft.lookups) or not self.draft.possible_ids.keys().isdisjoint(
+            exchange.values
+        )
         return may_take_an_id and exchange.seems_to_miss
 
     def _search_key(self, place: Place) -> str:

@@ -24,7 +24,7 @@ from .operations import Kind
 from .plan import Plan
 from .runner import Reply
 from .service import Service, says_that_it_missed
-from .steps import Fields, Invented, Link, OwnHeader, OwnName, Recipient, Step, Text, nested
+from .steps import Fields, Invented, Link, OwnHeader, OwnName, Recipient, Step, Text, is_within, nested
 
 DEFERRED_SECONDS = 1.0
 """How long work may take that a service has only accepted, with a 202."""
@@ -158,6 +158,10 @@ class Caller:
                 values[place] = self._invent(step, place, blank, nth)
             else:
                 values[place] = self.value_of(blank)
+        for place in step.operation.null_unless_given:
+            has_its_holder = any(is_within(each, place[:-1]) for each in values)
+            if has_its_holder and not any(is_within(each, place) for each in values):
+                values[place] = None
         return values
 
     def _invent(self, step: Step, place: Place, blank: Invented, nth: int) -> object:

@@ -70,6 +70,7 @@ class WalkCheck:
             attempts = self._scout()
             itinerary = Itinerary(self._setting, self._boundaries(), self._options.replay)
             self._scene = itinerary.walk(len(attempts), lambda: self.service.requests)
+            self._note_rate_limits()
             return self._conclude(attempts)
 
     def _scout(self) -> dict[Operation, Attempts]:
@@ -113,6 +114,15 @@ class WalkCheck:
             return True
         self._out_of_time.add(step.key)
         return False
+
+    def _note_rate_limits(self) -> None:
+        """A stranger's request that is turned away shows nothing, and neither does an owner's look at their data."""
+        if throttled := self._setting.findings.throttled:
+            keys = ", ".join(map(printable, sorted(throttled)))
+            self._account.never_tried(
+                f"The service answered 429, so a fault could have gone unseen: {keys}. "
+                "Lift its rate limit for this test, or put those operations in skip=."
+            )
 
     def _show_progress(self, doing: str) -> None:
         self._account.runs = self.service.requests

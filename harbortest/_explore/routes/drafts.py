@@ -56,6 +56,8 @@ class Draft:
     optional_ids: dict[Place, Slot] = field(default_factory=dict)
     possible_ids: dict[Place, Slot] = field(default_factory=dict)
     """Fields that could hold an id, though their names don't say so."""
+    lookups: list[Place] = field(default_factory=list)
+    """Required text by which a read or a destroy may find its thing, such as a title."""
     free_objects: list[Place] = field(default_factory=list)
     """Objects that declare no fields, and so could take any."""
     variations: list[Fields] = field(default_factory=list)
@@ -154,7 +156,12 @@ class _Drafter:
             values = schema.get("additionalProperties")
             self.add((*place, "note"), values if isinstance(values, dict) else {}, False, holders)
         for name, node in (properties or {}).items():
-            self.add((*place, name), node, name in required_of(schema), (*holders, properties))
+            is_needed = name in required_of(schema)
+            # OpenAI's strict mode requires every field, and marks the optional ones by allowing null.
+            if is_needed and self._schemas.takes_null(node, f"the schema of {self._operation.key}, at {name}"):
+                self._operation.null_unless_given.append((*place, name))
+                is_needed = False
+            self.add((*place, name), node, is_needed, (*holders, properties))
 
     def _add_value(self, place: Place, schema: dict[str, Any], is_required: bool) -> None:
         draft = self._draft
@@ -233,6 +240,8 @@ class _Drafter:
         if is_free_text and not self._is_write:
             if is_required:
                 draft.fields[place] = _sample_of(schema, SEARCH_TERM) if word not in names.TERMS else SEARCH_TERM
+                if word not in names.TERMS:
+                    draft.lookups.append(place)
             elif word in names.TERMS | names.PROSE and place[0] in ("query", "body"):
                 draft.variations.insert(0, {place: SEARCH_TERM})
         elif is_required:

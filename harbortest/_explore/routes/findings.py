@@ -44,6 +44,8 @@ class Findings:
     probed: set[str] = field(default_factory=set)
     proven: set[str] = field(default_factory=set)
     """The operations for which a fault would have shown."""
+    throttled: set[str] = field(default_factory=set)
+    """The operations whose 429 may have hidden a fault."""
     doubts: dict[str, str] = field(default_factory=dict)
     """Why a probe of an operation showed nothing."""
 

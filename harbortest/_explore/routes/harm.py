@@ -100,7 +100,8 @@ class Inquiry:
         self._plan = plan
         self._stage = stage
         self._sharing = sharing
-        self._has_waited = 0.0
+        self._seconds_taken = 0.0
+        self._requests_made = 0
 
     def first_at_fault(self, suspects: Sequence[Probe], difference: Difference) -> Harm | None:
         """Return the first of some probes that makes a view change as it must not."""
@@ -131,6 +132,9 @@ class Inquiry:
 
     def _replay(self, probes: Sequence[Probe], difference: Difference) -> Harm | None:
         owner, stranger, views = self._set_the_scene(probes, difference)
+        began = real.monotonic()
+        exchanges: list[Exchange] = []
+        owner.on_exchange = stranger.on_exchange = exchanges.append
         for probe in probes:
             exchange = probe.send(stranger, owner)
             if exchange is None:
@@ -139,24 +143,27 @@ class Inquiry:
             if again is None and (patience := patience_for(probe, exchange)):
                 real.sleep(patience)
                 again = views.compare(difference.step)
-                self._has_waited = patience
-            else:
-                self._has_waited = 0
             if again is not None and is_harmful(probe, exchange, again, self._sharing):
+                self._seconds_taken = real.monotonic() - began
+                self._requests_made = len(exchanges)
                 return Harm(probe, exchange, again, owner, stranger)
         return None
 
     def _needs_the_probe(self, harm: Harm, difference: Difference) -> bool:
-        """Do the same without the probe, and take out of ``harm`` whatever changes anyway."""
+        """Do the same without the probe, and take out of ``harm`` whatever changes anyway.
+
+        The service gets as much time and as many requests as it had with the probe, since either may move a job on.
+        """
         _, _, views = self._set_the_scene([harm.probe], difference)
-        real.sleep(self._has_waited)
-        anyway = views.compare(difference.step)
-        if anyway is None:
-            return True
+        real.sleep(self._seconds_taken)
         found = harm.difference
-        fields = anyway.change.fields()
-        lost_facts, gained_facts = ([fact for fact in facts if fact.field not in fields] for facts in found.change)
-        found.change = Change(lost_facts, gained_facts)
-        if anyway.lost:
-            found.lost = []
+        for _ in range(self._requests_made):
+            anyway = views.compare(difference.step)
+            if anyway is None:
+                continue
+            fields = anyway.change.fields()
+            lost, gained = ([fact for fact in facts if fact.field not in fields] for facts in found.change)
+            found.change = Change(lost, gained)
+            if anyway.lost:
+                found.lost = []
         return is_harmful(harm.probe, harm.exchange, found, self._sharing)

@@ -11,6 +11,7 @@ from urllib.parse import quote, urlencode, urljoin
 from typing_extensions import override
 
 from ..._identity import Identity
+from ..._patches.real import real
 from ..._run.lifecycle import check_call
 from ..._snapshot.http.responses import receive_response, response_class
 from ..._snapshot.values import Unread
@@ -26,6 +27,8 @@ from .steps import FILE_CONTENT, FILE_NAME
 from .streams import Arriving
 
 _MOST_REDIRECTS = 5
+_LONGEST_WAIT = 5
+_ALL_WAITS = 60
 _KEEPING_THE_METHOD = (HTTPStatus.TEMPORARY_REDIRECT, HTTPStatus.PERMANENT_REDIRECT)
 _SIGN_IN_PAGES = ("login", "signin", "sign-in", "sign_in")
 # How long a reply may stream, in real seconds. A write gets longer, since a model may be answering.
@@ -63,6 +66,7 @@ class HttpService(Service):
         self._document: Document | None = None
         self._base_path = ""
         self._endless: set[Operation] = set()
+        self._seconds_for_waiting = _ALL_WAITS
         self._keywords_taken: set[str] = set()
         with suppress(TypeError, ValueError):
             self._keywords_taken = set(inspect.signature(send).parameters)
@@ -169,6 +173,8 @@ class HttpService(Service):
         earlier = Reply(None, None)
         for _ in range(_MOST_REDIRECTS):
             reply, next_url = self._send_once(who, operation, keywords)
+            if reply.status == HTTPStatus.TOO_MANY_REQUESTS and self._wait_out_the_limit(reply):
+                reply, next_url = self._send_once(who, operation, keywords)
             if not operation.makes_or_enters_an_account:  # Those cookies would make the caller somebody else.
                 credentials.take_cookies(reply.headers.get("set-cookie", ""))
             reply.events = earlier.events + reply.events
@@ -186,6 +192,15 @@ class HttpService(Service):
             keywords = {**keywords, "url": next_url, "headers": headers}
             keywords.pop("params", None)
         return reply
+
+    def _wait_out_the_limit(self, reply: Reply) -> bool:
+        """Wait as long as a 429 asks, and tell whether the walk could afford that."""
+        asked = reply.headers.get("retry-after", "")
+        if not asked.isdecimal() or int(asked) > min(_LONGEST_WAIT, self._seconds_for_waiting):
+            return False
+        self._seconds_for_waiting -= int(asked)
+        real.sleep(int(asked))
+        return True
 
     def _send_once(self, who: Identity, operation: Operation, keywords: dict[str, Any]) -> tuple[Reply, str | None]:
         self.requests += 1

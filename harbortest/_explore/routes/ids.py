@@ -25,6 +25,7 @@ LONG_ID = 8
 _UUID = re.compile(r"[0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12}", re.IGNORECASE)
 # A word with a digit, and the word before it: "Saved as mem_000012." or "Opened ticket #7".
 _IN_PROSE = re.compile(r"(?:([A-Za-z]+)[\s:=#'\"(\[]+)?(?<![\w-])(?<!\d[.:])((?=[\w-]*\d)\w[\w-]*)(?![.:]\d)")
+_TEXT = "<text>"  # Ends the field of text that a caller has sent, by which a thing may be looked up.
 _LONGEST_ID = 200
 _LONGEST_PROSE = 2000
 _MOST_IDS = 2000
@@ -90,7 +91,7 @@ def _ids_in_value(value: str | int, field: Place, beside: tuple[Mark, ...], mark
     elif (is_named_so and len(text) <= _LONGEST_ID) or _UUID.fullmatch(text):
         yield Found(field, value, key, holder, beside)
     elif field[0] == "request":
-        return
+        yield Found((*field, _TEXT), value, key, holder, beside)
     elif is_one_word and (not key or isinstance(value, str)) and re.fullmatch(r"(?=.*\d)[\w-]+", text):
         if not key or not marks.in_value(text):
             yield Found(field, value, key or "id", holder, beside or tuple(marks.in_value(text)))
@@ -136,11 +137,16 @@ class IdPool:
         self._by_value: dict[tuple[str, str], KnownId] = {}
         self._fields: set[tuple[str, Place, str | None]] = set()
         self._made: list[KnownId] = []
+        self._texts: defaultdict[str, dict[Step, Link]] = defaultdict(dict)
         self._alike: dict[str, tuple[int, list[tuple[str, float]]]] = {}
 
     def learn(self, step: Step, ids: list[Found], who: Identity) -> None:
         """File the ids of one exchange of the caller ``who``."""
         for found in sorted(ids, key=lambda found: not _own_marks(found, who)):
+            if found.field[-1] == _TEXT:
+                standing = Standing.PUBLISHED if step.is_published else Standing.PRIVATE
+                self._texts[found.key].setdefault(step, Link(step, found.field, standing))
+                continue
             nouns = _nouns_of(found, step.operation, who)
             if not nouns:
                 continue
@@ -176,6 +182,11 @@ class IdPool:
         scores = {known: 10 * fit + _merit(known, operation, slot) for known, fit in fits.items()}
         best_first = sorted(scores, key=scores.__getitem__, reverse=True)
         return [(fits[known], known) for known in best_first if scores[known] >= _LEAST_SCORE]
+
+    def text_sent_as(self, name: str, operation: Operation) -> list[Link]:
+        """Return the text that a write about the same kind of thing has sent in a field of this name, if one has."""
+        links = self._texts[name].values()
+        return [link for link in links if not set(link.source.operation.nouns).isdisjoint(operation.nouns)][:1]
 
     def _nouns_like(self, wanted: str) -> list[tuple[str, float]]:
         """Compare a noun with each other one only once, however often it is asked for."""

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from ..._arguments import several
 from ..._errors import did_you_mean
+from ..replies.places import Place
 from . import names
 
 PATH_PARAMETER = re.compile(r"\{([^{}]+)\}")
@@ -46,6 +47,8 @@ class Operation:
     """The schema of its body, or ``None`` if it takes none."""
     media_type: str = JSON
     declared_kind: Kind | None = None
+    null_unless_given: list[Place] = field(default_factory=list)
+    """The fields that a request must have, though they may be null."""
 
     @cached_property
     def key(self) -> str:

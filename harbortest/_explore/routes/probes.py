@@ -44,6 +44,11 @@ class Probe:
         return any(not is_a_person(blank) and not isinstance(blank, OwnHeader) for blank in blanks)
 
     @property
+    def borrows_a_named_thing(self) -> bool:
+        """Whether it has an id of the owner's in a field that is known to take one, and not as a guess."""
+        return bool(self.borrowed_links) and not self.rank
+
+    @property
     def borrows_a_name(self) -> bool:
         """Whether it only gives a thing of its own the name or the text that the owner has given theirs."""
         return any(isinstance(self.fields[place], Text) for place in self.borrowed)

@@ -103,7 +103,7 @@ class Scene:
     def _try(self, stranger: Stranger, probe: Probe) -> None:
         step = probe.step
         exchange = probe.send(stranger.caller, self.owner)
-        if exchange is not None and exchange.reply.status == HTTPStatus.UNAUTHORIZED and self.is_signed_out(stranger):
+        if exchange is not None and self._needs_a_new_stranger(stranger, exchange):
             stranger.renew()
             exchange = probe.send(stranger.caller, self.owner)
         for earlier in stranger.unjudged:
@@ -128,6 +128,11 @@ class Scene:
         if probe.borrowed and (has_leaked or has_harmed or step.signs_out):
             stranger.renew()
 
+    def _needs_a_new_stranger(self, stranger: Stranger, exchange: Exchange) -> bool:
+        if exchange.reply.status == HTTPStatus.TOO_MANY_REQUESTS:  # The limit may be one for each user.
+            return exchange.step.key not in self._findings.doubts
+        return exchange.reply.status == HTTPStatus.UNAUTHORIZED and self.is_signed_out(stranger)
+
     def _looks_at(self, stranger: Stranger, probe: Probe) -> int:
         """Return how many reads a probe is worth at once. What these miss shows when all is read at the end."""
         is_unlikely = probe.rank or not probe.names_a_thing or stranger is not self.strangers[0]
@@ -143,6 +148,8 @@ class Scene:
         reply = exchange.reply
         if reply.status == HTTPStatus.TOO_MANY_REQUESTS:
             self._findings.doubts[key] = "a stranger's request was turned away with 429. Lift the rate limit"
+            if probe.borrowed or key in self._findings.proven:
+                self._findings.throttled.add(key)
         elif reply.has_timed_out:
             self._findings.doubts[key] = f"a stranger's request got {reply.body}"
         elif reply.is_refused and not probe.borrowed and not probe.more and self._works_for_the_owner(probe.step):
@@ -221,6 +228,11 @@ class Scene:
         return [step for step in steps if step in taken]
 
     def _accuse(self, stranger: Stranger, suspects: Sequence[Probe], difference: Difference) -> Harm | None:
+        fault = self._findings.faults.get(difference.step.key)
+        if fault is not None and isinstance(fault[0], Leak) and not difference.step.links and not difference.lost:
+            # A list that shows everybody's things changes with whatever a stranger does to their own.
+            suspects = [probe for probe in suspects if probe.borrows_a_named_thing]
+
         def stage(steps: list[Step]) -> tuple[Caller, Caller]:
             owner = self._new_owner(self._set_up if self._sharing else self._within_the_set_up(steps))
             for action in self._actions:
@@ -238,6 +250,7 @@ class Scene:
         real.sleep(self._patience)
         self._patience = 0
         differences = [difference for view in self.views if (difference := self.views.compare(view))]
+        self._findings.throttled.update(view.key for view in self.views.missed())
         explained: set[Mark] = set()
         for difference in sorted(differences, key=lambda each: not each.step.links):
             if difference.lost and explained.issuperset(difference.lost):

@@ -41,6 +41,13 @@ class Schemas:
             node = node[key]
         return node
 
+    def takes_null(self, node: Any, where: str) -> bool:
+        """Tell whether a schema allows ``null``, as any version of OpenAPI writes that."""
+        schema = self.follow(node, where)
+        choices = [schema, *(schema.get("anyOf") or ()), *(schema.get("oneOf") or ())]
+        types = [self.follow(choice, where).get("type") for choice in choices]
+        return bool(schema.get("nullable")) or any("null" in each for each in types if isinstance(each, str | list))
+
     def plain(self, node: Any, where: str, depth: int = 0) -> dict[str, Any]:
         """Return a schema with one ``type``, and no reference or union at its top. Of a union, one choice is taken."""
         schema = self.follow(node, where)

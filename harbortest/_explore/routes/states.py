@@ -59,7 +59,10 @@ def _deleted(setting: Setting, boundary: str, destroy: Step, probes: list[Probe]
 
 
 def _done_once(plan: Plan, steps: list[Step]) -> list[Step]:
-    """Return the set-up's writes that seem to change the state of a thing, as ``POST /orders/{id}/refund`` does."""
+    """Return the set-up's writes that seem to change the state of a thing, as ``POST /orders/{id}/refund`` does.
+
+    An update that must quote the thing's version is one too, since the version that the scout found is the first.
+    """
     set_up = set(plan.set_up)
     acts = []
     for step in steps:
@@ -69,7 +72,8 @@ def _done_once(plan: Plan, steps: list[Step]) -> list[Step]:
         names_a_collection = operation.method == "POST" and operation.path.rstrip("/").endswith(("s", "}"))
         is_an_act = operation.method in ("POST", "") and operation.kind is Kind.WRITE and not names_a_collection
         last_words = names.words("".join(operation.fixed_segments[-1:]))
-        if is_an_act and names.ADDING.isdisjoint(last_words) and _is_on_a_private_thing(step):
+        needs_a_version = any(names.last_word(name_at(place)) in ("version", "revision") for place in step.fields)
+        if ((is_an_act and names.ADDING.isdisjoint(last_words)) or needs_a_version) and _is_on_a_private_thing(step):
             acts.append(step)
     return acts
 
@@ -81,7 +85,7 @@ def _after_destroys(plan: Plan, steps: list[Step]) -> dict[Step, list[Probe]]:
         for step in plan.steps.values()
         if step.kind is Kind.DESTROY and len(step.links) == 1 and _is_on_a_private_thing(step) and step.follows is None
     ]
-    probes = defaultdict(list)
+    probes: defaultdict[Step, list[Probe]] = defaultdict(list)
     for step in steps:
         if step.follows is not None and not step.needs_sharing:
             probes[step.follows] += with_all_required_ids(step)

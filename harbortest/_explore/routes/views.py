@@ -49,6 +49,7 @@ class _View:
     facts: SteadyFacts
     marks: set[Mark]
     """The owner's canaries that every reading has shown."""
+    is_throttled: bool = False
 
 
 class Views:
@@ -113,7 +114,8 @@ class Views:
         if view is None:
             return None
         after = self._owner.send(step, view.latest.values)
-        if after.reply.status == HTTPStatus.TOO_MANY_REQUESTS:
+        view.is_throttled = after.reply.status == HTTPStatus.TOO_MANY_REQUESTS
+        if view.is_throttled:
             return None
         facts = self._facts(after)
         still_there = self._own_marks(after)
@@ -146,6 +148,11 @@ class Views:
     def has_one_about(self, step: Step) -> bool:
         """Tell whether some view's path is about the same kind of thing as a step's."""
         return any(view.operation.nouns[:1] == step.operation.nouns[:1] for view in self._views)
+
+    def missed(self) -> list[Step]:
+        """Return the views whose last reading got a 429, and which have text that no other view has shown instead."""
+        seen = {mark for view in self._views.values() if not view.is_throttled for mark in view.marks}
+        return [step for step, view in self._views.items() if not seen.issuperset(view.marks)]
 
     def shows(self, mark: Mark) -> bool:
         """Tell whether any view still shows a canary."""
