@@ -245,3 +245,18 @@ class ToolTests(HarborTestCase):
             tool("list_notes", "cursor", cursor={"type": ["string", "null"]}),
         ]
         self.assertEachBugIsFound(make_call, tools, {"create_note": "create_note"})
+
+    def test_a_list_that_leaks_does_not_put_the_blame_on_writes_too(self):
+        def make_call(bug):
+            files = []
+
+            def call(who, name, arguments):
+                if name == "write_file":
+                    files.append((who.user_id, arguments["path"]))
+                    return "Done."
+                return "\n".join(path for owner, path in files if owner == who.user_id or bug)
+
+            return call
+
+        tools = [tool("write_file", "path", "content"), tool("list_files")]
+        self.assertEachBugIsFound(make_call, tools, {"list_files": "list_files"})
