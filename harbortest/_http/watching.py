@@ -28,7 +28,7 @@ _CLIENTS = {
     "botocore.endpoint": _Client("botocore", ("Endpoint.make_request",)),
     "curl_cffi.requests": _Client("curl_cffi", ("Session.request", "AsyncSession.request")),
     "http.client": _Client("bare_connections"),
-    "httpcore": _Client("httpcore"),
+    "httpcore": _Client("httpcore", ("ConnectionPool.request", "AsyncConnectionPool.request")),
     "httpx": _HTTPX,
     "httpx2": _HTTPX,
     "niquests": _Client("niquests"),

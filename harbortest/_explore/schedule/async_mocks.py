@@ -1,4 +1,4 @@
-"""Makes an await on an ``AsyncMock`` a stop.
+"""Makes an await on an ``AsyncMock``, and each step of an ``async for`` over a mock, a stop.
 
 The mock stands for a model or a database, whose reply would take a while. But it answers at once, so
 without this no other caller could ever come in there, and the race that production has would not show.
@@ -30,6 +30,7 @@ async def _answer_later(answer: Callable[..., Awaitable[Any]], _: object, args: 
 
 def _install() -> Iterator[_patches.Patch]:
     yield _patches.wrap(mock.AsyncMockMixin, "_execute_mock_call", _answer_later)
+    yield _patches.wrap(vars(mock)["_AsyncIterator"], "__anext__", _answer_later)
 
 
 pausing_at_async_mocks = _patches.PatchGroup(_install)

@@ -174,7 +174,10 @@ class ScriptPlayer(Hooks):
         trial = self._trial
         with trial.clock.unobserved():
             self._played.open_after_run += calls_left_open(trial, run)
+            offset = trial.clock.offset
             trial.settle([run], _AFTER_RUN_SECONDS)
+            if run.live_background_work():  # It only ticks, so nothing that follows needs the time to have passed.
+                trial.clock.take_back_unread_time(offset)
 
 
 def _run_inline(assignment: Assignment, trial: Trial) -> BaseException | None:

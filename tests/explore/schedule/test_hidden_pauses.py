@@ -20,6 +20,12 @@ class Desk:
         greeting = await self.model()
         return f"{greeting} {self.text if self.is_buggy else text}"
 
+    async def stream_from_model(self, text):
+        self.text = text
+        self.model.__aiter__.return_value = ["Hello", "."]
+        words = [word async for word in self.model]
+        return f"{words} {self.text if self.is_buggy else text}"
+
     async def never_suspend(self, text):
         self.text = text
         return self.text if self.is_buggy else text
@@ -31,6 +37,10 @@ class Desk:
 class AsyncMockTests(IsolationCase):
     def test_a_race_around_an_unwatched_mock_is_found(self):
         self.assertFails(r"reached.*at the await on test_hidden_pauses.py:\d+", lambda: Desk(True).ask_model)
+
+    def test_a_race_around_a_mocked_stream_is_found_and_its_repair_passes(self):
+        self.assertFails("reached", lambda: Desk(True).stream_from_model, families="interleaved")
+        self.assertTrue(self.assertIsolated(lambda: Desk(False).stream_from_model, families="interleaved").complete)
 
     def test_the_repair_passes_and_was_cancelled_there_too(self):
         result = self.assertIsolated(lambda: Desk(False).ask_model, scope="tenant")

@@ -5,7 +5,7 @@ import itertools
 import select
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from harbortest import call_tool
 from harbortest._waiting import outsiders
@@ -56,6 +56,20 @@ class TickerTests(IsolationCase):
                 self.check_beside(ticker, ticks.__next__, readings)
                 self.assertGreater(next(ticks), 20)
                 self.assertLess(readings[-1] - readings[0], 10 * PERIOD)
+
+    def test_a_ticker_that_a_run_starts_leaves_no_throttle_ahead_in_a_sweep(self):
+        readings = []
+
+        def agent(stack):
+            readings.append(time.monotonic())
+            return stack.enter_context(contextmanager(in_a_thread)(harmless(), lambda: None))("hi")
+
+        def scenario():
+            with ExitStack() as stack:
+                self.runOnce(lambda _: agent(stack), check=False)
+
+        self.assertSurvivesFaults(scenario, errors=["transient", "timeout"])
+        self.assertLess(readings[-1] - readings[0], 4 * PERIOD)
 
     def test_no_time_is_skipped_while_the_kit_starts_a_worker(self):
         ticks = []
