@@ -295,7 +295,7 @@ class Trial:
     def let_time_pass(self, seconds: float) -> None:
         """Let timers fire for that long, while nobody has the baton."""
         end = self.clock.now() + seconds
-        self.wait_until(lambda: self.clock.now() >= end, UntilTime(self.clock, end))
+        self.wait_until(lambda: self.clock.now() >= end, UntilTime(self.clock, end, self.settings.patience))
         self.clock.skip(end - self.clock.now())
 
     def give_up(self) -> None:

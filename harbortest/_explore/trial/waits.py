@@ -50,9 +50,12 @@ class WaitPolicy:
 class UntilTime(WaitPolicy):
     """Lets the timers fire that are due by ``end``, and no later ones."""
 
-    def __init__(self, clock: Clock, end: float) -> None:
+    def __init__(self, clock: Clock, end: float, patience: Patience) -> None:
         self._clock = clock
         self._end = end
+        self._real_seconds_for_a_jump = _BRIEF_SECONDS if patience.has_waited_out_a_service else _STEP_SECONDS
+        self._jumps = clock.jumps
+        self._last_jump_at = real.monotonic()
 
     def next_wait(self) -> DirectorWait:
         """Return the director's next wait."""
@@ -65,8 +68,12 @@ class UntilTime(WaitPolicy):
         return wait.deadline <= self._end and (can_skip or not self._clock.skips)
 
     def should_leave(self, is_stalled: bool) -> bool:
-        """On real time the rest can't be skipped, so it is waited out."""
-        return is_stalled and self._clock.skips
+        """A thread that the clock can't see into never stalls, so it gets only a while. Real time is waited out."""
+        if self._jumps != self._clock.jumps:
+            self._jumps = self._clock.jumps
+            self._last_jump_at = real.monotonic()
+        is_held_up = real.monotonic() - self._last_jump_at > self._real_seconds_for_a_jump
+        return self._clock.skips and (is_stalled or is_held_up)
 
 
 class Leftovers(NamedTuple):

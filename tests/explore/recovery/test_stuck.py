@@ -118,6 +118,20 @@ class StuckTests(RecoveryCase):
     def test_a_breaker_is_waited_out(self):
         self.assertPasses(with_breaker(60))
 
+    def test_a_pause_is_no_hang_beside_a_thread_that_never_waits(self):
+        def make_agent():
+            stop = threading.Event()
+
+            def spin():
+                while not stop.is_set():
+                    pass
+
+            threading.Thread(target=spin, daemon=True).start()
+            yield with_breaker(60)()
+            stop.set()
+
+        self.assertRecovers(make_agent, errors=["transient"], timeout=5)
+
     def test_a_breaker_in_a_module_is_waited_out_too(self):
         self.assertPasses(with_breaker(60, state={"failures": 0, "until": 0, "is_probing": False}))
 
