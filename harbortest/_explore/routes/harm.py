@@ -55,7 +55,10 @@ def is_harmful(probe: Probe, exchange: Exchange, difference: Difference, sharing
     if step.kind is Kind.READ:
         return difference.has_lost_private_text or (bool(difference.lost) and bool(links))
     if probe.names_a_thing and not probe.borrows_a_name:
-        return bool(difference.change or difference.lost or has_written_to_it)
+        if exchange.reply.has_worked:
+            return bool(difference.change or difference.lost or has_written_to_it)
+        # A service may show the owner that somebody was turned away: one more line in a log, or a higher count.
+        return bool(difference.lost) or has_altered_it or has_written_to_it
     if probe.borrowed:
         return bool(difference.lost) or has_altered_it or (has_written_to_it and not step.is_published)
     # The stranger's own post may push the owner's off a public list.
