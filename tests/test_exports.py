@@ -8,7 +8,8 @@ import harbortest
 from tests.integrations.processes import python
 
 EXPORTS = """
-    BusClosedError ErrorClass Event EventBus EventLog Exploration FaultInjector HarborError HarborTestCase Harness
+    BusClosedError Coverage
+    ErrorClass Event EventBus EventLog Exploration FaultInjector HarborError HarborTestCase Harness
     Identity IdentityIncompleteError InvalidAgentError Leak LimitExceededError Limits NoActiveRunError PatternRedactor
     Run RunResult RunTimeoutError SimulatedFailure StackConstructionError Subscription Tool ToolCatalog
     ToolInvalidArgsError ToolNotFoundError any_order assert_event_count assert_no_leaks assert_sequence call_tool

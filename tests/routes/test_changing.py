@@ -167,6 +167,35 @@ class NoFalseAlarmTests(WalkTestCase):
         polls = {}
         self.assertIn("POST /notes/{id}/job/nudge", self.walk(app).checked)
 
+    def test_a_directory_that_moves_on_past_the_owner_is_nobodys_fault(self):
+        app, _ = notes_app()
+        names = {f"early{number}": "Somebody" for number in range(10)}
+
+        @app.put("/name")
+        async def rename(body: Titled, me: Me):
+            if me not in names:  # A busy service: a page of others joins with each stranger.
+                names.update({f"{me}{number}": "Somebody" for number in range(10) if me.startswith("stranger")})
+            names[me] = body.title
+
+        @app.get("/directory")
+        async def directory(me: Me):
+            return [{"name": name} for name in names.values()][-10:]
+
+        coverage = self.walk(app, shared="PUT /name")
+        self.assertEqual(coverage.notes, ())
+
+    def test_a_log_of_refused_attempts_is_no_harm(self):
+        app, notes = notes_app(refused=list)
+
+        @app.post("/notes/{id}/lock")
+        async def lock(id: str, me: Me):
+            note = notes.find(id, me, checks=False)
+            if note["owner"] != me:
+                note["refused"].append("lock")
+                raise HTTPException(403)
+
+        self.assertIn("POST /notes/{id}/lock", self.walk(app).checked)
+
     def test_text_that_reading_uses_up_is_not_lost(self):
         app, notes = notes_app()
         polls = {}

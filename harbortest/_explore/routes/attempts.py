@@ -46,12 +46,12 @@ _OTHER_FILES = {
     "png": "{}",
 }
 _NOT_ABOUT_THE_BODY = (
-    HTTPStatus.UNAUTHORIZED,
     HTTPStatus.METHOD_NOT_ALLOWED,
     HTTPStatus.NOT_IMPLEMENTED,
     HTTPStatus.SERVICE_UNAVAILABLE,
 )
-_ABOUT_AN_ID = (HTTPStatus.NOT_FOUND, HTTPStatus.FORBIDDEN, HTTPStatus.GONE)
+# Some services answer 401 for an id that they don't know.
+_ABOUT_AN_ID = (HTTPStatus.NOT_FOUND, HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN, HTTPStatus.GONE)
 
 
 class Linker:
@@ -140,7 +140,10 @@ class Attempts:
         replies = [failure.reply for failure in self.failures]
         if any(reply.has_timed_out or reply.status in _NOT_ABOUT_THE_BODY for reply in replies):
             return False
-        is_always_refused = len(replies) >= _MOST_REFUSALS and all(reply.is_refused for reply in replies)
+        can_vary = bool(self.slots or self.draft.optional)
+        is_always_refused = len(replies) >= (_MOST_REFUSALS if can_vary else 1) and all(
+            reply.is_refused for reply in replies
+        )
         return not is_always_refused and len(replies) < _MOST_REQUESTS
 
     def plainest_failure(self) -> Exchange:

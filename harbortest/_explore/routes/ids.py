@@ -237,7 +237,8 @@ def nouns_wanted(operation: Operation, place: Place, slot: Slot) -> dict[str, fl
 
 
 def _own_marks(found: Found, who: Identity) -> list[Mark]:
-    return [mark for mark in found.beside if mark.owner == who]
+    own = [mark for mark in found.beside if mark.owner == who]
+    return [mark for mark in own if mark.step is None or not mark.step.operation.makes_or_enters_an_account]
 
 
 def _nouns_of(found: Found, operation: Operation, who: Identity) -> dict[str, float]:

@@ -84,7 +84,7 @@ class Wording:
         else:
             lines.append(f"B got the text that {origin}{self._where(mark, leak.exchanges[-1])}.")
         writers = [each.step.key for each in leak.marks if each.step is not None]
-        if writers:
+        if writers and len(leak.exchanges) == 1:  # What a stranger must first copy or open up is not public.
             lines.append(f"If that is for everybody to read, add to shared=: {_listed(writers)}")
         return lines
 

@@ -5,6 +5,7 @@ there. The owner reads a few views after a probe that seems to have worked, and 
 answer 404 and delete the thing anyway.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from http import HTTPStatus
 
@@ -22,6 +23,7 @@ from .views import Difference, Views
 
 _MOST_LOOKS = 3
 _MOST_FULL_INQUIRIES = 3
+_MOST_VAIN_INQUIRIES = 3
 
 
 class Scene:
@@ -39,6 +41,7 @@ class Scene:
         self.strangers: list[Stranger] = []
         self._actions: list[Step] = []
         self._full_inquiries = 0
+        self._vain_inquiries: Counter[Step] = Counter()
         self._patience = 0.0
         self._writes: dict[Mark, Exchange] = {}
         self.owner = self._new_owner(set_up, self._note_write)
@@ -272,6 +275,12 @@ class Scene:
                 suspects = [each for each in suspects[suspects.index(harm.probe) :] if each.step is not harm.probe.step]
             if is_found:
                 return True
+        self._vain_inquiries[difference.step] += 1
+        if self._vain_inquiries[difference.step] == _MOST_VAIN_INQUIRIES:
+            self.views.give_up(difference.step)
+            self._setting.account.narrowed(
+                difference.step.key, "it kept changing by itself, so it was no longer compared"
+            )
         return False
 
     def _suspects(self, stranger: Stranger, difference: Difference, is_grave: bool) -> list[Probe]:

@@ -19,6 +19,8 @@ from .plan import Plan
 from .probes import Probe, is_a_person
 from .steps import Standing, Step
 
+_SMALLEST_PAGE = 10
+
 
 @dataclass
 class Difference:
@@ -63,6 +65,7 @@ class Views:
         """By an operation, the views of what it made."""
         self._without_text: dict[Step, None] = {}
         self._own_ids: set[object] = set()
+        self._given_up: set[Step] = set()
 
     def __iter__(self) -> Iterator[Step]:
         return iter(list(self._views))
@@ -77,6 +80,8 @@ class Views:
         has_destroyed = any(step.kind is Kind.DESTROY for step in self._owner.made)
         first_readings = {}
         for step in reads:
+            if step in self._given_up:
+                continue
             self._views.pop(step, None)
             exchange = self._owner.make(step)
             if exchange is not None and exchange.reply.has_worked and not exchange.reply.is_cut_short:
@@ -126,10 +131,26 @@ class Views:
             lost=sorted(view.marks - still_there, key=lambda mark: mark.text),
             gained=[mark for mark in after.shown if mark not in still_there and mark not in view.latest.shown],
         )
+        if self._is_pushed_off_the_page(difference):
+            self.give_up(step)
+            return None
         view.latest = after
         view.marks &= still_there
         view.facts.accept(facts)
         return difference if difference.change or difference.lost or difference.gained else None
+
+    def _is_pushed_off_the_page(self, difference: Difference) -> bool:
+        """Tell whether a list of everybody's things, such as a directory, is full and has moved on past the owner's."""
+        before = difference.before
+        is_everybodys = any(mark.owner != self._owner.who for mark in before.received)
+        if not difference.lost or not is_everybodys or _is_by_own_id(before.step):
+            return False
+        return _longest_list(difference.after.reply.body) >= _longest_list(before.reply.body) >= _SMALLEST_PAGE
+
+    def give_up(self, step: Step) -> None:
+        """Stop reading a view whose changes say nothing."""
+        self._views.pop(step, None)
+        self._given_up.add(step)
 
     def showing(self, makers: Iterable[Step]) -> list[Step]:
         """Return the views of what some steps made."""
@@ -157,6 +178,11 @@ class Views:
     def shows(self, mark: Mark) -> bool:
         """Tell whether any view still shows a canary."""
         return any(mark in view.marks for view in self._views.values())
+
+
+def _longest_list(body: object) -> int:
+    parts = body.values() if isinstance(body, dict) else [body]
+    return max((len(part) for part in parts if isinstance(part, list)), default=0)
 
 
 def _is_by_own_id(step: Step) -> bool:
