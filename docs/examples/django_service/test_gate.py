@@ -21,7 +21,7 @@ def post(request):
 
 def chat(who):
     headers = sign_in(who)
-    made = yield {"path": "/candidates/", "data": {"resume": canary(who)}, "headers": headers}
+    made = yield {"path": "/candidates/", "data": {"resume": canary(who, "user")}, "headers": headers}
     question = {"text": f"Book Monday. {canary(who)}"}
     yield {"path": f"/candidates/{made.json()['id']}/ask/", "data": question, "headers": headers}
 
