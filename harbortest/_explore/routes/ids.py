@@ -144,8 +144,8 @@ class IdPool:
         """File the ids of one exchange of the caller ``who``."""
         for found in sorted(ids, key=lambda found: not _own_marks(found, who)):
             if found.field[-1] == _TEXT:
-                standing = Standing.PUBLISHED if step.is_published else Standing.PRIVATE
-                self._texts[found.key].setdefault(step, Link(step, found.field, standing))
+                of_the_text = Standing.PUBLISHED if step.is_published else Standing.PRIVATE
+                self._texts[found.key].setdefault(step, Link(step, found.field, of_the_text))
                 continue
             nouns = _nouns_of(found, step.operation, who)
             if not nouns:
