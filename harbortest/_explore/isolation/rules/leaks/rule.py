@@ -68,9 +68,9 @@ class NoLeaks(IsolationRule):
         record = TrialRecord(played)
         self._counts.add(record)
         leaks = self._allowed.without_those_allowed(self._find(played, record), played, record)
-        # A leak between this trial's own callers replays by itself, so it is the one to show. Text comes before ids.
+        # A leak between this trial's own callers replays by itself, so it is the one to show. A canary is the plainest evidence.
         present = set(record.visits)
-        leaks.sort(key=lambda leak: (leak.owner not in present, leak._hit is not None and leak._hit.form == ID))
+        leaks.sort(key=lambda leak: (leak.owner not in present, _is_indirect(leak)))
         by_subject: defaultdict[str, list[Leak]] = defaultdict(list)
         for leak in leaks:
             by_subject[_subject_of(leak, played)].append(leak)
@@ -124,6 +124,10 @@ def _has_only_logged(usual: list[PlayedVisits]) -> bool:
         return False
     events = (event for played in usual for event in played.events if event._type not in ("run.started", "log.record"))
     return not any(holds_a_canary(str(value)) for event in events for _, value in leaves(event._data))
+
+
+def _is_indirect(leak: Leak) -> bool:
+    return leak._hit is not None and leak._hit.form in (ID, ISSUED)
 
 
 def _is_guarded_id(leak: Leak) -> bool:
