@@ -53,6 +53,7 @@ class Framework:
     """The three-tool agent of the conformance tests, with the framework's own history. Each scenario builds it."""
 
     def __init__(self, name):
+        self.name = name
         module = importlib.import_module(f"tests.integrations.test_{name}")
         self.adapter = next(kind() for kind in Adapter.__subclasses__() if kind.__module__ == module.__name__)
 
@@ -74,8 +75,11 @@ class Framework:
             harness.watch(*targets)
             return agent
 
+        options = {}
+        if method == "assert_recovers" and self.name == "langchain":
+            options["known"] = ["broken_history/*"]  # The stock agent has that bug, so its pass is not complete.
         with Harness() as harness:
-            return getattr(harness, method)(make_agent, self.chat)
+            return getattr(harness, method)(make_agent, self.chat, **options)
 
 
 class Service:
