@@ -44,7 +44,7 @@ from .waits import Leftovers, UntilSettled, UntilTime, WaitPolicy
 _LONGEST_ERROR = 3000
 _DEADLOCK_SECONDS = 2.0  # A thread that Python doesn't know of, such as a C library's, gets this long to answer.
 _STALLED_LOOK_SECONDS = 0.001
-_LAST_SETTLING_SECONDS = 3600.0
+_LAST_SETTLING_SECONDS = 3600.0  # A later timer is no work of a request's, but an expiry or a nightly job.
 _EXTENSIONS_WHEN_COLD = 3  # A loop that never ends also records events, so the first trial can't go on for ever.
 _STILL_BUSY = "some was still busy when its time was up, so what it did later is unseen. If it ends, raise timeout="
 _SHARED_WORK_STILL_BUSY = (
@@ -221,7 +221,7 @@ class Trial:
         policy = policy or WaitPolicy()
         deadline = Deadline(self.settings.timeout)
         runs_before = len(self.scope.runs)
-        calls_before = self._count_calls()
+        events_before = len(self.log)
         stuck_since = math.inf
         while not is_over():
             director_wait = policy.next_wait()
@@ -238,10 +238,10 @@ class Trial:
             has_new_run = runs_before != len(self.scope.runs)
             if has_new_run or deadline.has_passed():
                 if not has_new_run:
-                    self._extend_or_give_up(has_made_calls=calls_before != self._count_calls())
+                    self._extend_or_give_up(has_new_events=events_before != len(self.log))
                 deadline = Deadline(self.settings.timeout)
                 runs_before = len(self.scope.runs)
-                calls_before = self._count_calls()
+                events_before = len(self.log)
             if director_wait.is_stalled:
                 real.sleep(_STALLED_LOOK_SECONDS)
             for run in self.scope.active_runs:
@@ -257,14 +257,11 @@ class Trial:
             raise self._hang(is_deadlock=True)
         return min(stuck_since, real.monotonic())
 
-    def _extend_or_give_up(self, has_made_calls: bool) -> None:
+    def _extend_or_give_up(self, has_new_events: bool) -> None:
         """A first run fills caches and opens connections, so it gets more time while it makes progress."""
-        if not has_made_calls or not self._extensions_left:
+        if not has_new_events or not self._extensions_left:
             raise self._hang(is_deadlock=False)
         self._extensions_left -= 1
-
-    def _count_calls(self) -> int:
-        return sum(len(schedule.seen) for schedule in self._schedules)
 
     def settle(self, runs: list[RunState], seconds: float, is_over: Callable[[], bool] = _never) -> UntilSettled:
         """Let the work that ``runs`` left behind go on until it waits, skipping up to ``seconds`` of its sleeps."""
