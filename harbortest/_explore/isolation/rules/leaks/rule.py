@@ -68,7 +68,8 @@ class NoLeaks(IsolationRule):
         record = TrialRecord(played)
         self._counts.add(record)
         leaks = self._allowed.without_those_allowed(self._find(played, record), played, record)
-        # A leak between this trial's own callers replays by itself, so it is the one to show. A canary is the plainest evidence.
+        # A leak between this trial's own callers replays by itself, so it is the one to show.
+        # A canary is the plainest evidence.
         present = set(record.visits)
         leaks.sort(key=lambda leak: (leak.owner not in present, _is_indirect(leak)))
         by_subject: defaultdict[str, list[Leak]] = defaultdict(list)
