@@ -8,10 +8,8 @@ clock's, and runs none of the code under test.
 import asyncio
 import contextvars
 import math
-import threading
 import traceback
 from collections.abc import Awaitable, Callable, Iterable
-from concurrent.futures import Future
 from contextlib import AbstractContextManager, AsyncExitStack, ExitStack
 from functools import partial
 from typing import Any, Self
@@ -21,7 +19,6 @@ from ..._context.current import in_context_of
 from ..._context.hooks import Hooks
 from ..._context.run import Origin, RunState
 from ..._context.setups import ThreadSetup
-from ..._context.sites import defining_site, is_user_file
 from ..._errors import RunTimeoutError, Stopped
 from ..._events.event import AUDIT, Event
 from ..._events.text import printable_lines, shorten
@@ -31,15 +28,15 @@ from ..._run.deadline import Deadline, format_frames, stack_of, whereabouts
 from ..._run.lifecycle import abandon
 from ..._run.once import describe_hang
 from ..._run.worker import UNWINDING_SECONDS, Assignment, LoopWorker, Work, Worker
-from ..._tools.call import Call
 from ..._tools.failures import SimulatedFailure
 from ..._waiting.clock import DirectorWait
 from ..scenario.scenario import Injection, Scenario
 from .crashes import raise_if_it_ends_the_test, with_causes
 from .faults import FaultSchedule
 from .fixtures import Fixture, enter
+from .leftovers import Leftovers
 from .settings import TrialSettings
-from .waits import Leftovers, UntilSettled, UntilTime, WaitPolicy
+from .waits import UntilSettled, UntilTime, WaitPolicy
 
 _LONGEST_ERROR = 3000
 _DEADLOCK_SECONDS = 2.0  # A thread that Python doesn't know of, such as a C library's, gets this long to answer.
@@ -266,17 +263,12 @@ class Trial:
     def settle(self, runs: list[RunState], seconds: float, is_over: Callable[[], bool] = _never) -> UntilSettled:
         """Let the work that ``runs`` left behind go on until it waits, skipping up to ``seconds`` of its sleeps."""
         calls = [call for schedule in self._schedules for call in schedule.open_calls()]
-        leftovers = Leftovers(
-            exist=bool(calls) or any(run.live_background_work() for run in runs),
-            has_job=lambda: not self.has_paused_caller and _has_job(runs, calls),
-            is_users_own=not self.has_paused_caller and any(map(_has_users_own_helper, runs)),
-            is_hidden=lambda: any(not run.is_observed and run.live_background_work() for run in runs),
-        )
+        leftovers = Leftovers(runs, calls, self.has_paused_caller)
         policy = UntilSettled(self.clock, seconds, leftovers, self.settings.patience, self.settings.timeout)
         self.wait_until(is_over, policy)
         if not policy.has_run_out or not seconds:  # With no seconds to skip, a later wait follows.
             return policy
-        if any(run.live_background_work() for run in runs):
+        if leftovers.alive():
             self.has_left_work_busy = True
             self.account.missed("work that a run left behind", _STILL_BUSY)
         else:
@@ -359,24 +351,3 @@ async def _enter_each(arounds: Iterable[Any], stack: AsyncExitStack) -> None:
 
 def _is_stalled_or(director_wait: DirectorWait, is_over: Callable[[], bool]) -> bool:
     return director_wait.is_stalled or is_over()
-
-
-def _has_job(runs: list[RunState], calls: list[Call]) -> bool:
-    if any(call.is_open for call in calls):
-        return True
-    helpers = (helper for run in runs for helper in run.live_background_work())
-    return any(isinstance(each, Future) or (isinstance(each, threading.Thread) and not each.daemon) for each in helpers)
-
-
-def _has_users_own_helper(run: RunState) -> bool:
-    """Tell whether a run has left a thread or a task that runs a function of the user's, and not a library's."""
-    for helper in run.live_background_work():
-        if isinstance(helper, asyncio.Task):
-            code = getattr(helper.get_coro(), "cr_code", None)
-            if code is not None and is_user_file[code.co_filename]:
-                return True
-        elif isinstance(helper, threading.Thread):
-            function = helper.function if isinstance(helper, threading.Timer) else getattr(helper, "_target", None)
-            if defining_site(function or type(helper).run) is not None:
-                return True
-    return False

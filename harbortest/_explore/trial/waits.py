@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ..._patches.real import real
 from ..._waiting.clock import Clock, DirectorWait
 from ..._waiting.threads import Wait
+from .leftovers import Leftovers
 
 _BRIEF_SECONDS = 0.02
 _SHARE_FOR_SERVICES = 0.1  # Of timeout=. Work that may never end, such as a socket's reader, gets only this.
@@ -74,19 +75,6 @@ class UntilTime(WaitPolicy):
             self._last_jump_at = real.monotonic()
         is_held_up = real.monotonic() - self._last_jump_at > self._real_seconds_for_a_jump
         return self._clock.skips and (is_stalled or is_held_up)
-
-
-class Leftovers(NamedTuple):
-    """What is known of the work that some runs have left behind."""
-
-    exist: bool
-    """Whether they left a thread, task, job or open call. If not, only shared workers can be at work."""
-    has_job: Callable[[], bool]
-    """Tells whether work is under way that is meant to end: a pool's job, a call, or a thread that is no daemon."""
-    is_users_own: bool
-    """Whether a thread or task among it runs the user's own function, which is more likely work than a service."""
-    is_hidden: Callable[[], bool]
-    """Tells whether some of it is on an event loop that the clock can't see into."""
 
 
 class UntilSettled(WaitPolicy):
