@@ -15,4 +15,4 @@ class RouteTests(HarborTestCase):
         with scripted_model.serving() as url:
             app = create_draft(AsyncClient(base_url=url, trust_env=False), database=":memory:")
             with TestClient(app) as client:
-                self.assertRoutesIsolated(client.request, sign_in, allow_unreached="GET /shared/*")
+                self.assertRoutesIsolated(client.request, sign_in)
