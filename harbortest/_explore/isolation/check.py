@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 
 from typing_extensions import override
 
@@ -28,6 +29,7 @@ from ..trial.explorer import Explorer, Scenarios
 from ..trial.findings import Finding, Outcome
 from ..trial.settings import Options, Test
 from ..trial.trial import Trial
+from .fair_tries import FairTries
 from .families import FAMILIES
 from .families.in_turn import ALONE, IN_TURN
 from .families.plan import Plan
@@ -81,6 +83,9 @@ class IsolationCheck(Explorer[PlayedVisits]):
 
     @override
     def try_scenario(self, scenario: Scenario, may_be_cut: bool) -> Outcome[PlayedVisits]:
+        return self._fair_tries.play(scenario, partial(self._try_within_limits, may_be_cut=may_be_cut))
+
+    def _try_within_limits(self, scenario: Scenario, may_be_cut: bool) -> Outcome[PlayedVisits]:
         """A run that a rate limit has refused shows nothing, so its scenario is judged with time between the visits."""
         outcome = self.try_once(scenario, may_be_cut=may_be_cut)
         for seconds in LIMIT_WINDOWS:
@@ -106,6 +111,7 @@ class IsolationCheck(Explorer[PlayedVisits]):
         if to_replay is not None:
             self.play_replay(to_replay)
             return
+        self._fair_tries = FairTries(played[-1], self.try_once, self.account)
         plan = Plan(
             self.account, self.reach, self._agent, self._casts, played, self._issued, self._reads, self._obstacles
         )

@@ -3,7 +3,7 @@
 import time
 
 from harbortest import canary
-from tests.corpus.services.parts import name_of
+from tests.corpus.services.parts import Reply, name_of
 from tests.explore.isolation.notes import FamilyCase, Notes, tour
 from tests.explore.support import replay_in
 
@@ -102,3 +102,26 @@ class ListingTests(FamilyCase):
 
     def test_one_users_sessions_may_list_each_others_notes(self):
         self.passes(lambda: Notes(counts=True).agent(), tour("list", "get"), scope="session")
+
+
+class CountedIdTests(FamilyCase):
+    family = ("lost_data", "borrowed_ids")
+
+    def test_a_listing_is_judged_though_each_visit_deletes_what_it_made(self):
+        chat = tour("list", "get", "delete")
+        self.passes(lambda: Notes(counts=True).agent(), chat)
+        self.fails("in a listing", lambda: Notes("list", counts=True).agent(), chat)
+
+    def test_a_listing_that_another_caller_has_emptied_fails(self):
+        class WipedByAList(Notes):
+            def handle(self, user, action, id=None, text=None):
+                reply = super().handle(user, action, id, text)
+                if action == "list":
+                    self.rows.clear()
+                return Reply(200, {**reply.body, "text": text}) if action == "add" else reply
+
+        self.fails("lists none of that", lambda: WipedByAList(counts=True).agent(), tour("list"))
+
+    def test_two_sessions_that_send_the_same_ids_may_use_each_others_numbers(self):
+        self.passes(lambda: Notes(counts=True).agent(), tour("get"), scope="session")
+        self.fails("reached", lambda: Notes("get", counts=True).agent(), tour("get"), scope="session")

@@ -89,8 +89,11 @@ class NothingIsLost(IsolationRule):
                         yield _Loss(visit, turn, depth, counts.get(depth, 0), count)
             for field in reads.listings:
                 if field.turn == turn and visit.number == 1:
-                    own = set(filter(is_token, given_at_origins(played, reads.origins)[visitor.who]))
-                    if own and own.isdisjoint(values_in(end).get(field.place, ())):
+                    own = given_at_origins(played, reads.origins)[visitor.who]
+                    listed = values_in(end).get(field.place, set())
+                    if listed:  # A small number that differs may never have been an id.
+                        own = set(filter(is_token, own))
+                    if own and own.isdisjoint(listed):
                         yield _Loss(visit, turn, 0, 0, 1)
 
     def _has_worked(self, played: PlayedVisits, visitor: Visitor, turn: int) -> bool:

@@ -90,15 +90,19 @@ class Reads:
         first, second = (_new_values(alone[0], alone[0].visitors[visit]) for visit in (A, _SECOND_VISIT))
         others = [_new_values(played, played.visitors[A]) for played in alone[1:]]
         shown_before: set[str] = set()
+
+        def from_origins(visit: dict[Field, set[str]], before: int) -> set[str]:
+            return {value for origin in self.origins if origin.turn < before for value in visit.get(origin, ())}
+
         for field, values in first.items():
             again = second.get(field, set())
+            is_shown_again = values <= from_origins(first, field.turn) and again <= from_origins(second, field.turn)
+            if _ITEM in field.place and is_shown_again:
+                continue  # A list has only one id on each visit if the conversation deletes what it made.
             is_new = len(values) == len(again) == 1 and values != again and values.isdisjoint(shown_before)
             if is_new and not any(map(is_time, values)):
                 self.origins.add(field)
                 shown_before |= set(filter(is_token, values))
-
-        def from_origins(visit: dict[Field, set[str]], before: int) -> set[str]:
-            return {value for origin in self.origins if origin.turn < before for value in visit.get(origin, ())}
 
         for field, values in first.items():
             if _ITEM not in field.place:

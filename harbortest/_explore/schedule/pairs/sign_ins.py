@@ -6,7 +6,7 @@ request to say that it is B's. A value is kept back as a sign-in in these cases:
 1. It is under ``Authorization``, or under another name for a credential. But a cookie or a "token" that came in
    the reply to private text is taken for the id of that text.
 2. Nothing else in the request says who is calling, and it is the value that B has been sending for longest.
-   A small number that came in a reply is too easy to guess to be a sign-in.
+   A small number that came in a reply is too easy to guess to be a sign-in, unless both callers send the same ids.
    Where the request has no credential, a value under a name such as ``user`` or ``sender`` is kept back too.
 3. It was a sign-in before, or has the place of one, as a renewed token has.
 
@@ -98,6 +98,8 @@ class SignIns:
             sign_ins += [value for value in values if self._is_callers_number(value)]
             if self._is_anonymous():
                 sign_ins += self._oldest([value for value in values if self._turn_that_gave(value.own) is None])
+            elif not self._naming_ids and not self._id_reads.agent_knows_caller and all(map(self._is_counter, values)):
+                sign_ins += values  # The two send the same ids, so the service can't tell who is asking.
             elif not self._names_caller(own.data):
                 sign_ins += self._oldest(values)
         for value in sign_ins:
