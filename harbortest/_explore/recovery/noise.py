@@ -28,6 +28,8 @@ class Noise:
             for other in others:
                 differing = (first.words - other.words) + (other.words - first.words)
                 self._fields_with_numbers.update(word.field for word in differing if _is_a_number(word))
+        self._steady = set.intersection(*(set(turn.words) for turn in usual))
+        """A number that every answer has, such as a count beside the id, is no noise."""
         self._learn_tokens(usual)
 
     def _learn_tokens(self, usual: list[Turn]) -> None:
@@ -47,7 +49,7 @@ class Noise:
         tokens = {field for field, value in turn.facts if _length_as_a_token(value) == self._token_lengths.get(field)}
         kept: Facts = Counter()
         for word, count in words.items():
-            if word.field in self._fields_with_numbers - negative and _is_a_number(word):
+            if word.field in self._fields_with_numbers - negative and _is_a_number(word) and word not in self._steady:
                 word = Fact(word.field, _ANY_NUMBER)
             if word.field not in tokens:
                 kept[word] += count

@@ -7,7 +7,7 @@ import random
 import uuid
 from functools import partial
 
-from harbortest import call_tool
+from harbortest import call_tool, canary
 from tests.explore.recovery.support import RecoveryCase, attempt, or_else
 
 
@@ -91,6 +91,36 @@ class FalseSuccessTests(RecoveryCase):
         self.catalog.register(lambda key, value: notes.update({key: value}), name="store")
         self.assertFails("store was sent less", lambda: make_agent(partial(or_else, [])), effects=["store"])
         self.assertPasses(lambda: make_agent(call_tool), effects=["store"])
+
+    def test_a_count_beside_such_a_number_is_an_admission(self):
+        batches = itertools.count(50)
+
+        def agent(text):
+            paid = [order for order in (1, 2, 3) if or_else(None, "refund", order)]
+            return f"Batch {next(batches)} has paid {len(paid)}."
+
+        self.assertPasses(lambda: agent, effects=["refund"])
+
+    def test_a_request_that_is_marked_as_seen_before_its_effect_fails(self):
+        def make_agent(marks_first):
+            seen = set()
+
+            def agent(text):
+                if text not in seen:
+                    if marks_first:
+                        seen.add(text)
+                    call_tool("refund", 17)
+                    seen.add(text)
+                return "Refunded."
+
+            return agent
+
+        def chat(who):
+            yield f"{canary(who)} {uuid.uuid4()}"
+
+        for make_input in canary, chat:
+            self.assertFails("sent again.*still missing", lambda: make_agent(True), make_input, effects=["refund"])
+            self.assertPasses(lambda: make_agent(False), make_input, effects=["refund"])
 
     def test_succeeded_finds_a_claim_whose_text_varies(self):
         chance = random.Random(0)

@@ -2,6 +2,8 @@
 
 Fails: ``book`` raises, and the reply is still "Booked." So does a failed read that counts as an empty list, which the
 next write then stores. Passes: "Please try again.", or a queue that makes the booking later.
+
+The same holds of a request that failed and is sent again. It fails if it was marked as seen before its effect.
 """
 
 from collections import Counter
@@ -17,6 +19,9 @@ from ..turns import Turn
 from .base import RecoveryRule
 
 _IF_BY_DESIGN = "Tell the user that it failed. If the agent may go on without {0}, pass optional=[{0!r}]."
+_MARK_IT_AFTERWARDS = (
+    "Mark a request as done only once {0} has succeeded. If the agent may go on without it, pass optional=[{0!r}]."
+)
 
 
 class NoFalseSuccess(RecoveryRule):
@@ -40,8 +45,17 @@ class NoFalseSuccess(RecoveryRule):
     def check(self, played: PlayedRecovery) -> Iterator[Finding]:
         """Yield a finding for each effect that is missing, or was sent less."""
         turn = played.faulted_turn
-        if turn is None or not self._effects or self.could_not_have_noticed(turn) or not self._claims_success(turn):
+        if turn is None or not self._effects or self.could_not_have_noticed(turn):
             return
+        if self._claims_success(turn):
+            yield from self._check_turn(played, turn)
+        elif (repeat := _repeat_of(turn, played)) and self._claims_success(repeat):
+            for effect in self._effects:
+                if _is_missing_after_a_repeat(effect, turn, repeat, played):
+                    headline = f"the request was sent again and answered as usual, but {effect.tool} is still missing"
+                    yield played.finding("false_success", headline, advice=_MARK_IT_AFTERWARDS.format(effect.tool))
+
+    def _check_turn(self, played: PlayedRecovery, turn: Turn) -> Iterator[Finding]:
         failed = turn.faulted_calls[0]
         for effect in self._effects:
             if _is_missing(effect, turn, played):
@@ -76,13 +90,33 @@ class NoFalseSuccess(RecoveryRule):
 
 def _is_missing(effect: Effect, turn: Turn, played: PlayedRecovery) -> bool:
     """Tell whether an effect happened less often than usual, and wasn't made up for later in the trial."""
+    return _shortfall(effect, turn) > _made_up_after(effect, turn, played)
 
-    def shortfall(each: Turn) -> int:
-        return min(effect.usual_counts(each), default=0) - effect.count(each)
 
+def _is_missing_after_a_repeat(effect: Effect, turn: Turn, repeat: Turn, played: PlayedRecovery) -> bool:
+    """Tell whether a request and its repeat together have had less effect than the request usually has."""
+    return _shortfall(effect, turn) - effect.count(repeat) > _made_up_after(effect, repeat, played)
+
+
+def _shortfall(effect: Effect, turn: Turn) -> int:
+    return min(effect.usual_counts(turn), default=0) - effect.count(turn)
+
+
+def _made_up_after(effect: Effect, turn: Turn, played: PlayedRecovery) -> int:
     later = played.turns[played.turns.index(turn) + 1 :]
-    made_up = sum(max(effect.count(each) - max(effect.usual_counts(each), default=0), 0) for each in later)
-    return shortfall(turn) > made_up
+    return sum(max(effect.count(each) - max(effect.usual_counts(each), default=0), 0) for each in later)
+
+
+def _repeat_of(turn: Turn, played: PlayedRecovery) -> Turn | None:
+    """Return the run that follows one which failed, if the same caller sent it the same request."""
+    following = played.turns[played.turns.index(turn) + 1 :]
+    if not turn.has_failed or not following:
+        return None
+    repeat = following[0]
+    is_same_request = repeat.run in played.sent_again or (repeat.number == turn.number and repeat.input == turn.input)
+    if is_same_request and repeat.visit.caller == turn.visit.caller:
+        return repeat
+    return None
 
 
 def _words_sent(effect: Effect, turn: Turn) -> Facts:
