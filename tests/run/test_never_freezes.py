@@ -45,9 +45,13 @@ class FreezeTests(unittest.TestCase):
 
     def test_no_finalizer_runs_while_the_kit_reads_threads(self):
         output = self.output_of("""
-            from harbortest._waiting.lock import is_locked_by_me
+            import sys
+            from harbortest._waiting import lock
             collections = []
-            gc.callbacks.append(lambda *_: collections.append(is_locked_by_me()))
+            def is_reading(*_):
+                # A tracer such as coverage's allocates between the taking of the lock and the collector's stop.
+                collections.append(lock.is_locked_by_me() and sys._getframe(1).f_code.co_filename != lock.__file__)
+            gc.callbacks.append(is_reading)
             gc.set_threshold(1, 1000, 1000)
             def agent(_):
                 replied = threading.Event()
