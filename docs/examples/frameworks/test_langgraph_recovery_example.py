@@ -31,7 +31,7 @@ def answer_open_calls(request, ask_model):
     return ask_model(request.override(messages=messages))
 
 
-class HistoryTests(HarborTestCase):
+class SupportTests(HarborTestCase):
     def setUp(self):
         super().setUp()
         url = self.enterContext(scripted_model.serving(search=""))  # It searches for whatever it is asked.

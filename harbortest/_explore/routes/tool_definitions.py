@@ -8,8 +8,8 @@ from .operations import Kind, Operation
 from .schemas import unusable
 
 _SCHEMA_NAMES = (
-    "inputSchema",
     "input_schema",
+    "inputSchema",  # Second, since newer MCP releases warn when it is read.
     "parameters",
     "parameters_json_schema",  # Pydantic AI
     "params_json_schema",  # OpenAI Agents
