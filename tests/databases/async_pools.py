@@ -30,7 +30,7 @@ class AsyncPoolChecks:
 
     async def test_a_correct_agent_passes_every_family(self):
         report = await self.explore("careful")
-        self.assertEqual(report.skipped.keys(), {"between_lines", "borrowed_ids"})
+        self.assertEqual(report.skipped.keys(), {"between_lines", "borrowed_ids", "lost_data"})
         self.assertTrue(report.by_family["cancelled"])
 
     async def test_a_race_across_a_query_is_caught(self):

@@ -103,9 +103,10 @@ class Tenants(HarborTestCase):
 
 class OwnConnectionTests(Tenants, TransactionTestCase):
     def test_correct_agents_pass_in_overlap(self):
+        skipped = {"lookalike_ids", "borrowed_ids", "cancelled", "lost_data", "the rule on ids"}
         for agent in by_row_security, by_attribute, under_a_lock:
             with self.subTest(agent.__name__):
-                self.assertEqual(self.explore(agent).skipped.keys(), {"lookalike_ids", "borrowed_ids", "cancelled"})
+                self.assertEqual(self.explore(agent).skipped.keys(), skipped)
 
     def test_a_race_inside_a_transaction_is_caught(self):
         self.assertLeaks(transaction.atomic(racy))

@@ -73,7 +73,7 @@ class WorkingChecks:
 
 class OwnConnectionChecks(WorkingChecks):
     def test_a_correct_agent_passes_every_family(self):
-        self.assertEqual(self.explore("careful").skipped.keys(), {"borrowed_ids", "cancelled"})
+        self.assertEqual(self.explore("careful").skipped.keys(), {"borrowed_ids", "cancelled", "lost_data"})
 
     def test_a_race_inside_a_session_is_caught(self):
         self.assertRegex(failure_of(self.explore, "racy"), LEAK)

@@ -1,5 +1,6 @@
 """The architecture page's new rule works as the page says, in a copy of the package: one new file and one list."""
 
+import os
 import pathlib
 import shutil
 import subprocess
@@ -29,5 +30,8 @@ class NewRuleTests(unittest.TestCase):
         shutil.copy(pathlib.Path(__file__).with_name("example_rule.txt"), rules / "empty_replies.py")
         with (rules / "__init__.py").open("a") as listing:
             listing.write("from .empty_replies import RepliesAreNotEmpty\nRULES += (RepliesAreNotEmpty,)\n")
-        done = subprocess.run([sys.executable, "-c", PROGRAM], cwd=folder, capture_output=True, text=True, timeout=120)
+        # Coverage must not measure the copy, whose files are gone by the time of its report.
+        env = {name: value for name, value in os.environ.items() if not name.startswith("COVERAGE_")}
+        command = [sys.executable, "-c", PROGRAM]
+        done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True, timeout=120)
         self.assertRegex(done.stderr, r'(?s)AssertionError: the agent gave an empty reply.*"in_turn/tenant/A/B"')
