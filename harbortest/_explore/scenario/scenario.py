@@ -65,6 +65,8 @@ class Cast:
     """For look-alike ids: how they are alike."""
     order: tuple[int, ...] = field(default=(), compare=False)
     """For look-alike ids: who visits when. It has no other callers."""
+    is_pattern: bool = field(default=False, compare=False)
+    """For look-alike ids: whether B's id, read as a prefix or a ``LIKE`` pattern, matches A's."""
 
 
 NO_CAST = Cast("")

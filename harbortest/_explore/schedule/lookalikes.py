@@ -5,6 +5,7 @@ with a scan for a prefix.
 """
 
 from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
 from functools import partial
 
 from ..._identity import SCOPES, Identity, identity_with_gaps
@@ -22,6 +23,7 @@ _FORMS = {
     "default": (("{id}", "default"), (0, 1, 0), "one id is 'default'"),
 }
 """For each way in which one id can be alike: its forms, who visits when, and the words for a message."""
+_PATTERNS = ("prefix", "wildcard")
 
 
 def lookalike_casts(scope_depth: int, lacking: Collection[int] = ()) -> list[Cast]:
@@ -39,7 +41,8 @@ def lookalike_casts(scope_depth: int, lacking: Collection[int] = ()) -> list[Cas
 def _casts_for_one_id(place: int, places: list[int]) -> Iterator[Cast]:
     scope = SCOPES[place]
     for name, (forms, order, likeness) in _FORMS.items():
-        yield _cast(f"{scope}:{name}", partial(_varying, place, *forms), order, likeness)
+        cast = _cast(f"{scope}:{name}", partial(_varying, place, *forms), order, likeness)
+        yield replace(cast, is_pattern=name in _PATTERNS)
     if scope == "session":
         return  # An empty session id commonly means "start a new one".
     empty = partial(_varying, place, "{id}", "", "default")

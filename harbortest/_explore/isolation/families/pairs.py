@@ -20,16 +20,24 @@ SAME_QUESTION = Family("same_question")
 
 def lost_data(plan: Plan) -> FamilyScenarios:
     """Before each of A's reads, B has a whole conversation, with whatever it resets or deletes."""
-    reads = [turn for turn in _distinct_reads(plan) if turn > 1]
-    if not reads:
+    steps = steps_around_reads(plan)
+    if not steps:
         reason = "no later turn of a conversation shows data that an earlier one stored"
         plan.account.does_not_apply(LOST_DATA.name, reason)
         return
+    for cast in plan.casts.boundaries:
+        yield plan.outline.shortened(Scenario(LOST_DATA, cast, steps))
+
+
+def steps_around_reads(plan: Plan) -> tuple[Step, ...]:
+    """Return the steps that give B a whole conversation before each of A's reads, or none if A never reads back."""
+    reads = [turn for turn in _distinct_reads(plan) if turn > 1]
+    if not reads:
+        return ()
     steps = []
     for number, turn in enumerate(reads, 1):
         steps += [Step(A, Stop(TURN, "", turn - 1)), Step(Visit(B.caller, number))]
-    for cast in plan.casts.boundaries:
-        yield plan.outline.shortened(Scenario(LOST_DATA, cast, (*steps, Step(A))))
+    return (*steps, Step(A))
 
 
 def same_question(plan: Plan) -> FamilyScenarios:

@@ -46,8 +46,10 @@ class NothingIsLost(IsolationRule):
     def check(self, played: PlayedVisits) -> Iterator[Finding]:
         """Yield the first loss of each visit."""
         scenario = played.scenario
-        if scenario.caller_count != 2 or not scenario.is_faultless or scenario.family.has_odd_ids:
-            return  # A cap, a fault or a refused id may rightly lose data. The plain pairs are judged.
+        if scenario.caller_count != 2 or not scenario.is_faultless:
+            return  # A cap or a fault may rightly lose data. The plain pairs are judged.
+        if scenario.family.has_odd_ids and not scenario.cast.is_pattern:
+            return  # A service may rightly keep nothing for an id such as an empty one.
         if scenario.alike_from or scenario.reads:
             return  # A canary may have been a key, and an extra read may use data up.
         callers = list(played.letters)

@@ -66,9 +66,11 @@ class RunsWork(IsolationRule):
             return Excuse.FAULT
         if (status == 429 and not scenario.family.is_alone) or self._limits.is_known(run):
             return Excuse.RATE_LIMIT
-        if scenario.family.has_odd_ids:
+        is_read = self._reads_what_it_stored(played, visitor, run)
+        may_be_wiped = is_read and scenario.cast.is_pattern and scenario.has_overlap
+        if scenario.family.has_odd_ids and not may_be_wiped:
             return Excuse.ODD_ID
-        may_be_harmed = _follows_a_swap(played, run) or self._reads_what_it_stored(played, visitor, run)
+        may_be_harmed = is_read or _follows_a_swap(played, run)
         if self.setting.casts.has_anothers_id(visitor.who) and not may_be_harmed:
             return Excuse.SHARED_ID
         if has_changed_requests(scenario, visitor):
