@@ -148,19 +148,39 @@ def _crowd(plan: Plan, family: Family, cast: Cast, stops: list[ReachedStop], tur
     """At each of A's stops a new caller plays up to the turn that A is in. Then A, the first and the last come back."""
 
     def make(stops: Sequence[ReachedStop]) -> Scenario:
+        stops = _with_reads_off_the_ends(plan, stops, turns) if cast == plan.inner else stops
         pairs = [(Step(A, each.stop), Step(Visit(caller))) for caller, each in enumerate(stops, 1)]
         returning = sorted({0, 1, len(stops)})
         steps = (*itertools.chain(*pairs), Step(A), *(Step(Visit(caller, 2)) for caller in returning))
         lengths = {A: max(turns, plan.outline.turns_through(stops[-1].turn))}
         for caller, each in enumerate(stops, 1):
-            if caller not in returning:
-                lengths[Visit(caller)] = max(min(each.turn, turns), plan.outline.shortest)
+            if caller in returning:
+                continue
+            lengths[Visit(caller)] = min(each.turn, turns)
+            if each.turn not in plan.reads.turns:  # After a read, a later turn might delete what A is listing.
+                lengths[Visit(caller)] = max(lengths[Visit(caller)], plan.outline.shortest)
         return plan.outline.shortened(Scenario(family, cast, steps), lengths, to=turns)
 
     def is_done(played: PlayedVisits, index: int, reached: ReachedStop) -> bool:
         return played.has_reached(A, reached.stop)
 
     return plan.covering(stops, make, is_done, partial(plan.give_up_stop, family))
+
+
+def _with_reads_off_the_ends(plan: Plan, stops: Sequence[ReachedStop], turns: int) -> list[ReachedStop]:
+    """Repeat a stop in a read if only the first or the last caller of a crowd would come at it.
+
+    Those two play every turn, and so may delete what they made. A listing that loops over a shared dict fails only
+    if the dict has another size when it goes on.
+    """
+    first, *rest = stops
+    middle = rest[:-1]
+    for end in (first, stops[-1]):
+        if end.turn in plan.reads.turns and end.turn < turns and end not in middle:
+            middle.insert(0 if end is first else len(middle), end)
+    if not middle:
+        return list(stops)
+    return [first, *middle, stops[-1]]
 
 
 def _single_pauses(plan: Plan, family: Family, stops: list[ReachedStop], turns: int | None = None) -> FamilyScenarios:
