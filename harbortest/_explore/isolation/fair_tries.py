@@ -4,7 +4,8 @@ Under a budget, scenarios with faults are mixed with the others, so a circuit br
 when one with no fault begins. A lone caller then comes until it has closed.
 
 Most visits leave before the end of a long conversation. A service may mind that, as one does that has a few seats and
-frees each at the goodbye. Once whole conversations have worked where short ones didn't, all are played whole.
+frees each at the goodbye. Once whole conversations have worked where short ones didn't, all are played whole. But a
+failure that also needs an overlap is a race, which a whole conversation may hide by deleting what it has made.
 """
 
 from collections.abc import Callable
@@ -49,11 +50,20 @@ class FairTries:
         if scenario.lengths and outcome.unexcused and _has_only_failed_runs(outcome):
             whole = play(scenario._replace(lengths=()))
             was_cut = len(whole.played.visitors) < len(outcome.played.visitors)
-            if not was_cut and not _kinds_in(whole) & _kinds_in(outcome):
+            if not was_cut and not _fail_alike(whole, outcome) and self._fails_with_no_overlap(scenario, outcome):
                 self._needs_whole_conversations = True
                 self._account.note("A visit that left early made a run fail, so the later scenarios play every turn.")
                 return whole
         return outcome
+
+    def _fails_with_no_overlap(self, scenario: Scenario, outcome: _Outcome) -> bool:
+        """Play the same visits in turn. A paused visit has kept its seat too, so then all of them leave early."""
+        if not scenario.has_overlap:
+            return True
+        in_turn = scenario._replace(steps=tuple(map(Step, scenario.visits)))
+        shortest = min(turns for _, turns in scenario.lengths)
+        all_early = in_turn._replace(lengths=tuple((visit, shortest) for visit in scenario.visits))
+        return any(_fail_alike(self._play_aside(each), outcome) for each in (in_turn, all_early))
 
     def _seems_out_of_service(self, outcome: _Outcome) -> bool:
         """A breaker may also answer with an apology, and then only the missing calls show that it is open."""
@@ -80,5 +90,6 @@ def _has_only_failed_runs(outcome: _Outcome) -> bool:
     return all(finding.may_be_due_to_the_date or finding.kind in _AFTER_A_REFUSAL for finding in outcome.unexcused)
 
 
-def _kinds_in(outcome: _Outcome) -> set[str]:
-    return {finding.kind for finding in outcome.unexcused}
+def _fail_alike(one: _Outcome, other: _Outcome) -> bool:
+    kinds = {finding.kind for finding in one.unexcused}
+    return any(finding.kind in kinds for finding in other.unexcused)

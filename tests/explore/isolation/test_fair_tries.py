@@ -66,5 +66,9 @@ class VisitsThatLeaveEarlyTests(FamilyCase):
     def test_a_service_that_needs_the_goodbye_passes(self):
         self.assertIn("play every turn", str(self.passes(self.with_three_seats(frees_them=True), long_chat)))
 
+    def test_it_passes_too_where_the_paused_caller_has_one_of_the_seats(self):
+        result = self.passes(self.with_three_seats(frees_them=True), long_chat, families="interleaved")
+        self.assertIn("play every turn", str(result))
+
     def test_one_that_fails_after_whole_conversations_too_fails(self):
         self.fails("raised with no fault", self.with_three_seats(frees_them=False), long_chat)
