@@ -11,6 +11,8 @@ from ._errors import IdentityIncompleteError
 Id: TypeAlias = str | int | UUID
 
 SCOPES = ("tenant", "user", "session")
+USER_DEPTH = 2
+"""How many of a caller's ids name their user."""
 ID_FIELDS = ("tenant_id", "user_id", "session_id")
 
 

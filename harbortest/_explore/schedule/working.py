@@ -81,6 +81,11 @@ def was_refused(run: RunState) -> bool:
     return run.error is not None or status_of_run(run) >= 400
 
 
+def found_nothing(run: RunState) -> bool:
+    """Tell whether a run failed as a look-up of a missing thing does. It may guide a message, but is no verdict."""
+    return status_of_run(run) in (404, 410) or isinstance(run.error, LookupError | FileNotFoundError)
+
+
 def status_of_run(run: RunState) -> int:
     """Return the HTTP status of a run's error or output, which may be of the user's own class, or 0."""
     if run.error is not None:
