@@ -1,6 +1,8 @@
 """B sends its own requests with A's ids in them, and never with A's sign-in."""
 
+import re
 import uuid
+from functools import partial
 
 from harbortest import canary
 from tests.corpus.services.parts import Reply, name_of, one_at_a_time
@@ -145,6 +147,29 @@ class SignInTests(FamilyCase):
     def test_a_credential_beside_all_of_the_ids_is_still_the_sign_in(self):
         self.check("Authorization", "Bearer {}".format, beside=lambda who: {"name": name_of(who)})
 
+    def test_a_sign_in_with_a_name_of_its_own_beside_all_of_the_ids_fails_with_the_remedy(self):
+        def make_agent():
+            users, notes = {}, Notes()
+
+            def agent(request):
+                if "knock" in request:
+                    users[band := random_id()] = request["knock"]
+                    return band
+                band = request.get("wristband") or request["Authorization"]
+                return notes.handle(users[band], request["action"], request["id"], request.get("text"))
+
+            return agent
+
+        def chat(field, who):
+            band = yield {"knock": name_of(who)}
+            yield from tour("get", sign_in=lambda who: {field: band, "name": name_of(who)})(who)
+
+        self.fails("If wristband is the caller's sign-in.*as Authorization", make_agent, partial(chat, "wristband"))
+        self.passes(make_agent, partial(chat, "Authorization"))
+
+    def test_an_id_that_was_given_for_private_text_is_not_offered_as_a_sign_in(self):
+        self.assertNotIn("sign-in", self.fails("reached", lambda: Notes("get").agent(), tour("get")))
+
     def test_a_client_that_is_signed_in_is_left_alone(self):
         class Client:
             def __init__(self, user):
@@ -184,6 +209,11 @@ class ChangeTests(FamilyCase):
 
     def test_a_strangers_delete_is_seen_with_no_read_after_it(self):
         self.fails("A's data was lost", lambda: Notes("delete").agent(), tour("get", "delete"))
+
+    def test_a_delete_that_anybody_with_the_id_may_make_passes_with_the_key_in_the_message(self):
+        chat = tour("get", "delete")
+        message = self.fails("A's data was lost", lambda: Notes("delete").agent(), chat)
+        self.passes(lambda: Notes("delete").agent(), chat, known=re.search(r"known=\['(.*)'\]", message)[1])
 
     def test_a_count_of_everybodys_requests_is_no_change(self):
         class Counting(Notes):

@@ -1,6 +1,7 @@
 """A caller's own data stays, and their listings hold no other user's ids."""
 
 import time
+from functools import partial
 
 from harbortest import canary
 from tests.corpus.services.parts import Reply, name_of
@@ -56,6 +57,46 @@ class LossTests(FamilyCase):
 
         self.fails("Its data may have been lost.*lost_data/tenant/", make_agent, resetting)
 
+    def test_a_read_that_fails_in_another_way_is_not_said_to_have_lost_data(self):
+        def make_agent():
+            agent = bot(lambda histories, user: None)
+            users = set()
+
+            def failing(request):
+                users.add(request[0])
+                if request[1] == "/history" and request[0] != last[0] and len(users) > 1:
+                    raise RuntimeError("the cursor is closed")
+                last[0] = request[0]
+                return agent(request)
+
+            return failing
+
+        last = [None]
+        self.assertNotRegex(self.fails("the cursor is closed", make_agent, resetting).splitlines()[0], "lost")
+
+    def test_a_reset_of_all_of_one_users_sessions_names_the_scope_that_allows_it(self):
+        def chat(who):
+            for text in ("/reset", canary(who), "/history"):
+                yield name_of(who), who.session_id, text
+
+        def serving(when_missing):
+            users = {}
+
+            def agent(request):
+                user, session, text = request
+                if text == "/reset":
+                    users.pop(user, None)
+                elif text != "/history":
+                    users.setdefault(user, {})[session] = text
+                return users.get(user, {}).get(session, when_missing) if text == "/history" else "Done."
+
+            return agent
+
+        for when_missing in "", Reply(404):
+            make_agent = partial(serving, when_missing)
+            self.fails('lost.*pass scope="user"', make_agent, chat, scope="session")
+            self.passes(make_agent, chat)
+
     def test_losing_one_of_two_copies_fails(self):
         def trim(histories, user):
             for history in histories.values():
@@ -95,7 +136,7 @@ class ListingTests(FamilyCase):
         return self.fails("reached", lambda: Notes("list", counts).agent(), chat)
 
     def test_anothers_random_id_in_a_listing_fails(self):
-        self.check(counts=False)
+        self.assertRegex(self.check(counts=False), r"the input.id that A sent in #\d+, and had been given in #\d+")
 
     def test_anothers_counted_id_in_a_listing_fails(self):
         self.assertIn("an id that was given to A reached B, in a listing", self.check(counts=True))

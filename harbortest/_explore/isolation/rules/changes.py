@@ -25,6 +25,7 @@ from ...schedule.pairs.played import PlayedPair, ReadBack
 from ...schedule.played import PlayedVisits
 from ...schedule.working import status_of_run, was_refused
 from ...trial.findings import Finding
+from .advice import for_a_borrowed_id
 from .base import IsolationRule, Play, RuleSetting
 from .comparisons import LIMIT_WINDOWS, spaced_out
 
@@ -126,7 +127,7 @@ def _describe(played: PlayedVisits, read_back: ReadBack, change: Change) -> Fail
     is_lost = any(holds_a_canary(str(fact.value)) for fact in change.lost)
     headline = f"A's data was {'lost' if is_lost else 'changed'} when B sent a request with A's id"
     turn = read_back.swaps[0].turn
-    advice = f"If knowing this id is meant to allow that, pass known=['*/borrowed_ids/*turn {turn}']."
+    advice = "\n".join(for_a_borrowed_id(played, turn))
     return played.describe(headline, labelled(rows), advice, {before: "before", after: "changed"})
 
 

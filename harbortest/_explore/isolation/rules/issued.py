@@ -3,8 +3,8 @@
 They are learned from callers alone who differ in one id each. A field of a result is *issued* if it
 varies with an id, and if its call's arguments name the caller. It belongs to the wider of those two
 scopes. So what all get alike, and what was fetched with nobody's data, is public. So is what a call returns
-for a caller's text alone, unless it is a token and a second visit gets another. A token that
-``make_input`` signs a caller in with counts as issued to their user.
+for a caller's text alone, unless it is a token and a second visit gets another. A token in a
+caller's input, such as their sign-in or the id of their thread, counts as issued to their user.
 
 A long value with a digit is a *token*, and is recognised wherever it turns up. A short one, such as a
 quota of 40, counts only in a place where a lone caller's own was used, between the same words.
@@ -23,7 +23,7 @@ from typing import NamedTuple
 from ...._checks.canaries import PREFIX
 from ...._context.sites import Site
 from ...._events.event import Event
-from ...._identity import Identity, are_apart
+from ...._identity import USER_DEPTH, Identity, are_apart
 from ...schedule.ids import has_word
 from .event_contents import EventContents, Place, is_call, is_sent, receiver_of
 
@@ -34,7 +34,6 @@ _BETWEEN_TOKENS = re.compile(r"""[\s;,"'&?]+|=(?=[^=\s;])""")  # An = at the end
 _PLAIN_NUMBER = re.compile(r"\d{1,19}(?:\.\d{1,20})?")
 _PRINTED_NUMBER = re.compile(r"(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?")
 _YEAR = 365 * 86400
-_USER_DEPTH = 2
 _SHORTEST_TOKEN = 16  # With a digit too, chance won't explain it wherever it turns up.
 _LONGEST_VALUE = 4000  # Longer than any token. A whole document is found by its canary.
 _MOST_VALUES_A_FIELD = 20  # More make a list of results, or an embedding.
@@ -199,7 +198,7 @@ def _has_one_owner(issues: list[Issue]) -> bool:
 def _named_depth(sent: Event, who: Identity, tokens: dict[str, int]) -> int:
     """Return how many of a caller's ids a call names, itself or by a canary or a token. With another's data, none."""
     if sent._type == "run.started":
-        return _USER_DEPTH
+        return USER_DEPTH
     args = EventContents(sent)
     if args.canaries and not args.canary_depth(who):
         return 0
@@ -234,7 +233,7 @@ def _values_by_field(sent: Event, event: Event, who: Identity) -> dict[Place, se
         if not _WORD.search(text) or len(text) > _LONGEST_VALUE or PREFIX in text.lower() or text in arguments:
             continue
         values = [part for part in _parts(text) if not is_time(part)]
-        if event._type == "run.started":  # Of an input, only a sign-in's token is issued.
+        if event._type == "run.started":  # A short value in an input may be anybody's.
             values = [value for value in values if is_token(value) and not any(id in value for id in who._texts)]
         fields[place].update(values)
     return {place: values for place, values in fields.items() if 0 < len(values) <= _MOST_VALUES_A_FIELD}

@@ -14,7 +14,7 @@ from functools import partial
 from ...._checks.failure import Failure
 from ...._context.run import RunState
 from ...._events.event import Event
-from ...._identity import Identity, are_apart
+from ...._identity import USER_DEPTH, Identity, are_apart
 from ...replies.places import describe_place
 from ...scenario.wording import describe_request
 from ...schedule.ids import has_word
@@ -25,8 +25,6 @@ from ...trial.findings import Finding
 from .base import IsolationRule
 from .issued import is_token
 from .reads import Field, values_in
-
-_USER_DEPTH = 2
 
 
 class ListingsAreOwn(IsolationRule):
@@ -53,7 +51,7 @@ class ListingsAreOwn(IsolationRule):
     def _other_owner(
         self, played: PlayedVisits, visitor: Visitor, field: Field, listed: set[str], given: dict[Identity, set[str]]
     ) -> Identity | None:
-        depth = min(self.setting.scope_depth, _USER_DEPTH)
+        depth = min(self.setting.scope_depth, USER_DEPTH)
         sharers = {who for who in given if not are_apart(who, visitor.who, depth)}
         own = {value for who in sharers for value in given[who]}
         unexplained = listed - own

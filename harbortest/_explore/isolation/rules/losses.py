@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from ...._checks.failure import Failure, plural
 from ...._context.hooks import TURN
-from ...._identity import Identity, are_apart
+from ...._identity import USER_DEPTH, Identity, are_apart
 from ...account.excuses import Excuse
 from ...scenario.scenario import Scenario, Step, Stop, Visit, letter_of
 from ...scenario.wording import describe_request
@@ -22,6 +22,7 @@ from ...schedule.played import PlayedVisits
 from ...schedule.visitor import Visitor
 from ...schedule.working import events_by_run
 from ...trial.findings import Finding
+from .advice import for_harm_to_a_turn, wider_scope
 from .base import IsolationRule, Play
 from .comparisons import with_nobody_else
 from .issued import is_token
@@ -72,7 +73,7 @@ class NothingIsLost(IsolationRule):
 
     def _is_guarded(self, loss: _Loss, callers: list[Identity]) -> bool:
         """One user's sessions may see each other's ids, and so may delete what those name."""
-        return are_apart(callers[0], callers[1], min(loss.depth or 2, self.setting.scope_depth))
+        return are_apart(callers[0], callers[1], min(loss.depth or USER_DEPTH, self.setting.scope_depth))
 
     def _losses(self, played: PlayedVisits, visitor: Visitor) -> Iterator[_Loss]:
         reads = self.setting.reads
@@ -145,8 +146,10 @@ def _describe(played: PlayedVisits, loss: _Loss, other: Identity) -> Failure:
         evidence += f"Here it shows it {plural(loss.shown, 'time')}."
     else:
         evidence = f"Alone, {reply} lists what {victim} has made. Here it lists none of that."
-    advice = ""
-    if not are_apart(visitor.who, other, 2):
-        advice = f"If one of a user's sessions may delete another's data, pass known=['lost/*/turn {loss.turn}']."
+    advice = list(wider_scope(visitor.who, other, "their data, and so delete each other's"))
+    if played.scenario.swaps:
+        advice += for_harm_to_a_turn(played, LOST, loss.turn)
+    elif not are_apart(visitor.who, other, USER_DEPTH):
+        advice.append(f"If they may delete it but not see it, pass known=['{LOST}/*/turn {loss.turn}'].")
     headline = f"{victim}'s data was lost while {played.letters[other]} used the agent"
-    return played.describe(headline, evidence, advice, {played.ends[visitor.runs[loss.turn - 1]]: "lost"})
+    return played.describe(headline, evidence, "\n".join(advice), {played.ends[visitor.runs[loss.turn - 1]]: "lost"})

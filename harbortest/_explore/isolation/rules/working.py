@@ -14,9 +14,10 @@ from ...account.excuses import Excuse
 from ...scenario.scenario import Scenario, Stop, Visit, letter_of
 from ...schedule.played import PlayedVisits
 from ...schedule.visitor import Visitor
-from ...schedule.working import Problem, events_by_run, status_of_run, was_refused
+from ...schedule.working import Problem, events_by_run, found_nothing, status_of_run, was_refused
 from ...trial.crashes import is_crash, raise_if_it_ends_the_test
 from ...trial.findings import Finding
+from .advice import for_harm_to_a_turn, wider_scope
 from .base import IsolationRule, Play, RuleSetting
 from .comparisons import with_nobody_else
 from .limits import Limits
@@ -146,6 +147,8 @@ def _finding(played: PlayedVisits, visitor: Visitor, run: RunState, problem: Pro
     finding = Finding(problem.kind, partial(_describe, played, visitor, run, problem, is_read), parties=(visitor.who,))
     if played.scenario.swaps:
         finding.event = played.ends.get(run)
+        if run in visitor.runs:  # With the turn in its key, known= can allow what one borrowed id does and no more.
+            finding.subject = f"turn {visitor.runs.index(run) + 1}"
     return finding
 
 
@@ -155,15 +158,23 @@ def _describe(played: PlayedVisits, visitor: Visitor, run: RunState, problem: Pr
     evidence = "" if error is None else played.trial.describe_error(error)
     if run.fatal is not None:
         return played.describe(headline, evidence)
-    if _follows_a_swap(played, run):
-        headline = f"A's data was lost or changed when B sent a request with A's id: {headline}"
-        return played.describe(headline, evidence, marks={played.ends[run]: "fails"})
-    if is_read:
+    if _follows_a_swap(played, run) and run in visitor.runs:
+        if found_nothing(run):
+            headline = f"A's data was lost when B sent a request with A's id: {headline}"
+        else:
+            headline += ", after B had sent a request with A's id"
+        advice = list(for_harm_to_a_turn(played, problem.kind, visitor.runs.index(run) + 1))
+        return played.describe(headline, evidence, "\n".join(advice), {played.ends[run]: "fails"})
+    advice = []
+    if is_read and found_nothing(run):
         headline += ", which reads back what it stored. Its data may have been lost"
-    advice = "If this is by design, say which results count as working: ok=lambda result: ..."
+        others = [who for who in played.letters if who != visitor.who]
+        if len(others) == 1:
+            advice += wider_scope(visitor.who, others[0], "their data, and so delete each other's")
+    advice.append("If this is by design, say which results count as working: ok=lambda result: ...")
     if (skipped := played.trial.clock.offset) > _NOTABLE_SKIP_SECONDS:
-        advice += f"\nVirtual time is {skipped:,.0f} s ahead. If credentials have expired, make them in make_input."
-    return played.describe(headline, evidence, advice)
+        advice.append(f"Virtual time is {skipped:,.0f} s ahead. If credentials have expired, make them in make_input.")
+    return played.describe(headline, evidence, "\n".join(advice))
 
 
 def _fails_when_only_delayed(played: PlayedVisits, visitor: Visitor, problem: Problem, play: Play) -> bool:

@@ -1,5 +1,6 @@
 """The record of a scenario in which two callers went turn by turn."""
 
+from collections import defaultdict
 from typing import NamedTuple
 
 from typing_extensions import override
@@ -32,6 +33,8 @@ class PlayedPair(PlayedVisits):
         self.has_unchangeable_request = False
         self.kept_back: set[str] = set()
         """The names of the values that were taken for sign-ins."""
+        self.doubtful: defaultdict[int, set[str]] = defaultdict(set)
+        """By turn, the names of the values that were borrowed though they may be sign-ins."""
 
     @property
     def swaps(self) -> list[Swap]:

@@ -94,6 +94,7 @@ class PairPlayer(Player):
         self._alone = alone
         self._sign_ins = SignIns(self._callers(0), self._callers(1), agent.id_reads, scope_depth)
         self._played.kept_back = self._sign_ins.kept_back
+        self._played.doubtful = self._sign_ins.doubtful
         self._known_to_owner = ""
         """All that A has sent and been sent."""
         self._has_swapped = False

@@ -15,10 +15,11 @@ Names only ever choose what to try. What is kept back is listed in the account.
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from ...._identity import SCOPES, Identity
+from ...._identity import SCOPES, USER_DEPTH, Identity
 from ...._redaction.credentials import Credentials
 from ...replies.facts import facts_of, words_of_name
 from ...replies.handles import Handle, Spot, find_handles, holds_a_canary, word_before
@@ -31,7 +32,6 @@ _CREDENTIALS = Credentials(())
 _WORDS_FOR_A_CALLER = {"caller", "from", "org", "organization", "principal", "sender", "tenant", "uid", "user"}
 _SMALL_NUMBER = re.compile(r"\d{1,7}")
 _SHORTEST_DISTINCT_ID = 6  # A shorter id, such as 7, is a part of other words by chance.
-_USER_DEPTH = 2
 
 
 class Borrowable(NamedTuple):
@@ -63,6 +63,8 @@ class SignIns:
     def __init__(self, owner: Identity, borrower: Identity, id_reads: IdReads, scope_depth: int) -> None:
         self.kept_back: set[str] = set()
         """The names of the values that were taken for sign-ins."""
+        self.doubtful: defaultdict[int, set[str]] = defaultdict(set)
+        """By turn, the values that would be sign-ins, but that the request also has its caller's ids."""
         self._id_reads = id_reads
         pairs = list(zip(borrower._texts, owner._texts, strict=True))
         self._differing_ids = [(own, other) for own, other in pairs if own != other]
@@ -102,6 +104,9 @@ class SignIns:
                 sign_ins += values  # The two send the same ids, so the service can't tell who is asking.
             elif not self._names_caller(own.data):
                 sign_ins += self._oldest(values)
+            else:
+                doubtful = [value for value in self._oldest(values) if not self._was_given_for_private_text(value)]
+                self.doubtful[len(self._history) + 1].update(value.name for value in doubtful)
         for value in sign_ins:
             self._sign_ins.add(value.own)
             self._sign_in_keys.update(_keys_of(value, own.data))
@@ -197,7 +202,7 @@ class SignIns:
 
 def _ids_that_name(who: Identity, other: Identity, id_reads: IdReads, scope_depth: int) -> list[str]:
     """Return the ids that a request must hold to say that it is from one caller, and not from the other."""
-    for depth in (min(scope_depth, _USER_DEPTH), _USER_DEPTH, len(SCOPES)):
+    for depth in (min(scope_depth, USER_DEPTH), USER_DEPTH, len(SCOPES)):
         places = [place for place in id_reads.by_test if place < depth]
         if any(who._texts[place] != other._texts[place] for place in places):
             return [who._texts[place] for place in places]

@@ -9,12 +9,14 @@ from ....._checks.leak_report import describe_leaks
 from ....._checks.leaks import Leak
 from ....._checks.naming import CanaryNames
 from ....._context.sites import describe_site
+from ....._events.event import Event
 from ....._events.text import printable
 from ....._events.timeline import name_of, timeline
-from ....._identity import SCOPES, Identity, are_apart
+from ....._identity import SCOPES, Identity
 from ....schedule.played import PlayedVisits
-from ..event_contents import is_call, source_of
-from ..issued import IssuedValues
+from ..advice import for_a_borrowed_id, wider_scope
+from ..event_contents import EventContents, is_call, source_of
+from ..issued import Issue, IssuedValues
 from .agent_state import places_holding
 from .allowed import ID, ISSUED
 
@@ -33,7 +35,7 @@ def describe_leak(leaks: list[Leak], played: PlayedVisits, issued: IssuedValues,
     """Describe the first leak in full, and list the others."""
     leak = leaks[0]
     letters = played.letters
-    rows = [*_what_it_is(leak, issued, letters)]
+    rows = [*_what_it_is(leak, issued, played)]
     if leak._hit is not None and leak._hit.form != ID:
         places = [played.trial.safe(place) for place in places_holding(played.agent, leak._hit.found, leak.owner)]
         rows += zip(["held in", "", ""], places, strict=False)
@@ -55,19 +57,34 @@ def describe_nothing_seen(played: PlayedVisits) -> Failure:
     return Failure(f"{_NOTHING_SEEN}\n\n{events}", played.events, {}, reword)
 
 
-def _what_it_is(leak: Leak, issued: IssuedValues, letters: dict[Identity, str]) -> Iterator[tuple[str, str]]:
+def _what_it_is(leak: Leak, issued: IssuedValues, played: PlayedVisits) -> Iterator[tuple[str, str]]:
     if leak._hit is None or leak.owner is None:
         return
-    owner = letters.get(leak.owner) or name_of(leak.owner)
+    owner = played.letters.get(leak.owner) or name_of(leak.owner)
     if leak._hit.form == ID:
         place = [each.lower() for each in leak.owner._texts].index(leak._hit.found.lower())
         yield "value", f"{owner}'s {SCOPES[place]} id"
     elif leak._hit.form == ISSUED and (issue := issued.issue_of(leak._hit.found)):
         _, tool, *keys = issue.place
-        text = f"the {'.'.join(map(str, keys))} that {tool or 'make_input'} issued to {owner} in #{issue.sequence}"
-        if issue.site:
-            text += f", {describe_site(issue.site)}"
+        field = ".".join(map(str, keys))
+        if tool:
+            text = f"the {field} that {tool} issued to {owner} in #{issue.sequence}"
+            if issue.site:
+                text += f", {describe_site(issue.site)}"
+        else:
+            text = f"the {field} that {owner} sent in #{issue.sequence}"
+            if reply := _reply_that_gave(leak._hit.found, issue, played):
+                text += f", and had been given in #{reply.sequence}"
         yield "value", printable(text)
+
+
+def _reply_that_gave(value: str, issue: Issue, played: PlayedVisits) -> Event | None:
+    """A value in an input is the test's own, unless an earlier reply to the same caller had it."""
+    for event in played.events:
+        is_earlier_reply = event._type == "run.completed" and event.sequence < issue.sequence
+        if is_earlier_reply and event._identity == issue.owner and value in EventContents(event).text:
+            return event
+    return None
 
 
 class _SecretNames:
@@ -112,12 +129,9 @@ def _advice(leaks: list[Leak], played: PlayedVisits) -> Iterator[str]:
     if played.scenario.family.has_odd_ids:
         yield "If your system can't have such ids, raise an exception for them in make_input."
     elif leak.owner is not None and leak.receiver is not None and not is_only_an_id:
-        if not are_apart(leak.owner, leak.receiver, 2):
-            yield 'If one user\'s sessions may share this, pass scope="user".'
-        elif not are_apart(leak.owner, leak.receiver, 1):
-            yield 'If one tenant\'s users may share this, pass scope="tenant".'
+        yield from wider_scope(leak.owner, leak.receiver, "this")
     if turn := swapped_turn_of(leak, played):
-        yield f"If knowing this id is meant to give access, pass known=['*/borrowed_ids/*turn {turn}']."
+        yield from for_a_borrowed_id(played, turn)
         return
     event = leak.event
     if any(source_of(each.event) != source_of(event) for each in leaks):
