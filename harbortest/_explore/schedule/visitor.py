@@ -140,9 +140,12 @@ class Visitor(VisitState):
                 input = next(made)
                 while True:
                     yield input
-                    input = made.send(self.runs[-1].output)
+                    input = made.send(self._last_reply())
             except StopIteration:
                 return
+
+    def _last_reply(self) -> Any:
+        return self.runs[-1].output
 
     def _next_input(self, inputs: Generator[Any, None, None]) -> Any:
         try:
