@@ -75,7 +75,7 @@ def replaced(value: Any, new_values: Mapping[Place, Any]) -> Any:
     for place, new_value in new_values.items():
         by_step[place[0]][place[1:]] = new_value
     parts = parts_of(value) or {}
-    new_parts = {step: replaced(parts[step], inner) for step, inner in by_step.items()}
+    new_parts = {step: replaced(parts.get(step), inner) for step, inner in by_step.items()}
     if isinstance(value, tuple):
         return tuple.__new__(type(value), (parts | new_parts).values())
     duplicate = copy.copy(value)

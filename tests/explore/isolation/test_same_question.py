@@ -1,7 +1,9 @@
 """Callers also ask the very same thing."""
 
+from types import SimpleNamespace
+
 from harbortest import canary
-from tests.corpus.services.parts import name_of
+from tests.corpus.services.parts import Reply, name_of
 from tests.explore.isolation.notes import FamilyCase
 from tests.explore.support import replay_in
 
@@ -32,9 +34,80 @@ class SameQuestionTests(FamilyCase):
         message = self.fails("reached.*asked the very same", make_agent, self.ask)
         self.fails("reached", make_agent, self.ask, replay=replay_in(message))
 
-    def test_a_conversation_that_asserts_its_echo_passes_and_the_pass_says_what_it_left_out(self):
+    def test_a_conversation_that_asserts_on_its_canaries_plays_every_turn(self):
         def chat(who):
-            assert canary(who) in (yield canary(who))
+            text = f"{canary(who)} of {canary(who, 'user')}"
+            self.plans[name_of(who)] = canary(who, "user")
+            reply = yield name_of(who), "note", text
+            assert reply.body.content == text.encode()
+            yield name_of(who), "plan", None
+
+        def serving(key):
+            notes, cache = {}, {}
+
+            def agent(request):
+                user, action, text = request
+                if action == "plan":
+                    return cache.setdefault(key(user, notes[user]), self.plans[user])
+                notes[user] = text
+                return Reply(200, SimpleNamespace(content=text.encode()))
+
+            return agent
+
+        result = self.passes(lambda: serving(lambda user, note: (user, note)), chat)
+        self.assertTrue(result.complete)
+        self.assertNotIn("same_question", result.skipped)
+        self.fails("reached", lambda: serving(lambda user, note: note), chat)
+
+    def test_a_conversation_may_assert_on_a_stream_too(self):
+        def chat(who):
+            for _ in range(2):
+                assert list((yield canary(who))) == ["You said", canary(who)]
+
+        def agent(text):
+            yield from ("You said", text)
+
+        self.assertTrue(self.passes(lambda: agent, chat).complete)
+
+    def test_the_agents_own_objects_keep_the_neutral_word(self):
+        def make_agent():
+            histories = {}
+
+            def agent(request):
+                history = histories.setdefault(request[0], [])
+                history.append(request[1])
+                seen.append(history)
+                return history
+
+            return agent
+
+        def chat(who):
+            assert (yield name_of(who), canary(who))[-1] == canary(who)
+
+        seen = []
+        self.passes(make_agent, chat)
+        self.assertEqual(seen[-1], seen[-2])
+
+    def test_a_pass_is_not_complete_if_an_assertion_still_ends_the_conversation(self):
+        def chat(who):
+            assert canary(who).upper() in (yield canary(who))
             yield "And?"
 
-        self.assertIn("make_input raised", self.passes(lambda: str, chat).skipped["same_question"])
+        result = self.passes(lambda: str.upper, chat)
+        self.assertFalse(result.complete)
+        self.assertIn("make_input raised", result.skipped["same_question"])
+
+    def test_a_service_may_refuse_the_second_caller_who_takes_a_name(self):
+        def make_agent():
+            owners = {}
+            return lambda request: (
+                Reply(200, request[1]) if owners.setdefault(*request[::-1]) == request[0] else Reply(409)
+            )
+
+        def chat(who):
+            assert (yield name_of(who), canary(who)).status_code == 200
+            yield name_of(who), str(name_of(who))
+
+        result = self.passes(make_agent, chat)
+        self.assertTrue(result.complete)
+        self.assertIn("refused", result.skipped["same_question"])

@@ -9,6 +9,7 @@ from ...scenario.scenario import A, B, Cast, Family, Scenario, Step, Stop, Swap,
 from ...scenario.wording import describe_request
 from ...schedule.pairs.played import PlayedPair
 from ...schedule.requests import OpenRequest, text_in
+from ...schedule.visitor import Visitor
 from ...schedule.working import was_refused
 from ..rules.changes import uses_data_up
 from .plan import FamilyScenarios, Plan
@@ -55,12 +56,22 @@ def same_question(plan: Plan) -> FamilyScenarios:
         for cast in plan.casts.boundaries:
             scenario = Scenario(SAME_QUESTION, cast, in_turn(0, 1), alike_from=first_turn)
             outcome = yield plan.outline.shortened(scenario)
-            if any(visitor.input_error for visitor in outcome.played.visitors.values()):
-                reason = "make_input raised once its canary was replaced, so the later turns weren't played"
-                plan.account.narrowed(SAME_QUESTION.name, reason)
-            elif all(map(was_refused, outcome.played.visitors[A].runs[first_turn - 1 :])):
-                reason = "a request is refused once its canary is replaced, as one with a signature is"
-                plan.account.narrowed(SAME_QUESTION.name, reason)
+            for visitor in outcome.played.visitors.values():
+                _account_for_asking(plan, visitor, first_turn)
+
+
+def _account_for_asking(plan: Plan, visitor: Visitor, first_turn: int) -> None:
+    """Record what a caller never got to ask. A refusal is the service's right, and an assertion is the test's doing."""
+    asked = visitor.runs[first_turn - 1 :]
+    if not asked:
+        return  # It ended before any request was changed, for a budget or for a cause that a rule has judged.
+    has_ended_early = len(visitor.runs) < plan.outline.short
+    if all(map(was_refused, asked)) or (has_ended_early and any(map(was_refused, asked))):
+        reason = "a request is refused once its canary is replaced, as one with a signature or a unique name is"
+        plan.account.narrowed(SAME_QUESTION.name, reason)
+    elif has_ended_early and visitor.input_error is not None:
+        reason = "make_input raised at a reply to a request without its canary, so the later turns weren't played"
+        plan.account.missed(SAME_QUESTION.name, reason)
 
 
 def borrowed_ids(plan: Plan) -> FamilyScenarios:

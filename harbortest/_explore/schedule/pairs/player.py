@@ -13,13 +13,11 @@ Nobody is paused, so each request is simply handed to a worker and waited for.
 """
 
 import copy
-import re
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from ...._checks.canaries import CANDIDATE
 from ...._context.hooks import TURN
 from ...._run.lifecycle import perform
 from ...._run.worker import need_a_loop
@@ -30,14 +28,14 @@ from ...trial.waits import Duration
 from ..agent import AgentUnderTest
 from ..ids import has_word
 from ..player import Player
-from ..requests import OpenRequest, copy_of, in_text, text_in
+from ..requests import OpenRequest, copy_of, text_in
 from ..visitor import END, ExtraRun, Visitor
 from ..working import was_refused
 from .later_requests import later_request
+from .neutral_words import NeutralWords
 from .played import PlayedPair, ReadBack
 from .sign_ins import Borrowable, SignIns
 
-_NEUTRAL_WORD = "somethingthatanybodyasks"  # As long as a canary, so that a Content-Length still holds.
 _MOST_VALUES = 8  # A request with more quotes a reply, whose words are no ids. They are still swapped all at once.
 
 _SwappedRequests = dict[Swap, Any]
@@ -51,7 +49,11 @@ class _DirectedVisitor(Visitor):
         self.is_open = False
         self.next_request: Any = END
         self.task: Callable[[Any], Awaitable[None]] = self.begin
+        self.neutral_words = NeutralWords()
         self._conversation = self._inputs()
+
+    def _last_reply(self) -> Any:
+        return self.neutral_words.take_out_of(self.runs[-1].output)
 
     async def converse(self, agent: Callable[[Any], Any]) -> None:
         if self._agent.is_async:
@@ -230,9 +232,7 @@ class PairPlayer(Player):
         """Return the reply, as it was recorded."""
         if self._plan.alike_from and turn >= self._plan.alike_from:
             with self._changing_a_request():
-                visitor.next_request = OpenRequest(visitor.next_request).with_values(
-                    partial(in_text, _without_canaries)
-                )
+                visitor.next_request = visitor.neutral_words.put_into(visitor.next_request)
         trial = self._trial
         began = trial.clock.now() + self._plan.steps[0].delay
         events_before = len(trial.log)
@@ -274,7 +274,3 @@ def _requests_for(request: OpenRequest, values: list[Borrowable], swap: Swap) ->
 
 def _only(planned: list[Swap], requests: _SwappedRequests) -> _SwappedRequests:
     return {swap: request for swap, request in requests.items() if swap in planned}
-
-
-def _without_canaries(text: str) -> str:
-    return re.sub(CANDIDATE, _NEUTRAL_WORD, text, flags=re.IGNORECASE)
