@@ -8,6 +8,7 @@ it leaks where one event holds the data of two callers, or where ``late_work.py`
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -83,7 +84,8 @@ class LeakSearch:
         self._owners = Owners(self.callers, self._guarded)
         # A text may be streamed in pieces over one run's events, so those are read together, as a group.
         # An event of shared work is a group by itself, since the next may be for somebody else.
-        self._groups: dict[object, Contents] = defaultdict(lambda: Contents(self.callers, private is not None))
+        # Nothing here may refer back to this object: a cycle would leave all that was read to the garbage collector.
+        self._groups: dict[object, Contents] = defaultdict(partial(Contents, self.callers, private is not None))
         self._receivers: dict[object, Identity | None] = {}
         self._shared_data: dict[Event, list[_SharedData]] = defaultdict(list)
         self._redacted: dict[Event, dict[str, Any]] = {}  # One event may hold many leaks.

@@ -32,7 +32,7 @@ from .._patches.real import real
 from . import outsiders
 from .clock import clocks, observing_clock
 from .lock import locked
-from .threads import Wait, as_lock_timeout
+from .threads import Wait, WaitUntil, as_lock_timeout
 
 _Lock: Any = _thread.LockType
 _RLock: Any = _thread.RLock
@@ -47,7 +47,7 @@ def wait_until(
 ) -> bool:
     """Wait where the clock can see it. ``attempt(seconds)`` is the real wait, and tells whether it succeeded."""
     while clock := observing_clock():
-        wait = Wait(is_ready)
+        wait = WaitUntil(is_ready)
         wait.is_sleep = moment == SLEEP
         wait.origin = current_origin()
         hooks = hooks_of(wait.origin)
@@ -127,7 +127,7 @@ def _join(join: Callable[..., None], thread: Any, args: Any, kwargs: Any) -> Non
     def is_ending_or_outside() -> bool:
         return thread.ident not in clock.threads.states or thread not in threading._active.values()  # type: ignore[attr-defined]
 
-    wait = Wait(is_ending_or_outside)
+    wait = WaitUntil(is_ending_or_outside)
     wait.origin = current_origin()
     left = clock.wait(wait, math.inf if timeout is None else timeout)
     if hooks := hooks_of(wait.origin):

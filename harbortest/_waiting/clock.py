@@ -77,12 +77,14 @@ class Signal(Wait):
     needs_polling = False
 
     def __init__(self) -> None:
-        super().__init__(self.is_set)
+        super().__init__()
         self._is_set = False
 
     def is_set(self) -> bool:
         """Tell whether it has been set."""
         return self._is_set
+
+    is_ready = is_set
 
     def set(self) -> None:
         """Wake the waiter."""
@@ -102,7 +104,7 @@ class Signal(Wait):
 
 
 class DirectorWait(Wait):
-    """The wait of a thread that directs the others. It ends when they have stalled.
+    """The wait of a thread that directs the others. It ends when they have stalled, or ``is_over()``.
 
     ``allows(wait, seconds, can_skip)`` tells whether to go on to the next deadline, which is ``seconds`` away.
     """
@@ -118,9 +120,15 @@ class DirectorWait(Wait):
     def __init__(
         self, allows: Callable[[Wait, float, bool], bool] = lambda *_: True, slice_seconds: float = 0.05
     ) -> None:
-        super().__init__(lambda: self.is_stalled)
+        super().__init__()
         self.allows = allows
         self.slice_seconds = slice_seconds
+        self.is_over: Callable[[], bool] = lambda: False
+        """Tells whether what the director waits for has happened."""
+
+    def is_ready(self) -> bool:
+        """Tell whether the director has something to do."""
+        return self.is_stalled or self.is_over()
 
 
 class Clock:
@@ -408,7 +416,7 @@ class Clock:
                 self._timers_to_outlast[call] = SlowCallTimers(call, self.offset, waits)
             timers = self._timers_to_outlast[call]
             # To a director the call takes its full time, so that it lets other callers run meanwhile.
-            whole_call = Wait(lambda: False)
+            whole_call = Wait()
             whole_call.deadline = timers.latest_end
             is_allowed = director is None or director.allows(whole_call, timers.latest_end - now, True)
             if is_allowed and timers.are_over(waits):

@@ -24,12 +24,12 @@ class _Queued(Wait):
     """Ready once every other member waits for something else, or is behind it in the queue."""
 
     def __init__(self, threads: Threads, number: int) -> None:
-        super().__init__(self._is_next)
+        super().__init__()
         self._threads = threads
         self.number = number
 
     @locked
-    def _is_next(self) -> bool:
+    def is_ready(self) -> bool:
         return not self._threads.has_expected_work() and all(map(self._gives_way, self._threads.states.values()))
 
     def _gives_way(self, state: State) -> bool:

@@ -44,7 +44,7 @@ class Timer(NamedTuple):
 
 
 class Wait:
-    """One thread's wait until ``is_ready()``, which any thread may ask."""
+    """One thread's wait, which ends when it is ready or its deadline has come."""
 
     deadline = math.inf
     """On the clock's time."""
@@ -58,10 +58,13 @@ class Wait:
     needs_polling = True
     """Whether it can become ready without :meth:`block` returning, as when another thread releases a lock."""
 
-    def __init__(self, is_ready: Callable[[], bool]) -> None:
-        self.is_ready = is_ready
+    def __init__(self) -> None:
         self._asleep = new_lock()
         acquire_for_real(self._asleep)
+
+    def is_ready(self) -> bool:
+        """Tell whether what it waits for has come. Any thread may ask."""
+        return False
 
     def block(self, seconds: float) -> None:
         """Wait in real time, or until :meth:`wake`."""
@@ -88,6 +91,18 @@ class Wait:
         """Yield the timers that are pending on this thread."""
         if self.deadline < math.inf:
             yield Timer(self.deadline, self.origin)
+
+
+class WaitUntil(Wait):
+    """A wait until ``condition()``."""
+
+    def __init__(self, condition: Callable[[], bool]) -> None:
+        super().__init__()
+        self._condition = condition
+
+    def is_ready(self) -> bool:
+        """Tell whether the condition holds."""
+        return self._condition()
 
 
 def as_lock_timeout(seconds: float) -> float:

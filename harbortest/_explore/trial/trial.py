@@ -222,7 +222,7 @@ class Trial:
         stuck_since = math.inf
         while not is_over():
             director_wait = policy.next_wait()
-            director_wait.is_ready = partial(_is_stalled_or, director_wait, is_over)
+            director_wait.is_over = is_over
             self.clock.wait(director_wait, real_seconds=deadline.next_slice(director_wait.slice_seconds))
             if is_over():
                 break
@@ -347,7 +347,3 @@ class Trial:
 async def _enter_each(arounds: Iterable[Any], stack: AsyncExitStack) -> None:
     for made in arounds:
         await enter(stack, made)
-
-
-def _is_stalled_or(director_wait: DirectorWait, is_over: Callable[[], bool]) -> bool:
-    return director_wait.is_stalled or is_over()

@@ -8,7 +8,7 @@ history sends it again.
 import math
 from collections import Counter, deque
 from collections.abc import Callable, Iterable
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 
 from ....._checks.attribution import is_shared_work
 from ....._events.event import Event
@@ -41,7 +41,7 @@ class TrialRecord:
         self.visits += [visitor.who for visitor in played.visitors.values() for _ in visitor.extras]
         self.lengths += [None] * (len(self.visits) - len(self.lengths))
         self.contents: Callable[[Event], EventContents] = cache(EventContents)
-        self.work_of: Callable[[object], list[Event]] = cache(self._work_of)
+        self.work_of: Callable[[object], list[Event]] = cache(partial(_work_of, self.events))
         """Gives the first event of each piece of work by one tool or logger that succeeded."""
 
     @cached_property
@@ -58,14 +58,13 @@ class TrialRecord:
         ends = (event for event in self.events[self.row_of(sent) :] if event._type.endswith(".completed"))
         return next((event for event in ends if event._data.get("call_id") == call_id), None)
 
-    def _work_of(self, source: object) -> list[Event]:
-        events = [event for event in self.events if source_of(event) == source]
-        completed = {event._data.get("call_id") for event in events if event._type.endswith(".completed")}
-        return [
-            event
-            for event in events
-            if not is_call(event) or (is_sent(event) and event._data.get("call_id") in completed)
-        ]
+
+def _work_of(all_events: list[Event], source: object) -> list[Event]:
+    events = [event for event in all_events if source_of(event) == source]
+    completed = {event._data.get("call_id") for event in events if event._type.endswith(".completed")}
+    return [
+        event for event in events if not is_call(event) or (is_sent(event) and event._data.get("call_id") in completed)
+    ]
 
 
 class CallCounts:
