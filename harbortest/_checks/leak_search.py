@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from itertools import chain
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from .._arguments import several
@@ -57,7 +58,8 @@ class _SharedData(NamedTuple):
 class LeakSearch:
     """Applies the rules to some events. :func:`find_leaks` describes the arguments.
 
-    An exploration knows more than the tags do, and passes its own ``receiver_of``.
+    An exploration knows more than the tags do, and passes its own ``receiver_of``. It also knows which parts of
+    a payload are nobody's, and passes a ``payload_of`` that leaves them out.
     """
 
     def __init__(
@@ -68,8 +70,10 @@ class LeakSearch:
         private: Mapping[Any, Iterable[object]] | None = None,
         ignore: Iterable[PatternLike] | PatternLike = (),
         receiver_of: Callable[[Event], Identity | None] = tagged_receiver,
+        payload_of: Callable[[Event], dict[str, Any]] = attrgetter("_data"),
     ) -> None:
         self._events = events
+        self._payload_of = payload_of
         self._receiver_of = receiver_of
         self._guarded = ids_guarded_by(scope)
         self._private = None
@@ -140,7 +144,7 @@ class LeakSearch:
             self._receivers[group] = receiver
             if event._type == "run.started":
                 group = _INPUTS
-            self._groups[group].add(event)
+            self._groups[group].add(event, self._payload_of(event))
 
     def _in_tags(self) -> Iterator[Leak]:
         run_owners = self._owners_of_run_ids()

@@ -24,6 +24,7 @@ from ....trial.findings import Finding
 from ..base import IsolationRule, RuleSetting
 from ..event_contents import is_sent, receiver_of, source_of
 from .allowed import ID, ISSUED, AllowedLeaks
+from .boilerplate import Boilerplate
 from .call_counts import CallCounts, TrialRecord
 from .report import describe_leak, describe_nothing_seen, swapped_turn_of
 
@@ -40,6 +41,7 @@ class NoLeaks(IsolationRule):
         super().__init__(setting)
         self._counts = CallCounts()
         self._allowed = AllowedLeaks(setting, self._counts)
+        self._boilerplate = Boilerplate(setting.casts.ids_in)
         self._has_seen_canary = False
 
     def learn(self, usual: list[PlayedVisits]) -> Failure | None:
@@ -50,6 +52,7 @@ class NoLeaks(IsolationRule):
             return usual[0].describe("the agent only logged its input, and called nothing", advice=_NEVER_GOT_THERE)
         records = [TrialRecord(played) for played in usual]
         self._counts.alone = records
+        self._boilerplate.learn([record.events for record in records])
         first, *others = [(record.visits[0], record.first_visit) for record in records]
         second_visit = records[0].events[len(records[0].first_visit) :]
         self.setting.issued.learn(*first, second_visit, others)
@@ -90,7 +93,13 @@ class NoLeaks(IsolationRule):
 
     def _find(self, played: PlayedVisits, record: TrialRecord) -> list[Leak]:
         setting = self.setting
-        search = LeakSearch(record.events, scope=setting.scope, ignore=setting.ignored, receiver_of=receiver_of)
+        search = LeakSearch(
+            record.events,
+            scope=setting.scope,
+            ignore=setting.ignored,
+            receiver_of=receiver_of,
+            payload_of=self._boilerplate.rest_of,
+        )
         leaks = search.leaks()
         self._has_seen_canary |= search.has_seen_canary
         # What B borrows, or is given for that, doesn't become B's.
