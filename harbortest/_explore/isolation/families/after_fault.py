@@ -99,7 +99,10 @@ def _by_site(calls: list[SeenCall]) -> list[list[SeenCall]]:
     """Group calls by the line that makes them. A framework's tools share one, and so share its error handling."""
     groups = defaultdict(list)
     for seen in calls:
-        groups[seen.call.site, seen.call.spec.kind].append(seen)
+        site = seen.call.site
+        if site == seen.call.spec.site:  # No line of the user's made the call, so it is named by the tool's own.
+            site = None
+        groups[site, seen.call.spec.kind].append(seen)
     return list(groups.values())
 
 
@@ -185,14 +188,10 @@ def _in_overlap(plan: Plan, cast: Cast, calls: list[SeenCall]) -> FamilyScenario
         faults.append(seen.injection(errors[index % len(errors)]))
     faults = list(dict.fromkeys(faults))
     left = faults
-    has_queued = False
     if len(faults) > 1 and not plan.casts.are_given:
         outcome = yield _lockstep_with(plan, cast, faults)
-        has_queued = outcome.played.has_anyone_waited
-        # One caller's fault may keep the others from the call, or end a worker that they all need.
-        left = [fault._replace(visit=None) for fault in outcome.played.faults.unreached()]
-        if has_queued or outcome.played.has_lost_a_worker:
-            left = faults
+        left = _faults_without_overlap(outcome.played)
+    has_queued = False
     for fault in left:
         outcome = yield _lockstep_with(plan, cast, [fault])
         has_queued |= outcome.played.has_anyone_waited
@@ -205,6 +204,21 @@ def _in_overlap(plan: Plan, cast: Cast, calls: list[SeenCall]) -> FamilyScenario
             steps = Step(A, Stop(BEFORE, seen.tool, seen.nth)), Step(B), Step(A), Step(B), Step(C)
             fault = seen.injection(ErrorClass.SLOW)._replace(visit=A)
             yield plan.outline.shortened(Scenario(AFTER_FAULT, cast, steps, (fault,)))
+
+
+def _faults_without_overlap(played: PlayedVisits) -> list[Injection]:
+    """Return the faults of a lockstep that didn't strike beside the healthy caller, and so need one of their own.
+
+    One caller's fault may keep the others from the call, or end a worker that they all need. A lock or a
+    full pool makes callers queue.
+    """
+    faults = played.trial.scenario.faults
+    queued = {visit for visit, visitor in played.visitors.items() if visitor.has_waited}
+    has_healthy_caller_queued = bool(queued - {fault.visit for fault in faults})
+    if not has_healthy_caller_queued and not played.has_lost_a_worker:
+        unreached = played.faults.unreached()
+        faults = tuple(fault for fault in faults if fault in unreached or fault.visit in queued)
+    return [fault._replace(visit=None) for fault in faults]
 
 
 def _lockstep_with(plan: Plan, cast: Cast, faults: list[Injection]) -> Scenario:
