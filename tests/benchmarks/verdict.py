@@ -1,6 +1,7 @@
 """What a complete check of a correct agent costs, beside a plain conversation with that agent and no kit."""
 
 import asyncio
+import gc
 import importlib
 import inspect
 import itertools
@@ -23,7 +24,7 @@ FRAMEWORKS = {
 }
 CHECKS = {"assertIsolated": "assert_isolated", "assertRecovers": "assert_recovers"}
 SERVICE = Path(__file__).parents[2] / "docs/examples/service"
-PLAIN_CONVERSATIONS = 30
+PLAIN_CONVERSATIONS = 60
 
 users = (Identity("acme", f"user{number}", "chat") for number in itertools.count())
 
@@ -43,6 +44,7 @@ async def converse(agent, conversation):
 async def plain_cost(agent, chat):
     """Return the CPU time of one conversation with an agent that is already built and warm."""
     await converse(agent, chat(next(users)))
+    gc.collect()  # Or the garbage of the check before would be charged to these.
     start = time.process_time()
     for _ in range(PLAIN_CONVERSATIONS):
         await converse(agent, chat(next(users)))
