@@ -41,6 +41,7 @@ _MOST_LAYERS = 3  # Events that hold JSON in a string, as a proxied stream or a 
 _LONGEST_TOKEN = 100  # Longer texts are seldom chunks, and aren't worth searching twice.
 _WIDEST_ROW = 4  # A stream's items may be rows such as ("token", text), whose text is all in one place.
 _NEVER_TEXT: frozenset[type] = frozenset({bool, type(None)})
+_NEVER_MARKED: frozenset[type] = frozenset({int, float, datetime.datetime})  # These can't hold a canary or an id.
 _LONGEST_ROW_OF_NUMBERS = 20  # More floats make an embedding, which is slow to print.
 _COMMON_KEYS = frozenset({_KEY, "role", "content", "text", "type"}).union(*KIT_EVENTS.values())  # Nobody's data.
 
@@ -164,20 +165,26 @@ def _ends_of(pieces: list[str], joint: str) -> list[int]:
 
 
 class Contents:
-    """What some events hold that could be chunks of one text, such as one run's. ``reads_all`` includes numbers."""
+    """What some events hold that could be chunks of one text, such as one run's.
+
+    With ``reads_all``, numbers and times count as text too.
+    """
 
     def __init__(self, callers: Container[Identity], reads_all: bool) -> None:
         self.identities: list[tuple[Event, Path, Identity]] = []
         self._callers = callers
         self._skipped_types = _NEVER_TEXT
         if not reads_all:
-            self._skipped_types |= {int, float}
+            self._skipped_types |= _NEVER_MARKED
         self._recorded = _Columns()
         self._all: _Columns | None = None
+        self._keys_read: set[object] = set()
+        """Of the last event. Each message of a history has the same keys, and one reading of them is enough."""
 
     def add(self, event: Event, part: dict[str, Any] | None = None) -> None:
         """Take in an event, or only a part of its payload."""
         self._all = None
+        self._keys_read = set(_COMMON_KEYS)
         self._walk(event, part or event._data, None, event._type, set())
 
     @property
@@ -253,10 +260,13 @@ class Contents:
                 identity = Identity(*(mapping[key] for key in id_keys))
                 if are_named_as_ids or identity in self._callers:  # A "user" may as well be a display name.
                     self.identities.append((event, path, identity))
+        if self._keys_read.issuperset(mapping):
+            return
         for key in mapping:
-            if key in _COMMON_KEYS:
+            if key in self._keys_read:
                 continue
             if type(key) is str:
+                self._keys_read.add(key)
                 self._recorded.add(KEYS, key, (event, ((path, key), _KEY)))
             else:
                 self._walk(event, {_KEY: snapshot(key)}, (path, key), _KEY, set())

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 from ...._checks.attribution import is_shared_work, served_run
-from ...._checks.canaries import canary_of, ids_in
+from ...._checks.canaries import PREFIX, canary_of, ids_in
 from ...._checks.contents import Contents, steps_of
-from ...._checks.scanning import may_hold_encoded_canary, search
+from ...._checks.scanning import lower, may_hold_encoded_canary, search
 from ...._events.event import CALL_PREFIXES, Event
 from ...._identity import SCOPES, Identity
 from ...schedule.ids import has_word
@@ -47,29 +48,39 @@ class EventContents:
     def __init__(self, event: Event, part: dict[str, Any] | None = None) -> None:
         self._event = event
         self._contents = Contents((), reads_all=True)
-        self._contents.add(event, part)
+        data = part or event._data
+        if is_call(event):
+            data = {**data, "tool": None, "call_id": None}  # The kit put those two there.
+        self._contents.add(event, data)
 
     @cached_property
     def text(self) -> str:
         """All of its text, and the ids of any identity in it."""
         ids = (each for _, _, who in self._contents.identities for each in who._texts)
-        return "\0".join([*(text for _, text in self.values()), *ids])
+        return "\0".join([*self.texts(), *ids])
 
     @cached_property
     def canaries(self) -> set[str]:
         """The canaries in it, whole or cut short, in any encoding."""
         may_be_encoded = may_hold_encoded_canary(self._contents.text())
-        columns = self._contents.pieces.values()
+        columns = list(self._contents.pieces.values())
+        if not may_be_encoded:  # Then only a column that shows a canary's start is worth a search.
+            columns = [pieces for pieces in columns if PREFIX in lower("".join(pieces))]
         return {hit.found for pieces in columns for _, hit in search(pieces, None, True, may_be_encoded)}
 
     def values(self) -> Iterator[tuple[Place, str]]:
         """Yield each string or number in it, with its place."""
         head = self._event._type, self._event._data.get("tool")
+        sources = self._contents.sources
         for column, pieces in self._contents.pieces.items():
-            _, path = self._contents.sources[column][0]
-            keys = [step for step in steps_of(path) if type(step) is not int]
-            if keys[:1] not in (["tool"], ["call_id"]):  # The kit put those there.
-                yield from (((*head, *keys), piece) for piece in pieces)
+            _, path = sources[column][0]
+            place = (*head, *(step for step in steps_of(path) if type(step) is not int))
+            for piece in pieces:
+                yield place, piece
+
+    def texts(self) -> Iterator[str]:
+        """Yield each string or number in it."""
+        return chain.from_iterable(self._contents.pieces.values())
 
     def canary_depth(self, who: Identity) -> int:
         """Return the depth of the narrowest of a caller's canaries in it."""

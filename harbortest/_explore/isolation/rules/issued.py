@@ -15,15 +15,16 @@ import binascii
 import re
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from decimal import Decimal
+from functools import cached_property
 from typing import NamedTuple
 
 from ...._checks.canaries import PREFIX
 from ...._context.sites import Site
 from ...._events.event import Event
-from ...._identity import USER_DEPTH, Identity, are_apart
+from ...._identity import SCOPES, USER_DEPTH, Identity, are_apart
 from ...schedule.ids import has_word
 from .event_contents import EventContents, Place, is_call, is_sent, receiver_of
 
@@ -92,12 +93,12 @@ class IssuedValues:
         second_results = _results(again, who)
         others = [(_first_difference(who, other), _results(their_events, other)) for other, their_events in variants]
         tokens: dict[str, int] = {}
-        for sent, received in _successful_calls(events):
-            named = _named_depth(sent, who, tokens)
+        for call in _successful_calls(events):
+            named = call.named_depth(who, tokens)
             if not named:
                 continue
-            is_for_text_alone = _names_only_by_canary(sent, who, tokens)
-            for place, values in _values_by_field(sent, received, who).items():
+            is_for_text_alone = call.names_only_by_canary(who, tokens)
+            for place, values in call.values_by_field(who).items():
                 varies = max((depth for depth, results in others if values - results.get(place, set())), default=0)
                 if not varies:
                     continue
@@ -106,9 +107,9 @@ class IssuedValues:
                     continue
                 depth = min(varies, named)
                 self._fields.setdefault(place, _IssuedField(depth, named))
-                self._tools.add(received._data.get("tool"))
+                self._tools.add(call.received._data.get("tool"))
                 tokens.update(dict.fromkeys(filter(is_token, values), depth))
-                self._learn_uses(place, values, events[events.index(received) :])
+                self._learn_uses(place, values, events[events.index(call.received) :])
 
     def depths(self) -> set[int]:
         """Return how many ids the scope of each issued field takes in."""
@@ -128,13 +129,15 @@ class IssuedValues:
         """Enter what one trial's calls issued. Short values mean something only within their trial."""
         self._short.clear()
         tokens: defaultdict[Identity, dict[str, int]] = defaultdict(dict)
-        for sent, received in _successful_calls([event for event in events if event._data.get("tool") in self._tools]):
-            who = receiver_of(sent)
-            if who is None or not (named := _named_depth(sent, who, tokens[who])):
+        for call in _successful_calls([event for event in events if event._data.get("tool") in self._tools]):
+            who = receiver_of(call.sent)
+            if who is None or not (by_field := call.values_by_field(who, self._fields)):
                 continue
-            for place, values in _values_by_field(sent, received, who).items():
-                field = self._fields.get(place)
-                if field is None or named < field.named_depth:
+            named = call.named_depth(who, tokens[who])
+            received = call.received
+            for place, values in by_field.items():
+                field = self._fields[place]
+                if named < field.named_depth:
                     continue
                 for value in values:
                     table = self._short[place]
@@ -195,48 +198,68 @@ def _has_one_owner(issues: list[Issue]) -> bool:
     return not any(are_apart(each.owner, issues[0].owner, each.depth) for each in issues)
 
 
-def _named_depth(sent: Event, who: Identity, tokens: dict[str, int]) -> int:
-    """Return how many of a caller's ids a call names, itself or by a canary or a token. With another's data, none."""
-    if sent._type == "run.started":
-        return USER_DEPTH
-    args = EventContents(sent)
-    if args.canaries and not args.canary_depth(who):
-        return 0
-    by_token = [depth for value, depth in tokens.items() if value in args.text]
-    return max(args.canary_depth(who), args.id_depth(who), *by_token)
+class _SuccessfulCall:
+    """The first and the last event of a call. For a run's input, both are the run's start."""
+
+    def __init__(self, sent: Event, received: Event) -> None:
+        self.sent = sent
+        self.received = received
+        self._is_input = sent is received
+
+    @cached_property
+    def _args(self) -> EventContents:
+        """A prompt is long, so it is read once, and only if the result holds something."""
+        return EventContents(self.sent)
+
+    @cached_property
+    def _arg_values(self) -> set[str]:
+        return set(self._args.texts())
+
+    def named_depth(self, who: Identity, tokens: dict[str, int]) -> int:
+        """Return how many of a caller's ids it names, itself or by a canary or a token. With another's data, none."""
+        if self._is_input:
+            return USER_DEPTH
+        args = self._args
+        by_canary = args.canary_depth(who)
+        if args.canaries and not by_canary:
+            return 0
+        if by_canary == len(SCOPES):
+            return by_canary  # Nothing can name more.
+        by_token = [depth for value, depth in tokens.items() if value in args.text]
+        return max(by_canary, args.id_depth(who), *by_token)
+
+    def names_only_by_canary(self, who: Identity, tokens: dict[str, int]) -> bool:
+        if self._is_input:
+            return False
+        return not self._args.id_depth(who) and not any(value in self._args.text for value in tokens)
+
+    def values_by_field(self, who: Identity, only: Container[Place] | None = None) -> dict[Place, set[str]]:
+        """Return the values that it gave, but no time, nothing that a canary marks, and no argument's echo."""
+        fields: defaultdict[Place, set[str]] = defaultdict(set)
+        for place, text in EventContents(self.received).values():
+            if only is not None and place not in only:
+                continue
+            if not _WORD.search(text) or len(text) > _LONGEST_VALUE or PREFIX in text.lower():
+                continue
+            values = [part for part in _parts(text) if not is_time(part)]
+            if self._is_input:  # A short value in an input may be anybody's.
+                values = [value for value in values if is_token(value) and not any(id in value for id in who._texts)]
+            elif values and text in self._arg_values:
+                continue
+            fields[place].update(values)
+        return {place: values for place, values in fields.items() if 0 < len(values) <= _MOST_VALUES_A_FIELD}
 
 
-def _names_only_by_canary(sent: Event, who: Identity, tokens: dict[str, int]) -> bool:
-    if sent._type == "run.started":
-        return False
-    args = EventContents(sent)
-    return not args.id_depth(who) and not any(value in args.text for value in tokens)
-
-
-def _successful_calls(events: list[Event]) -> Iterator[tuple[Event, Event]]:
-    """Yield the first and the last event of each call that succeeded, and each run's start as both."""
+def _successful_calls(events: list[Event]) -> Iterator[_SuccessfulCall]:
+    """Yield each call that succeeded, and each run's input."""
     begun: dict[object, Event] = {}
     for event in events:
         if event._type == "run.started":
-            yield event, event
+            yield _SuccessfulCall(event, event)
         elif is_call(event):
             sent = begun.setdefault(event._data.get("call_id"), event)
             if event._type.endswith(".completed") and sent is not event:
-                yield sent, event
-
-
-def _values_by_field(sent: Event, event: Event, who: Identity) -> dict[Place, set[str]]:
-    """Return the values in a result or an input, but no time, nothing that a canary marks, and no argument's echo."""
-    arguments = set() if sent is event else {text for _, text in EventContents(sent).values()}
-    fields: defaultdict[Place, set[str]] = defaultdict(set)
-    for place, text in EventContents(event).values():
-        if not _WORD.search(text) or len(text) > _LONGEST_VALUE or PREFIX in text.lower() or text in arguments:
-            continue
-        values = [part for part in _parts(text) if not is_time(part)]
-        if event._type == "run.started":  # A short value in an input may be anybody's.
-            values = [value for value in values if is_token(value) and not any(id in value for id in who._texts)]
-        fields[place].update(values)
-    return {place: values for place, values in fields.items() if 0 < len(values) <= _MOST_VALUES_A_FIELD}
+                yield _SuccessfulCall(sent, event)
 
 
 def is_time(text: str) -> bool:
@@ -253,8 +276,8 @@ def _parts(text: str) -> list[str]:
 
 def _results(events: list[Event], who: Identity) -> dict[Place, set[str]]:
     results: defaultdict[Place, set[str]] = defaultdict(set)
-    for sent, received in _successful_calls(events):
-        for place, values in _values_by_field(sent, received, who).items():
+    for call in _successful_calls(events):
+        for place, values in call.values_by_field(who).items():
             results[place] |= values
     return results
 
