@@ -78,3 +78,26 @@ class SharedHelperTests(SharedStateCase):
             return reply
 
         self.leaks(answer, families="cancelled")
+
+
+class FullPoolTests(SharedStateCase):
+    def agent_with_a_pool_of(self, size, cleans_up=True):
+        async def answer(state, text):
+            async with state.setdefault("pool", asyncio.Semaphore(size)):
+                state["latest"] = text
+                try:
+                    return await amodel(text)
+                except ConnectionError:
+                    return "Sorry." if cleans_up else state["latest"]
+
+        return answer
+
+    def test_a_pool_that_only_the_last_caller_finds_full_adds_one_overlap(self):
+        roomy = self.passes(self.agent_with_a_pool_of(100), families="after_fault")
+        tight = self.passes(self.agent_with_a_pool_of(6), families="after_fault")
+        self.assertEqual(tight.scenarios, roomy.scenarios + 1)
+
+    def test_a_leak_after_a_fault_in_an_overlap_is_found_behind_any_pool(self):
+        for size in (2, 6, 100):
+            with self.subTest(size):
+                self.leaks(self.agent_with_a_pool_of(size, cleans_up=False), families="after_fault")
