@@ -51,7 +51,7 @@ class Boilerplate:
     def _same_in(self, mappings: list[dict[Any, Any]], event: Event) -> _Same:
         same = _Same({}, {})
         for key, first in mappings[0].items():
-            values = [mapping.get(key) for mapping in mappings]
+            values: list[Any] = [mapping.get(key) for mapping in mappings]
             if type(first) not in CONTAINERS or not first:
                 continue
             if all(_is_equal(first, value) for value in values) and self._is_nobodys(first, event):
