@@ -78,6 +78,14 @@ async def read_all(body: Body) -> BufferedBody:
     return BufferedBody(b"".join(chunks))
 
 
+async def read_or_raise(body: Body) -> bytes:
+    """Read a body as a client does that has all of it before it returns, and so raises its error at once."""
+    whole = await read_all(body)
+    if whole.error is not None:
+        raise whole.error
+    return whole.content
+
+
 def connection_reset() -> ConnectionResetError:
     """Return the error that a socket raises when its peer resets the connection."""
     return ConnectionResetError(errno.ECONNRESET, os.strerror(errno.ECONNRESET))
@@ -139,6 +147,13 @@ class OutgoingRequest(ABC):
     @abstractmethod
     def send_untouched(self) -> Any:
         """Do just what the library would have done, and return its response or an awaitable of it."""
+
+    async def response_untouched(self) -> Any:
+        """Return the library's own response, from a sync client or an async one."""
+        response = self.send_untouched()
+        if self.is_async:
+            return await response
+        return response
 
     @abstractmethod
     async def read_request(self) -> bytes | None:

@@ -13,7 +13,7 @@ from ..._snapshot.http.headers import Headers, as_headers, header
 from ..._tools.targets import innermost
 from ..._tools.watch import Watches
 from ..calls import make_call
-from ..messages import BufferedBody, OutgoingRequest, Reply, read_all
+from ..messages import BufferedBody, OutgoingRequest, Reply, read_or_raise
 from .http_client import read_upload
 from .replacements import tap_method
 
@@ -107,10 +107,7 @@ class _Request(OutgoingRequest):
         return content
 
     async def send(self) -> Reply:
-        response = self.send_untouched()
-        if self.is_async:
-            response = await response
-        self._response = response
+        response = self._response = await self.response_untouched()
         headers = as_headers(response.headers.multi_items())
         # A streamed body is read through libcurl's own queue, so only the reply's head is recorded.
         body = None if self._arguments["stream"] else BufferedBody(response.content)
@@ -119,11 +116,9 @@ class _Request(OutgoingRequest):
     async def to_response(self, reply: Reply) -> Any:
         if reply.body is None:
             return self._response
-        body = await read_all(reply.body)
-        if body.error is not None:
-            raise body.error  # This client reads the whole body before it returns.
+        content = await read_or_raise(reply.body)
         if self._response is not None and self._response.status_code == reply.status:
-            self._response.content = body.content
+            self._response.content = content
             return self._response
         response = self._library.Response()
         response.url = self.url
@@ -131,7 +126,7 @@ class _Request(OutgoingRequest):
         response.reason = reply.reason
         response.ok = False
         response.headers = self._library.Headers(reply.headers)
-        response.content = body.content
+        response.content = content
         if self._arguments["stream"]:
             _as_stream(response)
         if getattr(self._session, "raise_for_status", False):

@@ -54,10 +54,7 @@ class _Request(OutgoingRequest):
         return content
 
     async def send(self) -> Reply:
-        response = self.send_untouched()
-        if self.is_async:
-            response = await response
-        self._response = response
+        response = self._response = await self.response_untouched()
         reason = response.extensions.get("reason_phrase", b"").decode("latin-1")
         reply = Reply(response.status, reason, as_headers(response.headers), None)
         if self.is_async:

@@ -94,10 +94,7 @@ class _Request(OutgoingRequest):
         return content
 
     async def send(self) -> Reply:
-        response = self.send_untouched()
-        if self.is_async:
-            response = await response
-        self._response = response
+        response = self._response = await self.response_untouched()
         reply = Reply(response.status_code, response.reason_phrase, as_headers(response.headers.raw), None)
         if response.is_stream_consumed:  # A mock's, which was given its content.
             return reply.with_decompressed_body(BufferedBody(response.content))

@@ -9,7 +9,7 @@ from typing import Any
 from ..._snapshot.http.headers import as_headers
 from ..._tools.watch import Watches
 from ..calls import interested_test, make_call
-from ..messages import BufferedBody, OutgoingRequest, Reply, connection_reset, read_all
+from ..messages import BufferedBody, OutgoingRequest, Reply, connection_reset, read_or_raise
 from .replacements import tap_method
 
 _DEFAULT_TIMEOUT = 20.0
@@ -74,15 +74,13 @@ class _Request(OutgoingRequest):
     async def to_response(self, reply: Reply) -> Any:
         if reply.body is None:
             return self._response
-        body = await read_all(reply.body)
-        if body.error is not None:
-            raise body.error  # This client reads the whole body before it returns.
+        content = await read_or_raise(reply.body)
         real = self._response
-        if real is not None and real.code == reply.status and real.body == body.content:
+        if real is not None and real.code == reply.status and real.body == content:
             return real
         headers = importlib.import_module("tornado.httputil").HTTPHeaders(reply.headers)
         response_class = importlib.import_module("tornado.httpclient").HTTPResponse
-        return response_class(self._request, reply.status, headers, io.BytesIO(body.content), reason=reply.reason)
+        return response_class(self._request, reply.status, headers, io.BytesIO(content), reason=reply.reason)
 
     def reset(self, *, in_body: bool) -> Exception:
         return connection_reset()
