@@ -31,8 +31,9 @@ class Excuse(Enum):
     BATCH = "the call was a batch, with each caller's data in an item of its own"
 
     # A caller's data that seems lost or changed.
-    NOT_AGAIN = "it didn't recur, or was only work that a paused caller had held up"
+    NOT_AGAIN = "it didn't recur alike, or was only work that a paused caller had held up"
     SAME_WITHOUT_THE_OTHER = "the same happens without the other caller, or with no borrowed id"
+    WORLD_AT_LARGE = "the field also differs when the other caller comes first or not at all, as a total does"
 
     # The end of a trial.
     CONVERSATION_ENDED = (
@@ -60,6 +61,7 @@ _NOT_ABOUT_A_RUN = (
     Excuse.BATCH,
     Excuse.NOT_AGAIN,
     Excuse.SAME_WITHOUT_THE_OTHER,
+    Excuse.WORLD_AT_LARGE,
     Excuse.CONVERSATION_ENDED,
     Excuse.WORKER_KILLED,
     Excuse.RARE_CALL,

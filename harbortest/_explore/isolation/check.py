@@ -18,6 +18,7 @@ from ..scenario.scenario import Cast, Family, Scenario, in_turn
 from ..schedule.agent import AgentUnderTest
 from ..schedule.casts import Casts
 from ..schedule.first_visits import play_to_learn
+from ..schedule.pairs.early_reads import EarlyReadPlayer
 from ..schedule.pairs.player import PairPlayer
 from ..schedule.pairs.shrinking import shrink_pair
 from ..schedule.played import PlayedVisits
@@ -75,7 +76,8 @@ class IsolationCheck(Explorer[PlayedVisits]):
     @override
     def play(self, scenario: Scenario, trial: Trial) -> PlayedVisits:
         if scenario.is_paired:
-            played = PairPlayer(scenario, trial, self._agent, self._lone_visitors, self._scope_depth).play()
+            player = EarlyReadPlayer if scenario.reads_early else PairPlayer
+            played = player(scenario, trial, self._agent, self._lone_visitors, self._scope_depth).play()
         else:
             played = Player(scenario, trial, self._agent).play()
         self._obstacles.update(trial.scope.obstacles)

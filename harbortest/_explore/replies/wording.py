@@ -37,6 +37,30 @@ def words_in(text: str, callers_ids: Sequence[str] = ()) -> list[str]:
     return [_masked(word, callers_ids) for word in _WORD.finditer(text)]
 
 
+def masked_facts(facts: Facts) -> Facts:
+    """Return facts with one mask for all that is new in every run, so that two callers' replies can be compared."""
+    masked: Facts = Counter()
+    for (field, value), count in facts.items():
+        if isinstance(value, bytes):
+            value = text_of(value)
+        masked[Fact(masked_place(field), _with_one_mask(value))] += count
+    return masked
+
+
+def masked_place(place: Place) -> Place:
+    """Return a place with that mask for each key that is an id."""
+    return tuple(map(_with_one_mask, place))
+
+
+def _with_one_mask(value: Any) -> Any:
+    def mask(word: re.Match[str]) -> str:
+        return _MASK if _masked(word, ()).startswith(_MASK) else word[0]
+
+    if isinstance(value, str):
+        return _WORD.sub(mask, value)
+    return value
+
+
 def text_of(value: object) -> str:
     """Return one value of a snapshot as text."""
     if isinstance(value, bytes):

@@ -158,7 +158,12 @@ class Scenario(NamedTuple):
     @property
     def is_paired(self) -> bool:
         """Whether A and B go turn by turn with changed requests. Its first step's delay is then before each run."""
-        return bool(self.swaps or self.alike_from)
+        return bool(self.swaps or self.alike_from or self.reads)
+
+    @property
+    def reads_early(self) -> bool:
+        """Whether A sends its ``reads`` around B's own conversation, with no swap."""
+        return bool(self.reads) and not self.swaps
 
     @property
     def visits(self) -> list[Visit]:

@@ -66,6 +66,9 @@ def describe_scenario(scenario: Scenario) -> str:
 def _describe_pair(scenario: Scenario) -> str:
     if scenario.alike_from:
         return f"A and B went turn by turn, and from their {describe_request(scenario.alike_from)} asked the very same"
+    if scenario.reads_early:
+        requests = " and ".join(map(describe_request, scenario.reads))
+        return f"A stopped part-way, and sent its {requests} before and after B ran"
     if scenario.swaps[0].name:
         return ", and ".join(map(describe_swap, scenario.swaps))
     return "A and B went turn by turn, and B also sent its requests with A's ids"

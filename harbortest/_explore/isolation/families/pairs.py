@@ -4,6 +4,7 @@ from collections.abc import Generator
 from typing import Any
 
 from ...._context.hooks import TURN
+from ...._identity import USER_DEPTH
 from ...replies.handles import find_handles, holds_a_canary
 from ...scenario.scenario import A, B, Cast, Family, Scenario, Step, Stop, Swap, Visit, in_turn
 from ...scenario.wording import describe_request
@@ -20,23 +21,61 @@ SAME_QUESTION = Family("same_question")
 
 
 def lost_data(plan: Plan) -> FamilyScenarios:
-    """Before each of A's reads, B has a whole conversation, with whatever it resets or deletes."""
-    steps = steps_around_reads(plan)
-    if not steps:
+    """Before each of A's reads, B has a whole conversation, with whatever it resets, deletes or updates."""
+    reads = _later_reads(plan)
+    unread = _turn_after_an_unread_write(plan, reads)
+    if not reads and not unread:
         reason = "no later turn of a conversation shows data that an earlier one stored"
         plan.account.does_not_apply(LOST_DATA.name, reason)
         return
-    for cast in plan.casts.boundaries:
-        yield plan.outline.shortened(Scenario(LOST_DATA, cast, steps))
+    for place, cast in enumerate(plan.casts.boundaries):
+        if place < USER_DEPTH or plan.casts.are_given:
+            yield plan.outline.shortened(Scenario(LOST_DATA, cast, _with_b_before(reads + unread)))
+            yield from _reading_early(plan, cast, reads)
+        elif reads:  # Between one user's sessions only canaries are judged, and the other scenarios show none.
+            yield plan.outline.shortened(Scenario(LOST_DATA, cast, _with_b_before(reads)))
+
+
+def _reading_early(plan: Plan, cast: Cast, reads: list[int]) -> FamilyScenarios:
+    """A turn that neither stores nor reads may be a change that hides B's, so A sends the later reads before it."""
+    writes = plan.reads.writes
+    last_turn = plan.outline.short
+    after_a_write = range(min(writes, default=last_turn) + 1, last_turn)
+    change = next((turn for turn in after_a_write if turn not in writes and turn not in plan.reads.turns), None)
+    if change is None:
+        return
+    later = [turn for turn in reads if turn > change]
+    if not reads and last_turn not in writes:  # After a "delete all" a listing is empty, and so isn't known as a read.
+        later = [last_turn]
+    if later:
+        scenario = Scenario(LOST_DATA, cast, in_turn(0, 1), reads=tuple(later))
+        outcome = yield plan.outline.shortened(scenario, {A: change - 1})
+        if not outcome.has_happened:
+            plan.account.note("A read that needs the turns before it isn't sent early, so those may hide a change.")
 
 
 def steps_around_reads(plan: Plan) -> tuple[Step, ...]:
     """Return the steps that give B a whole conversation before each of A's reads, or none if A never reads back."""
-    reads = [turn for turn in _distinct_reads(plan) if turn > 1]
-    if not reads:
-        return ()
+    if reads := _later_reads(plan):
+        return _with_b_before(reads)
+    return ()
+
+
+def _later_reads(plan: Plan) -> list[int]:
+    return [turn for turn in _distinct_reads(plan) if turn > 1]
+
+
+def _turn_after_an_unread_write(plan: Plan, reads: list[int]) -> list[int]:
+    """Return the turn that follows A's last write, if no read does. Its reply may still show a count or a state."""
+    writes = plan.reads.writes
+    last_read = max(reads, default=1)
+    turns = [turn for turn in range(last_read + 1, plan.outline.short + 1) if turn - 1 in writes and turn not in writes]
+    return turns[-1:]
+
+
+def _with_b_before(turns: list[int]) -> tuple[Step, ...]:
     steps = []
-    for number, turn in enumerate(reads, 1):
+    for number, turn in enumerate(turns, 1):
         steps += [Step(A, Stop(TURN, "", turn - 1)), Step(Visit(B.caller, number))]
     return (*steps, Step(A))
 

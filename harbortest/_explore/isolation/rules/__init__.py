@@ -6,6 +6,7 @@ Where several rules find something in one trial, the first is reported, so cause
 from .base import IsolationRule
 from .changes import NothingIsChanged
 from .conversations import ConversationsDoNotRaise
+from .disturbances import NobodyIsDisturbed
 from .hangs import NothingHangs
 from .leaks.rule import NoLeaks
 from .listings import ListingsAreOwn
@@ -22,6 +23,7 @@ RULES: tuple[type[IsolationRule], ...] = (
     NothingIsChanged,
     CallersAreServedAgain,
     RunsWork,
+    NobodyIsDisturbed,
     ConversationsDoNotRaise,
     OutputsAreRead,
 )

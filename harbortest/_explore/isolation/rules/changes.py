@@ -64,7 +64,7 @@ class NothingIsChanged(IsolationRule):
                 continue
             first, second, after = (facts_of_reply(played.ends[run]) for run in runs)
             steady = SteadyFacts(first, second)
-            if _has_canary(second) or not _has_canary(first):  # Otherwise it has used the data up.
+            if has_canary(second) or not has_canary(first):  # Otherwise it has used the data up.
                 self._unsteady[read_back.after.turn] |= steady.unsteady
             readings.append((read_back, steady, after))
         changes = []
@@ -110,20 +110,21 @@ def facts_of_reply(end: Event) -> Facts:
     return facts_of(end._data["output"])
 
 
-def _has_canary(facts: Facts) -> bool:
+def has_canary(facts: Facts) -> bool:
+    """Tell whether a reply shows anybody's canary."""
     return any(holds_a_canary(str(fact.value)) for fact in facts)
 
 
 def uses_data_up(played: PlayedVisits, read_back: ReadBack) -> bool:
     """Tell whether a read can't be repeated, as a delete that returns what it deleted can't."""
     first, second = (facts_of_reply(played.ends[each.run]) for each in (read_back.first, read_back.second))
-    return _has_canary(first) and not _has_canary(second)
+    return has_canary(first) and not has_canary(second)
 
 
 def _describe(played: PlayedVisits, read_back: ReadBack, change: Change) -> Failure:
     before, after = (played.ends[each.run] for each in (read_back.second, read_back.after))
     rows = [("read by", f"A's {describe_request(read_back.after.turn)}, in #{before.sequence} and #{after.sequence}")]
-    rows += _rows("before", change.lost, before) + _rows("after", change.gained, after)
+    rows += rows_of("before", change.lost, before) + rows_of("after", change.gained, after)
     is_lost = any(holds_a_canary(str(fact.value)) for fact in change.lost)
     headline = f"A's data was {'lost' if is_lost else 'changed'} when B sent a request with A's id"
     turn = read_back.swaps[0].turn
@@ -131,8 +132,8 @@ def _describe(played: PlayedVisits, read_back: ReadBack, change: Change) -> Fail
     return played.describe(headline, labelled(rows), advice, {before: "before", after: "changed"})
 
 
-def _rows(label: str, facts: list[Fact], end: Event) -> list[tuple[str, str]]:
-    """Values are taken from the redacted view of the reply, so that no secret is shown."""
+def rows_of(label: str, facts: list[Fact], end: Event) -> list[tuple[str, str]]:
+    """Return the rows of a message for some facts of a reply. A value that its redacted view lacks isn't shown."""
     visible = facts_of(end.payload.get("output"))
     rows = []
     for fact in facts[:_MOST_FIELDS_SHOWN]:

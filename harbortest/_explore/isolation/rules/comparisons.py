@@ -5,7 +5,7 @@ from collections.abc import Collection
 from ...scenario.scenario import Scenario, Step, Visit, in_turn
 from ...schedule.played import PlayedVisits
 
-_DELAY_MARGIN = 2  # The comparison must be no less delayed, though the machine may be less busy.
+DELAY_MARGIN = 2  # The comparison must be no less delayed, though the machine may be less busy.
 LIMIT_WINDOWS = (61.0, 3601.0)
 """Seconds after which the usual rate limits allow more."""
 
@@ -17,7 +17,7 @@ def with_nobody_else(played: PlayedVisits, visits: Collection[Visit]) -> Scenari
     for taken in played.taken:
         if taken.step.visit in visits:
             waited = 0.0 if last_end is None else taken.began - last_end
-            steps.append(taken.step._replace(delay=waited * _DELAY_MARGIN))
+            steps.append(taken.step._replace(delay=waited * DELAY_MARGIN))
             last_end = taken.began + taken.took.seconds
     scenario = played.scenario
     return Scenario(scenario.family, scenario.cast, tuple(steps), lengths=scenario.lengths)

@@ -123,7 +123,7 @@ def has_changed_requests(scenario: Scenario, visitor: Visitor) -> bool:
 def _follows_a_swap(played: PlayedVisits, run: RunState) -> bool:
     runs = played.trial.scope.runs
     extras = [extra.run for visitor in played.visitors.values() for extra in visitor.extras]
-    return bool(extras) and min(map(runs.index, extras)) <= runs.index(run)
+    return bool(played.scenario.swaps and extras) and min(map(runs.index, extras)) <= runs.index(run)
 
 
 def _most_under_way(scenario: Scenario) -> int:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from typing_extensions import override
 
+from ...._context.run import RunState
 from ...scenario.scenario import Scenario, Swap
 from ...scenario.wording import describe_swap
 from ...trial.faults import FaultSchedule
@@ -28,6 +29,8 @@ class PlayedPair(PlayedVisits):
     def __init__(self, trial: Trial, faults: FaultSchedule) -> None:
         super().__init__(trial, faults)
         self.read_backs: list[ReadBack] = []
+        self.early_reads: dict[int, tuple[RunState, RunState]] = {}
+        """By its turn, each read that A has sent ahead of its conversation: before the other visits, and after."""
         self.finished_turns: set[int] = set()
         """The turns at which all that was planned has been done."""
         self.has_unchangeable_request = False
@@ -49,4 +52,7 @@ class PlayedPair(PlayedVisits):
     @override
     def unreached(self) -> list[str]:
         missing = [swap for swap in self.scenario.swaps if swap.name and swap not in self.swaps]
-        return [f"the point at which {describe_swap(swap)}" for swap in missing]
+        unreached = [f"the point at which {describe_swap(swap)}" for swap in missing]
+        if self.scenario.reads_early and not self.early_reads:
+            unreached.append("a read that A could send early")
+        return unreached

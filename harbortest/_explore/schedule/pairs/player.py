@@ -115,6 +115,9 @@ class PairPlayer(Player):
             if not playing and (turn > last_swap or len(waiting) < 2):
                 break
             self._play_turn(turn, playing, are_both_there=len(waiting) == 2 and self._are_both_at(turn))
+        self._let_all_leave()
+
+    def _let_all_leave(self) -> None:
         for visitor in list(self._visitors.values()):
             assert isinstance(visitor, _DirectedVisitor)
             self._have(visitor, visitor.leave)
