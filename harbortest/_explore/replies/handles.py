@@ -18,6 +18,8 @@ from .places import Place, leaves, replaced, value_at
 T = TypeVar("T")
 
 _WORD = re.compile(r"([A-Za-z0-9_.~+-]+)")
+_SHORTEST_RANDOM_ID = 16
+_MORE_DIGITS = "9071"
 
 
 class Spot(NamedTuple):
@@ -115,6 +117,18 @@ def _can_be(kind: Callable[[str], object], word: str) -> bool:
     except ValueError:
         return False
     return True
+
+
+def made_up_like(word: str) -> str:
+    """Return a word of the same form as an id, which is unlikely to be anybody's."""
+    last_digit = re.search(r"\d(?=\D*$)", word)
+    if last_digit is None:
+        return word + _MORE_DIGITS
+    if len(word) < _SHORTEST_RANDOM_ID:  # The next number may be in use.
+        digits = last_digit[0] + _MORE_DIGITS
+    else:  # It keeps its length, as a UUID must.
+        digits = str((int(last_digit[0]) + 5) % 10)
+    return word[: last_digit.start()] + digits + word[last_digit.end() :]
 
 
 def each_then_all(handles: Sequence[T]) -> list[tuple[T, ...]]:

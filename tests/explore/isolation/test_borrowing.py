@@ -1,5 +1,6 @@
 """B sends its own requests with A's ids in them, and never with A's sign-in."""
 
+import itertools
 import re
 import uuid
 from functools import partial
@@ -96,6 +97,41 @@ class BorrowingTests(FamilyCase):
 
         cache = {}
         self.fails("reached.*swap:2:id:late", lambda: Cached().agent(), tour("get"))
+
+
+class FixtureTests(FamilyCase):
+    def seeded(self, unchecked, new_id):
+        """Return a service and a conversation whose only request about the seeded note is to delete it."""
+        services = []
+
+        def make_agent():
+            services.append(Notes(unchecked))
+            return services[-1].agent()
+
+        def chat(who):
+            services[-1].handle(name_of(who), "add", note := new_id(), "seeded")
+            own = (yield {"user": name_of(who), "action": "add", "text": canary(who)}).body["id"]
+            yield {"user": name_of(who), "action": "get", "id": own}
+            yield {"user": name_of(who), "action": "delete", "id": note}
+
+        return make_agent, chat
+
+    def test_an_id_from_a_fixture_is_borrowed_before_its_owner_deletes_it(self):
+        for new_id in random_id, itertools.count(1).__next__, uuid.uuid4:
+            with self.subTest(new_id):
+                self.assertTrue(self.passes(*self.seeded(None, new_id)).complete)
+                message = self.fails("A's data was lost.*3rd request with A's id", *self.seeded("delete", new_id))
+                self.fails("A's data was lost", *self.seeded("delete", new_id), replay=replay_in(message))
+
+    def test_an_id_that_the_client_makes_in_a_request_with_no_canary_is_left_to_its_owner(self):
+        def chat(who):
+            note = random_id()
+            yield {"user": name_of(who), "action": "add", "id": note, "text": "Untitled"}
+            assert (yield {"user": name_of(who), "action": "list"}).body == [note]
+            yield {"user": name_of(who), "action": "delete", "id": note}
+            yield from tour("get", "delete")(who)
+
+        self.assertTrue(self.passes(lambda: Notes().agent(), chat).complete)
 
 
 class ReplayTests(FamilyCase):

@@ -4,6 +4,7 @@ Each conversation is sent its own replies, and nothing else. A turn at which ids
 
 1. B sends its request with one of A's values swapped in, for each value that A already knows, and then with all.
    A value that A has yet to use is left for later, or B would take an id that the client makes before A could.
+   But if the service finds nothing under a made-up value, it is an id from a fixture, which A is about to use up.
 2. A has its own turn, and then B.
 3. B sends the swapped requests again, now for every value.
 
@@ -21,7 +22,7 @@ from typing import Any
 from ...._context.hooks import TURN
 from ...._run.lifecycle import perform
 from ...._run.worker import need_a_loop
-from ...replies.handles import each_then_all, swapped
+from ...replies.handles import each_then_all, holds_a_canary, made_up_like, swapped
 from ...scenario.scenario import ALL_VALUES, A, B, Scenario, Step, Stop, Swap, Visit
 from ...trial.trial import Trial
 from ...trial.waits import Duration
@@ -30,12 +31,13 @@ from ..ids import has_word
 from ..player import Player
 from ..requests import OpenRequest, copy_of, text_in
 from ..visitor import END, ExtraRun, Visitor
-from ..working import was_refused
+from ..working import found_nothing, was_refused
 from .later_requests import later_request
 from .neutral_words import NeutralWords
 from .played import PlayedPair, ReadBack
 from .sign_ins import Borrowable, SignIns
 
+_MADE_UP = "made-up value"
 _MOST_VALUES = 8  # A request with more quotes a reply, whose words are no ids. They are still swapped all at once.
 
 _SwappedRequests = dict[Swap, Any]
@@ -99,6 +101,8 @@ class PairPlayer(Player):
         self._played.doubtful = self._sign_ins.doubtful
         self._known_to_owner = ""
         """All that A has sent and been sent."""
+        self._made_by_clients: set[str] = set()
+        """The names of the values that have seemed to be the client's own making, as a request's id is."""
         self._has_swapped = False
         self._has_derailed = False
 
@@ -174,7 +178,7 @@ class PairPlayer(Player):
             return {}, {}
         if len(values) > _MOST_VALUES:
             self._trial.account.note(f"Only the first {_MOST_VALUES} values of a request are borrowed one by one.")
-        known = [value for value in values if has_word(self._known_to_owner, value.other)]
+        known = [value for value in values if self._is_taken(value, request, turn)]
         early = _requests_for(request, known, Swap(turn, is_early=True))
         late = _requests_for(request, values, Swap(turn))
         if planned[0].name:
@@ -182,6 +186,19 @@ class PairPlayer(Player):
         if self._plan.reads and len(known) == len(values):
             return early, {}  # Each group costs three rounds of reads, and A's own turn could hide a late change.
         return early, late
+
+    def _is_taken(self, value: Borrowable, request: OpenRequest, turn: int) -> bool:
+        """Tell whether something exists under a value of A's, so that B can't claim it by sending it first."""
+        if has_word(self._known_to_owner, value.other):
+            return True
+        if value.name not in self._made_by_clients and not holds_a_canary(text_in(request.data)):
+            handles = [handle._replace(other=made_up_like(handle.own)) for handle in value.handles]
+            made_up = request.with_data(swapped(request.data, handles))
+            self._has_swapped = True
+            if found_nothing(self._send_extra(self._borrower, made_up, turn, Swap(turn, _MADE_UP, True)).run):
+                return True
+        self._made_by_clients.add(value.name)
+        return False
 
     def _send_swapped(self, requests: _SwappedRequests) -> None:
         if not requests:
