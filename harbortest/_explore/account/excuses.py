@@ -19,6 +19,7 @@ class Excuse(Enum):
     RATE_LIMIT = "a rate limit refused it"
     LOAD = "it was refused while more than two callers were under way"
     REPEATED = "it got a 4xx when its conversation was repeated"
+    DUPLICATE = "the same request is refused when it is sent twice with no fault"
     DELAYED = "it only passed its own deadline"
     WELL_IN_TIME = "it was served as usual once within= had passed"
     FAILS_ANYWAY = "the same visits end alike with no fault, as when a quota or a token runs out"

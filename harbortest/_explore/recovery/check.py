@@ -23,7 +23,9 @@ from .families import FAMILIES, NO_FAULT, Plan
 from .played import PlayedRecovery, has_faults_in_a_row
 from .player import RecoveryPlayer
 from .promises import Promises
+from .resending import Resending
 from .rules import RULES
+from .rules.conversations import ConversationGoesOn
 from .rules.stuck import NothingIsStuck
 from .targets import always_called, first_from_each_line, reads_of_earlier_visits, targets_in
 from .usual import Usual
@@ -54,6 +56,8 @@ class RecoveryCheck(Explorer[PlayedRecovery]):
         self._usual = Usual()
         self.rules = [rule(promises, self._usual, self.account, choices.errors) for rule in RULES]
         (self._stuck_rule,) = (rule for rule in self.rules if isinstance(rule, NothingIsStuck))
+        (conversation_rule,) = (rule for rule in self.rules if isinstance(rule, ConversationGoesOn))
+        self._resending = Resending(conversation_rule)
 
     @override
     def play(self, scenario: Scenario, trial: Trial) -> PlayedRecovery:
@@ -64,7 +68,8 @@ class RecoveryCheck(Explorer[PlayedRecovery]):
         if scenario.is_faultless:
             return super().try_once(scenario)
         play = partial(super().try_once, may_be_cut=may_be_cut and has_faults_in_a_row(scenario.faults))
-        return Waiting(play, self._stuck_rule, self.settings.is_virtual).play_patiently(scenario)
+        waiting = Waiting(play, self._stuck_rule, self.settings.is_virtual)
+        return self._resending.look_again(waiting.play_patiently(scenario), waiting)
 
     @override
     def read_replay(self, text: str) -> Scenario:

@@ -39,15 +39,38 @@ class PlayedRecovery(PlayedVisits):
         for visit, visitor in self.visitors.items():
             number = 0
             for count, run in enumerate(visitor.runs, 1):
-                if run not in self.sent_again:
+                is_sent_again = run in self.sent_again
+                if not is_sent_again:
                     number += 1
-                turns[visit, count] = Turn(visit, number, run, events[run])
+                turns[visit, count] = Turn(visit, number, run, events[run], is_sent_again)
         add_calls(turns, self.faults.seen, self.events)
         return list(turns.values())
 
     def turns_of(self, visit: Visit) -> list[Turn]:
         """Return the runs of one visit."""
         return [turn for turn in self.turns if turn.visit == visit]
+
+    def turns_after(self, turn: Turn) -> list[Turn]:
+        """Return the runs that followed one, in any visit."""
+        return self.turns[self.turns.index(turn) + 1 :]
+
+    def rest_of_visit(self, turn: Turn) -> list[Turn]:
+        """Return the runs that followed one in its own visit."""
+        return [each for each in self.turns_after(turn) if each.visit == turn.visit]
+
+    def repeat_of(self, turn: Turn) -> Turn | None:
+        """Return the run that follows one, if the same caller sent it the same request."""
+        for following in self.turns_after(turn)[:1]:
+            is_same_request = following.number == turn.number and following.input == turn.input
+            if following.is_sent_again or (is_same_request and following.visit.caller == turn.visit.caller):
+                return following
+        return None
+
+    def has_made_call_before(self, faulted: Turn) -> bool:
+        """Tell whether an earlier turn of the visit called the failed tool from the same line."""
+        failed = faulted.faulted_calls[0]
+        earlier = (turn for turn in self.turns_of(faulted.visit) if turn.number < faulted.number)
+        return any(made.call.site == failed.call.site for turn in earlier for made in turn.calls_of(failed.tool))
 
     @property
     def faulted_turns(self) -> list[Turn]:
@@ -82,9 +105,17 @@ class PlayedRecovery(PlayedVisits):
             words = f"{scenario.family.name}: on {len(scenario.faults)} visits running, the {row}"
         if self.sent_again:
             words += "; that turn was sent again"
+        if scenario.resend is not None and scenario.resend.delay:
+            words += f" {scenario.resend.delay:g} s later"
         if pause := max((step.delay for step in scenario.steps), default=0):
             words += f"; {pause:g} s passed between visits"
         return words
+
+    def evidence_of(self, error: BaseException | None) -> str:
+        """Return an error's traceback for a message, or nothing if there is no error."""
+        if error is None:
+            return ""
+        return self.trial.describe_error(error)
 
     def finding(self, kind: str, headline: str, evidence: str = "", advice: str = "") -> Finding:
         """Return a finding about this trial. Its key names the tool that was failed."""

@@ -11,7 +11,7 @@ from ..._errors import HarborError
 from ..._tools.call import Call
 from ..._tools.failures import ErrorClass
 from ..._tools.faults import Fault
-from ..scenario.scenario import Scenario, Stop
+from ..scenario.scenario import Resend, Scenario, Stop
 from ..schedule.agent import AgentUnderTest
 from ..schedule.baton import Baton, VisitState
 from ..schedule.player import Player
@@ -89,13 +89,10 @@ class _Visitor(Visitor):
     @override
     async def take_turn(self, agent: Callable[[Any], Any], input: Any) -> bool:
         goes_on = await super().take_turn(agent, input)
-        if not self._baton.attempts:
-            return goes_on
-        _forget_cancellation()
-        run = self.runs[-1]
-        if not has_failed(run):
-            return goes_on
-        if not self._agent.is_conversation or run.fatal or has_faults_in_a_row(self._trial.scenario.faults):
+        if self._baton.attempts:
+            _forget_cancellation()
+        is_planned = self.planned_resend is not None
+        if self.runs[-1].fatal or not (is_planned or self._has_failed_in_a_conversation()):
             return goes_on
         if not await self._wait_for_next_turn():
             return False
@@ -103,7 +100,22 @@ class _Visitor(Visitor):
             self._length += 1
         goes_on = await super().take_turn(agent, input)
         self._baton.played.sent_again.add(self.runs[-1])
+        if is_planned:  # Even if the repeat raised, the next request may show that the conversation is open.
+            return len(self.runs) != self._length and not self.runs[-1].fatal
         return goes_on
+
+    @property
+    def planned_resend(self) -> Resend | None:
+        """The scenario's, if it is for the turn that has just ended."""
+        resend = self._trial.scenario.resend
+        if resend is not None and (resend.visit, resend.turn) == (self.visit, len(self.runs)):
+            return resend
+        return None
+
+    def _has_failed_in_a_conversation(self) -> bool:
+        if not self._agent.is_conversation or has_faults_in_a_row(self._trial.scenario.faults):
+            return False
+        return bool(self._baton.attempts) and has_failed(self.runs[-1])
 
 
 def _forget_cancellation() -> None:
@@ -151,6 +163,9 @@ class RecoveryPlayer(Player):
             trial.settle(visitor.runs, _AFTER_A_FAULT_SECONDS)
             self._played.faults.lift(visitor.visit)
             self._baton.attempts = 0
+        assert isinstance(visitor, _Visitor)
+        if visitor.planned_resend is not None and visitor.planned_resend.delay:
+            trial.let_time_pass(visitor.planned_resend.delay)
 
     def _has_fault_to_come(self, visitor: Visitor) -> bool:
         return any(fault.visit == visitor.visit for fault in self._played.faults.unreached())

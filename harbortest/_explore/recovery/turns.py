@@ -74,6 +74,7 @@ class Turn:
     number: int
     run: RunState
     events: list[Event]
+    is_sent_again: bool
     calls: list[MadeCall] = field(default_factory=list)
     """With the shared work that was done after it began and before the next did."""
 
@@ -90,6 +91,21 @@ class Turn:
     def calls_of(self, tool: str) -> list[MadeCall]:
         """Return the calls of the tool that answers to this name."""
         return [made for made in self.calls if tool in made.call.spec.names]
+
+    @property
+    def tools(self) -> set[str]:
+        """The tools that it called."""
+        return {made.tool for made in self.calls}
+
+    def has_a_result_of(self, tool: str) -> bool:
+        """Tell whether some call of a tool succeeded."""
+        return any(made.has_succeeded for made in self.calls_of(tool))
+
+    def has_got_over(self, failed: MadeCall) -> bool:
+        """Tell whether it called a tool again after a call of that had failed, with success, and didn't raise."""
+        calls = self.calls_of(failed.tool)
+        later = calls[calls.index(failed) + 1 :]
+        return self.run.error is None and any(made.has_succeeded for made in later)
 
     def result(self) -> RunResult:
         """Return it as the test's predicates take it."""
@@ -121,6 +137,14 @@ class Turn:
             if event._type == event_type and event._run_id == self.run.run_id:
                 return event._data.get(name)
         return None
+
+
+def words_sent_by(calls: list[MadeCall]) -> Facts:
+    """Return the words of these calls' arguments, each as often as the call that has it most."""
+    words: Facts = Counter()
+    for made in calls:
+        words |= made.words_sent
+    return words
 
 
 def add_calls(turns: dict[tuple[Visit | None, int], Turn], calls: list[SeenCall], events: list[Event]) -> None:

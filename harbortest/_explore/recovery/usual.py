@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from ..replies.facts import Facts, SteadyFacts
+from ..replies.facts import Fact, Facts, SteadyFacts
 from ..replies.wording import UsualAnswers, floats_in
 from ..scenario.scenario import A, Visit
 from .noise import Noise
@@ -44,6 +44,17 @@ class Usual:
     def like(self, turn: Turn) -> list[Turn]:
         """Return the turns at the same place in a visit of the same kind: a caller's first, or a later one."""
         return [each for each in self.at(turn) if _is_first(each.visit) == _is_first(turn.visit)]
+
+    def tools_of(self, turn: Turn) -> set[str]:
+        """Return the tools that each turn like this one calls."""
+        called = [each.tools for each in self.like(turn)]
+        if not called:
+            return set()
+        return set.intersection(*called)
+
+    def missing_from_answer(self, turn: Turn) -> list[Fact]:
+        """Return the words that a turn's answer lacks, of those that it has in every usual visit."""
+        return answers_of(self.at(turn)).missing_from(turn.words)
 
     def counterparts(self, turn: Turn, made: MadeCall) -> list[MadeCall]:
         """Return the calls that stand where ``made`` does, in the turns like this one."""

@@ -19,7 +19,7 @@ from .rules.stuck import POISONED, STUCK, NothingIsStuck
 
 _Outcome: TypeAlias = Outcome[PlayedRecovery]
 
-_CONTROL = Family("control")
+CONTROL = Family("control")
 _LONGEST_REAL_PAUSE = 5.0
 _OUTLIVES_THE_AGENT = (
     "A new agent isn't well either, so the trouble is in a module or a store that outlives it. If that is a quota "
@@ -31,22 +31,22 @@ class Waiting:
     """``play`` plays a scenario once."""
 
     def __init__(self, play: Callable[[Scenario], _Outcome], rule: NothingIsStuck, is_virtual: bool) -> None:
-        self._play = play
+        self.play = play
         self._rule = rule
-        self._pause = rule.promises.within
-        if not is_virtual and self._pause > _LONGEST_REAL_PAUSE:
-            self._pause = 0
+        self.pause = rule.promises.within
+        if not is_virtual and self.pause > _LONGEST_REAL_PAUSE:
+            self.pause = 0  # The failure then says that nothing was waited for.
 
     def play_patiently(self, scenario: Scenario) -> _Outcome:
         """Return the outcome by which a scenario with faults is to be judged."""
-        outcome = self._until_reached(scenario)
+        outcome = self.play_until_reached(scenario)
         if not outcome.played.faulted_turns or len(_troubles(outcome)) < len(outcome.unexcused):
             return outcome
         is_held_off = has_faults_in_a_row(scenario.faults) and not outcome.has_happened
-        if self._pause and (_troubles(outcome) or is_held_off):
+        if self.pause and (_troubles(outcome) or is_held_off):
             first, *later = scenario.steps
-            steps = (first, *(step._replace(delay=self._pause) for step in later))
-            paused = self._until_reached(scenario._replace(steps=steps))
+            steps = (first, *(step._replace(delay=self.pause) for step in later))
+            paused = self.play_until_reached(scenario._replace(steps=steps))
             if not paused.played.faulted_turns and not paused.unexcused:
                 self._judge_unrepeatable(outcome, paused)
                 return outcome
@@ -60,9 +60,9 @@ class Waiting:
             return self.play_patiently(scenario._replace(lengths=()))
         return outcome
 
-    def _until_reached(self, scenario: Scenario) -> _Outcome:
-        """The call may be made only sometimes, or not while a module's breaker is open."""
-        outcome = self._play(scenario)
+    def play_until_reached(self, scenario: Scenario) -> _Outcome:
+        """Play a scenario again while its call isn't made: it may be rare, or a module's breaker may be open."""
+        outcome = self.play(scenario)
         for attempt in range(TRIES_FOR_A_RARE_CALL):
             if outcome.played.faulted_turns or outcome.unexcused:
                 break
@@ -70,8 +70,8 @@ class Waiting:
                 break
             first, *later = scenario.steps
             if attempt == 1:
-                first = first._replace(delay=self._pause)
-            outcome = self._play(scenario._replace(steps=(first, *later)))
+                first = first._replace(delay=self.pause)
+            outcome = self.play(scenario._replace(steps=(first, *later)))
         return outcome
 
     def _compare_with_control(self, outcome: _Outcome) -> None:
@@ -80,7 +80,7 @@ class Waiting:
         lengths = dict(played.trial.scenario.lengths)
         for turn in played.faulted_turns:
             lengths[turn.visit] = played.turns_of(turn.visit)[-1].number
-        control = self._play(Scenario(_CONTROL, played.scenario.cast, played.scenario.steps, (), (*lengths.items(),)))
+        control = self.play(Scenario(CONTROL, played.scenario.cast, played.scenario.steps, (), (*lengths.items(),)))
         in_control = {_what_and_where(finding, control) for finding in _troubles(control)}
         for finding in _troubles(outcome):
             if _what_and_where(finding, outcome) in in_control:

@@ -138,6 +138,14 @@ class Swap(NamedTuple):
     """Whether that is before the callers' own turns, and not after them."""
 
 
+class Resend(NamedTuple):
+    """A visit sends its request of one turn twice, ``delay`` seconds apart."""
+
+    visit: Visit
+    turn: int
+    delay: float = 0.0
+
+
 class Scenario(NamedTuple):
     """One thing to try. A sweep's scenarios have only faults."""
 
@@ -154,6 +162,8 @@ class Scenario(NamedTuple):
     """Whether B, for comparison, uses its own ids in place of each swap."""
     alike_from: int = 0
     """The turn from which both callers send one neutral word in place of each canary, if there is one."""
+    resend: Resend | None = None
+    """Only a second look has one. It is no part of a replay string, since a replay takes that look by itself."""
 
     @property
     def is_paired(self) -> bool:

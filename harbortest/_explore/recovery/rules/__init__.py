@@ -1,5 +1,6 @@
 """The rules of ``assertRecovers``, one to a module. Of a trial's findings, the first in this order is reported."""
 
+from .conversations import ConversationGoesOn
 from .crashes import NothingCrashes
 from .damaged_answers import DamageIsAdmitted
 from .endings import EverythingEnds
@@ -22,4 +23,5 @@ RULES = (
     PromisesAreKept,
     NothingIsLeftInFlight,
     NothingIsStuck,
+    ConversationGoesOn,
 )

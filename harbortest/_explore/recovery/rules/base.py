@@ -4,7 +4,7 @@ from ...._tools.failures import ErrorClass
 from ...account.account import Account
 from ...replies.facts import facts_of
 from ...scenario.scenario import Error
-from ...schedule.working import Problem
+from ...schedule.working import Problem, status_of_run
 from ...trial.findings import Rule
 from ..played import PlayedRecovery
 from ..promises import Promises
@@ -28,6 +28,21 @@ class RecoveryRule(Rule[PlayedRecovery]):
             return self.promises.working.problem_of(turn.run, events)
         except Exception:  # The test's ok= has worked on the usual answers, so this one lacks what it looks for.
             return Problem("not_ok", "gave a result that ok= rejects")
+
+    def how_it_failed(self, turn: Turn) -> str:
+        """Finish the sentence "The turn ...", or return nothing if it worked."""
+        if self.problem_of(turn) is None:
+            return ""
+        if turn.run.error is not None:
+            return f"raises {type(turn.run.error).__name__}"
+        if turn.has_failed:
+            return f"is answered {status_of_run(turn.run)}"
+        return "gets a result that ok= rejects"
+
+    def usually_works(self, turn: Turn) -> bool:
+        """Tell whether the turns like this one work when there is no fault."""
+        like = self.usual.like(turn)
+        return bool(like) and not any(each.has_failed and self.problem_of(each) for each in like)
 
     def could_not_have_noticed(self, turn: Turn) -> bool:
         """Tell whether a turn's fault is a reply cut short, and nothing says that the agent can see that.

@@ -6,16 +6,14 @@ next write then stores. Passes: "Please try again.", or a queue that makes the b
 The same holds of a request that failed and is sent again. It fails if it was marked as seen before its effect.
 """
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from ...replies.facts import Facts
 from ...replies.wording import UsualAnswers, quote_words
 from ...schedule.working import ask
 from ...trial.findings import Finding
 from ..effects import Effect
 from ..played import PlayedRecovery
-from ..turns import Turn
+from ..turns import Turn, words_sent_by
 from .base import RecoveryRule
 
 _IF_BY_DESIGN = "Tell the user that it failed. If the agent may go on without {0}, pass optional=[{0!r}]."
@@ -49,7 +47,7 @@ class NoFalseSuccess(RecoveryRule):
             return
         if self._claims_success(turn):
             yield from self._check_turn(played, turn)
-        elif (repeat := _repeat_of(turn, played)) and self._claims_success(repeat):
+        elif turn.has_failed and (repeat := played.repeat_of(turn)) and self._claims_success(repeat):
             for effect in self._effects:
                 if _is_missing_after_a_repeat(effect, turn, repeat, played):
                     headline = f"the request was sent again and answered as usual, but {effect.tool} is still missing"
@@ -81,8 +79,8 @@ class NoFalseSuccess(RecoveryRule):
             return False
 
     def _words_not_sent(self, effect: Effect, turn: Turn) -> str:
-        usual = UsualAnswers(_words_sent(effect, each) for each in self.usual.like(turn))
-        sent = _words_sent(effect, turn)
+        usual = UsualAnswers(words_sent_by(effect.calls_that_took_effect(each)) for each in self.usual.like(turn))
+        sent = words_sent_by(effect.calls_that_took_effect(turn))
         if not effect.count(turn) or usual.new_in(sent):
             return ""
         return quote_words(usual.missing_from(sent))
@@ -103,24 +101,5 @@ def _shortfall(effect: Effect, turn: Turn) -> int:
 
 
 def _made_up_after(effect: Effect, turn: Turn, played: PlayedRecovery) -> int:
-    later = played.turns[played.turns.index(turn) + 1 :]
+    later = played.turns_after(turn)
     return sum(max(effect.count(each) - max(effect.usual_counts(each), default=0), 0) for each in later)
-
-
-def _repeat_of(turn: Turn, played: PlayedRecovery) -> Turn | None:
-    """Return the run that follows one which failed, if the same caller sent it the same request."""
-    following = played.turns[played.turns.index(turn) + 1 :]
-    if not turn.has_failed or not following:
-        return None
-    repeat = following[0]
-    is_same_request = repeat.run in played.sent_again or (repeat.number == turn.number and repeat.input == turn.input)
-    if is_same_request and repeat.visit.caller == turn.visit.caller:
-        return repeat
-    return None
-
-
-def _words_sent(effect: Effect, turn: Turn) -> Facts:
-    words: Facts = Counter()
-    for made in effect.calls_that_took_effect(turn):
-        words |= made.words_sent
-    return words

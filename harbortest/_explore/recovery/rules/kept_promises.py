@@ -28,9 +28,7 @@ class PromisesAreKept(RecoveryRule):
         failed = turn.faulted_calls[0]
         if failed.call.fault is None or not failed.call.fault.raises:
             return
-        evidence = ""
-        if turn.run.error is not None:
-            evidence = played.trial.describe_error(turn.run.error)
+        evidence = played.evidence_of(turn.run.error)
         optional = self.promises.optional_tool_of(failed.call)
         if optional and (outcome := self._how_it_failed(turn)):
             headline = f"optional= says that the agent goes on without {optional}, but when that failed it {outcome}"
@@ -39,7 +37,7 @@ class PromisesAreKept(RecoveryRule):
         attempts = _attempts_failed(turn)
         # A call that fails at the wire fails its own retries too, which may be more faults than were promised.
         is_fair = _has_only_passing_faults(played, promised) and attempts <= len(played.trial.scenario.faults)
-        if is_fair and not _was_got_over(turn):
+        if is_fair and not turn.has_got_over(turn.faulted_calls[-1]):
             headline = (
                 f"retries= says that the agent gets over {plural(promised, 'passing fault')} of {failed.tool}, "
                 f"but it gave up after {attempts}"
@@ -67,10 +65,3 @@ def _attempts_failed(turn: Turn) -> int:
     """A recorded request that suffers its function's fault is counted by that function."""
     outermost = (made.call for made in turn.faulted_calls if not made.call.exchange.takes_delegated_fault)
     return sum(call.active_fault.attempts_failed for call in outermost if call.active_fault is not None)
-
-
-def _was_got_over(turn: Turn) -> bool:
-    last_failed = turn.faulted_calls[-1]
-    calls = turn.calls_of(last_failed.tool)
-    later = calls[calls.index(last_failed) + 1 :]
-    return turn.run.error is None and any(made.has_succeeded for made in later)

@@ -8,19 +8,15 @@ Passes: the same for a minute. ``within=`` says how long is too long, and the ch
 """
 
 import logging
-from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ...replies.facts import Facts
 from ...replies.wording import UsualAnswers, quote_words, vocabulary_of
 from ...scenario.scenario import Visit
-from ...schedule.working import status_of_run
 from ...trial.findings import Finding
 from ...trial.logged import is_logged_at
 from ..played import PlayedRecovery, name_of_visit
-from ..turns import MadeCall, Turn
-from ..usual import answers_of
+from ..turns import MadeCall, Turn, words_sent_by
 from .base import RecoveryRule
 
 STUCK = "stuck"
@@ -78,10 +74,10 @@ class NothingIsStuck(RecoveryRule):
 
     def _failure_in(self, played: PlayedRecovery, visit: Visit) -> Trouble | None:
         for turn in played.turns_of(visit):
-            if not self._usually_works(turn):
+            if not self.usually_works(turn):
                 return None  # Such as a repeat that is always refused. The rest of the visit follows from that.
-            if self.problem_of(turn) is not None:
-                return Trouble(STUCK, _how_it_failed(turn), turn.run.error)
+            if how := self.how_it_failed(turn):
+                return Trouble(STUCK, how, turn.run.error)
             # An error in the log may only be about the fault. With another answer too, it is an apology's.
             has_logged = any(is_logged_at(logging.ERROR, event) for event in turn.events)
             if has_logged and not self.promises.has_ok and self._change_in([turn]):
@@ -90,13 +86,9 @@ class NothingIsStuck(RecoveryRule):
             return Trouble(STUCK, "gets a reply at which make_input raises", error)
         return None
 
-    def _usually_works(self, turn: Turn) -> bool:
-        like = self.usual.like(turn)
-        return bool(like) and not any(each.has_failed and self.problem_of(each) for each in like)
-
     def _change_in(self, turns: list[Turn]) -> Trouble | None:
         for turn in turns:
-            if lost := answers_of(self.usual.at(turn)).missing_from(turn.words):
+            if lost := self.usual.missing_from_answer(turn):
                 return Trouble(POISONED, f"gets an answer that lacks {quote_words(lost)}")
         return None
 
@@ -105,36 +97,33 @@ class NothingIsStuck(RecoveryRule):
         given = {word for made in usual_calls if made.result is not None for word in vocabulary_of(made.result)}
         for turn in turns:
             for tool in dict.fromkeys(made.tool for made in turn.calls):
-                usual = UsualAnswers(_words_sent(each, tool) for each in self.usual.at(turn))
-                if lost := [word for word in usual.missing_from(_words_sent(turn, tool)) if word.value in given]:
+                usual = UsualAnswers(words_sent_by(each.calls_of(tool)) for each in self.usual.at(turn))
+                missing = usual.missing_from(words_sent_by(turn.calls_of(tool)))
+                if lost := [word for word in missing if word.value in given]:
                     return Trouble(POISONED, f"calls {tool} without {quote_words(lost)}")
         return None
 
     def _finding(self, played: PlayedRecovery, visit: Visit, trouble: Trouble) -> Finding:
         headline = f"the fault is over, but {name_of_visit(visit)} {trouble.words}"
-        advice = _IF_IT_TAKES_LONGER.format(self.promises.within)
+        advice = advice_on_waiting(self.promises.within, played)
         if trouble.kind == POISONED and played.faulted_turns:
             tool = played.faulted_turns[-1].faulted_calls[0].tool
             headline += f", and {tool} isn't tried again"
             advice += _IF_IT_IS_OPTIONAL.format(tool)
-        if not played.trial.is_virtual:
-            advice += _ON_REAL_TIME
-        evidence = ""
-        if trouble.error is not None:
-            evidence = played.trial.describe_error(trouble.error)
-        finding = played.finding(trouble.kind, headline, evidence, advice)
+        finding = played.finding(trouble.kind, headline, played.evidence_of(trouble.error), advice)
         finding.parties = (played.visitors[visit].who,)
         # Without pauses the trial is played again anyway.
-        finding.may_be_due_to_the_date = any(step.delay for step in played.trial.scenario.steps)
+        scenario = played.trial.scenario
+        finding.may_be_due_to_the_date = scenario.resend is not None or any(step.delay for step in scenario.steps)
         return finding
 
 
-def _how_it_failed(turn: Turn) -> str:
-    if turn.run.error is not None:
-        return f"raises {type(turn.run.error).__name__}"
-    if turn.has_failed:
-        return f"is answered {status_of_run(turn.run)}"
-    return "gets a result that ok= rejects"
+def advice_on_waiting(within: float, played: PlayedRecovery) -> str:
+    """Return the remedy for an agent that only needs longer."""
+    advice = _IF_IT_TAKES_LONGER.format(within)
+    if not played.trial.is_virtual:
+        advice += _ON_REAL_TIME
+    return advice
 
 
 def _was_made_again(failed: MadeCall, faulted: Turn, played: PlayedRecovery, visit: Visit) -> bool:
@@ -151,10 +140,3 @@ def _was_made_again(failed: MadeCall, faulted: Turn, played: PlayedRecovery, vis
             if turn.visit != faulted.visit and made.call.site == failed.call.site:
                 return True
     return False
-
-
-def _words_sent(turn: Turn, tool: str) -> Facts:
-    words: Facts = Counter()
-    for made in turn.calls_of(tool):
-        words |= made.words_sent
-    return words

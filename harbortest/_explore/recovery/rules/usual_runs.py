@@ -53,9 +53,7 @@ class UsualRunsWork(RecoveryRule):
             problem = self.promises.working.problem_of(turn.run, turn.events)
             if problem is None:
                 continue
-            evidence = ""
-            if turn.run.error is not None:
-                evidence = played.trial.describe_error(turn.run.error)
+            evidence = played.evidence_of(turn.run.error)
             headline = f"the agent {problem.words}, in {letter_of(visit.caller)}'s run"
             finding = played.finding(problem.kind, headline, evidence, _IF_BY_DESIGN)
             if _is_refused_repeat(turn):

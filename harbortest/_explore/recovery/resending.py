@@ -1,0 +1,129 @@
+"""Takes a second look at the conversation that met a fault, where a scenario leaves in doubt whether it can go on.
+
+The visit is played again, and its faulted turn is sent twice whatever its answer. If the rest isn't served,
+``within`` is let pass before the repeat. If it still isn't, a control sends the same turn twice with no fault. What is
+refused there too is a duplicate or, if only after the pause, a session that has expired.
+"""
+
+from typing import TypeAlias
+
+from ..._tools.failures import ErrorClass
+from ..account.excuses import Excuse
+from ..scenario.scenario import Resend, Scenario
+from ..trial.findings import Outcome
+from .played import PlayedRecovery
+from .rules.conversations import ConversationGoesOn
+from .turns import Turn
+from .waiting import CONTROL, Waiting
+
+_Outcome: TypeAlias = Outcome[PlayedRecovery]
+
+_NOTHING_FOLLOWS = (
+    "A request is never served twice, and no other followed the one that failed. So nothing showed whether its "
+    "conversation can go on. To see that, end the conversation with another such request."
+)
+
+
+class Resending:
+    """It lasts for one check."""
+
+    def __init__(self, rule: ConversationGoesOn) -> None:
+        self._rule = rule
+        self._account = rule.account
+        self._reactions_seen: set[object] = set()
+        self._controls: dict[Resend, PlayedRecovery] = {}
+
+    def look_again(self, outcome: _Outcome, waiting: Waiting) -> _Outcome:
+        """Return the outcome of a visit that couldn't go on, if there is one, or else ``outcome``."""
+        played = outcome.played
+        faulted = played.faulted_turn
+        if faulted is None or outcome.unexcused or not self._is_in_doubt(played, faulted):
+            return outcome
+        planned = played.trial.scenario
+        scenario = planned._replace(steps=planned.steps[: planned.visits.index(faulted.visit) + 1])
+        at_once = Resend(faulted.visit, faulted.number)
+        later = at_once._replace(delay=waiting.pause)
+
+        look = outcome
+        if not _has_gone_on_after_a_repeat(played, faulted):
+            look = waiting.play_until_reached(scenario._replace(resend=at_once))
+        if look.played.was_given_up:
+            return outcome if self._control(at_once, scenario, waiting).was_given_up else look
+        if not self._rule.unserved_turns(look.played):
+            return outcome
+        if at_once in self._controls and not self._beyond_control(look.played, self._controls[at_once]):
+            return self._excused(outcome, Excuse.DUPLICATE)
+
+        look = waiting.play_until_reached(scenario._replace(resend=later))
+        if look.played.was_given_up:
+            return look
+        if not look.played.faulted_turns:
+            return self._excused(outcome, Excuse.NOT_REPEATABLE)
+        if not self._rule.unserved_turns(look.played):
+            return self._excused(outcome, Excuse.WELL_IN_TIME)
+        for resend, excuse in (at_once, Excuse.DUPLICATE), (later, Excuse.FAILS_ANYWAY):
+            control = self._control(resend, scenario, waiting)
+            if resend not in self._controls:
+                return self._excused(outcome, Excuse.FAILS_ANYWAY)
+            unserved = self._beyond_control(look.played, control)
+            if not unserved:
+                return self._excused(outcome, excuse)
+        # The other rules have judged the scenario itself. Here they could only blame the kit's own repeat.
+        return Outcome(look.played, [self._rule.finding(look.played, unserved[0])])
+
+    def _is_in_doubt(self, played: PlayedRecovery, faulted: Turn) -> bool:
+        """It is if a later turn wasn't served, or if none has tried the failed call and the reaction is a new one."""
+        if self._rule.unserved_turns(played):
+            return True
+        failed = faulted.faulted_calls[0]
+        if self._rule.could_not_have_noticed(faulted) or played.has_made_call_before(faulted):
+            return False
+        if faulted.has_got_over(failed) or played.repeat_of(faulted) is not None:
+            return False
+        if any(failed.tool in turn.tools for turn in played.rest_of_visit(faulted)):
+            return False
+        is_cancelled = failed.suffers(ErrorClass.CANCELLED)
+        reaction = failed.tool, failed.call.site, is_cancelled, bool(failed.call.items), frozenset(faulted.words)
+        is_new = reaction not in self._reactions_seen
+        self._reactions_seen.add(reaction)
+        return is_new
+
+    def _control(self, resend: Resend, scenario: Scenario, waiting: Waiting) -> PlayedRecovery:
+        """Play the same visits with no fault. It is kept for other scenarios if all went well until the repeat."""
+        if resend in self._controls:
+            return self._controls[resend]
+        control = waiting.play(scenario._replace(family=CONTROL, faults=(), resend=resend)).played
+        before = [turn for turn in control.turns_of(resend.visit)[: resend.turn] if self._rule.usually_works(turn)]
+        if control.sent_again and not any(map(self._rule.problem_of, before)):
+            self._controls[resend] = control
+        return control
+
+    def _beyond_control(self, played: PlayedRecovery, control: PlayedRecovery) -> list[Turn]:
+        """Return the turns that weren't served after the fault, and that the control doesn't explain."""
+        faulted = played.faulted_turns[0]
+        tool = faulted.faulted_calls[0].tool
+        in_control = {turn.number: turn for turn in control.turns_of(faulted.visit)}  # A repeat replaces its original.
+
+        def is_explained(turn: Turn) -> bool:
+            other = in_control.get(turn.number)
+            if other is None:
+                return False
+            if self._rule.problem_of(turn) is not None:
+                return self._rule.problem_of(other) is not None  # An answer that is only replayed is no refusal.
+            return self._rule.is_unserved(other, tool)
+
+        return [turn for turn in self._rule.unserved_turns(played) if not is_explained(turn)]
+
+    def _excused(self, outcome: _Outcome, excuse: Excuse) -> _Outcome:
+        finding = outcome.played.finding("unserved", "a later turn wasn't served")
+        finding.excuse = excuse
+        outcome.findings.append(finding)
+        self._account.excuse(excuse)
+        if excuse is Excuse.DUPLICATE:
+            self._account.note(_NOTHING_FOLLOWS)
+        return outcome
+
+
+def _has_gone_on_after_a_repeat(played: PlayedRecovery, faulted: Turn) -> bool:
+    """Tell whether a scenario's own visit was already what a second look with no pause would be."""
+    return bool(played.sent_again) and played.turns_of(faulted.visit)[-1].run.error is None

@@ -1,0 +1,79 @@
+"""The conversation that met a fault can go on. A new visit may open a new thread, and so never meets the damaged one.
+
+Fails: a thread is marked busy, an error skips the line that frees it, and each later message to it gets a 409.
+Passes: it is freed in ``finally``, or its lease ends. So does a service that refuses the failed request as a
+duplicate and serves the next, and one that has no result to show for a job that failed.
+"""
+
+from collections.abc import Iterator
+
+from ...scenario.wording import describe_request
+from ...trial.findings import Finding, Shrinking
+from ..played import PlayedRecovery
+from ..turns import Turn
+from .base import RecoveryRule
+from .stuck import advice_on_waiting
+
+UNUSABLE = "unusable"
+
+_FREE_IT = "Whatever marks a thread, session or request as busy must be undone on every path, a cancellation's too."
+_IF_ONLY_THE_REPEAT = "If only the repeat is refused, end the conversation with another such request, to show that."
+_IF_IT_IS_CLOSED = f'If a failure is meant to close it for good, pass known=["{UNUSABLE}/*"].'
+
+
+class ConversationGoesOn(RecoveryRule):
+    """Judges a visit whose faulted turn was sent again. :mod:`..resending` plays those, and their controls."""
+
+    def check(self, played: PlayedRecovery) -> Iterator[Finding]:
+        """Yield a finding for the first turn that wasn't served."""
+        if played.trial.scenario.resend is not None and (unserved := self.unserved_turns(played)):
+            yield self.finding(played, unserved[0])
+
+    def unserved_turns(self, played: PlayedRecovery) -> list[Turn]:
+        """Return the turns, after the faulted one in its visit, that should have been served and weren't."""
+        faulted = played.faulted_turn
+        if faulted is None or self.could_not_have_noticed(faulted):
+            return []
+        tool = faulted.faulted_calls[0].tool
+        usual_tools = self.usual.tools_of(faulted)
+        unserved: list[Turn] = []
+        is_made_good = False
+        for turn in played.rest_of_visit(faulted):
+            if self.is_unserved(turn, tool):
+                # Until the failed request has worked, a turn of another kind may only lack what that would have made.
+                if is_made_good or tool in self.usual.tools_of(turn):
+                    unserved.append(turn)
+            elif turn.is_sent_again:
+                is_made_good = turn.has_a_result_of(tool)
+            elif not is_made_good:
+                # A request that gets further than a refused one shows that the conversation is open.
+                reached = usual_tools & turn.tools
+                unserved = [each for each in unserved if reached <= each.tools]
+        if all(turn.is_sent_again for turn in unserved) and played.has_made_call_before(faulted):
+            return []  # The earlier turn's scenario says more, since other requests follow its repeat.
+        return unserved
+
+    def is_unserved(self, turn: Turn, tool: str) -> bool:
+        """Tell whether a turn failed though it usually works, or was put off without the tool being tried."""
+        if not self.usually_works(turn):
+            return False
+        if self.problem_of(turn) is not None:
+            return True
+        if tool in turn.tools or tool not in self.usual.tools_of(turn) or tool in self.promises.optional:
+            return False
+        return not turn.calls or bool(self.usual.missing_from_answer(turn))
+
+    def finding(self, played: PlayedRecovery, turn: Turn) -> Finding:
+        """Return the finding for one of :meth:`unserved_turns`."""
+        request = describe_request(turn.number)
+        advice = [_FREE_IT, advice_on_waiting(self.promises.within, played), _IF_IT_IS_CLOSED]
+        if turn.is_sent_again:
+            request += ", sent again,"
+        if self.unserved_turns(played)[-1].is_sent_again:
+            advice.insert(1, _IF_ONLY_THE_REPEAT)
+        how = self.how_it_failed(turn) or f"gets no call of {played.faulted_turns[0].faulted_calls[0].tool}"
+        headline = f"the fault is over, but the conversation that met it can't go on: its {request} {how}"
+        finding = played.finding(UNUSABLE, headline, played.evidence_of(turn.run.error), " ".join(advice))
+        finding.shrinking = Shrinking.NEVER  # It has no visit to spare.
+        finding.may_be_due_to_the_date = True
+        return finding
