@@ -29,7 +29,7 @@ from .rules.conversations import ConversationGoesOn
 from .rules.stuck import NothingIsStuck
 from .targets import always_called, first_from_each_line, reads_of_earlier_visits, targets_in
 from .usual import Usual
-from .waiting import Waiting
+from .waiting import Waiting, pause_for
 
 _USUAL_TRIALS = 3  # What is equal in so many is taken to be steady.
 
@@ -54,6 +54,7 @@ class RecoveryCheck(Explorer[PlayedRecovery]):
         widest = Casts(identities, len(SCOPES)).boundaries[0]
         self._cast = widest.strangers or widest
         self._usual = Usual()
+        self._pause = pause_for(promises.within, self.settings.is_virtual)
         self.rules = [rule(promises, self._usual, self.account, choices.errors) for rule in RULES]
         (self._stuck_rule,) = (rule for rule in self.rules if isinstance(rule, NothingIsStuck))
         (conversation_rule,) = (rule for rule in self.rules if isinstance(rule, ConversationGoesOn))
@@ -61,14 +62,14 @@ class RecoveryCheck(Explorer[PlayedRecovery]):
 
     @override
     def play(self, scenario: Scenario, trial: Trial) -> PlayedRecovery:
-        return RecoveryPlayer(scenario, trial, self._agent, self._usual).play()
+        return RecoveryPlayer(scenario, trial, self._agent, self._usual, self._pause).play()
 
     @override
     def try_once(self, scenario: Scenario, *, may_be_cut: bool = False) -> Outcome[PlayedRecovery]:
         if scenario.is_faultless:
             return super().try_once(scenario)
         play = partial(super().try_once, may_be_cut=may_be_cut and has_faults_in_a_row(scenario.faults))
-        waiting = Waiting(play, self._stuck_rule, self.settings.is_virtual)
+        waiting = Waiting(play, self._stuck_rule, self._pause)
         return self._resending.look_again(waiting.play_patiently(scenario), waiting)
 
     @override
@@ -108,7 +109,7 @@ class RecoveryCheck(Explorer[PlayedRecovery]):
         while len(outcomes) < _USUAL_TRIALS and not outcomes[-1].unexcused:
             outcomes.append(play_to_learn(outline.shortened(whole), self._agent, self.try_once))
         if not outcomes[-1].unexcused:
-            self._usual.learn([outcome.played for outcome in outcomes])
+            self._usual.learn([outcome.played for outcome in outcomes], outline.turns)
             self._refuse_uncalled_tools()
         if not self.learn(outcomes):
             return None

@@ -1,6 +1,6 @@
 """Counts how often a tool has changed the world in a turn."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from urllib.parse import parse_qsl
 
 from ..replies.wording import opened_leaves, text_of
@@ -26,10 +26,11 @@ class Effect:
         """Return the calls that reached the world, whether or not the agent knows that they did."""
         return [made for made in turn.calls_of(self.tool) if self._took_effect(made)]
 
-    def count(self, turn: Turn) -> int:
-        """Return how often it happened. Calls with equal keys are one effect."""
+    def count(self, turn: Turn, after: Iterable[MadeCall] = ()) -> int:
+        """Return how often it happened. Calls with equal keys are one effect, which those in ``after`` have had."""
         calls = self.calls_that_took_effect(turn)
-        return len({self.key_of(made) or made for made in calls}) + sum(map(self._repeats_within, calls))
+        distinct = {self.key_of(made) or made for made in calls}.difference(map(self.key_of, after))
+        return len(distinct) + sum(map(self._repeats_within, calls))
 
     def usual_counts(self, turn: Turn) -> list[int]:
         """Return how often it happened in each usual turn like this one."""

@@ -30,6 +30,8 @@ class PlayedRecovery(PlayedVisits):
         """By run, the calls that it didn't wait for."""
         self.endless_attempts = 0
         """How often a tool that was down had been called when its run was stopped, if one was."""
+        self.endless_visit: Visit | None = None
+        """The visit that was stopped because its conversation went on and on, if one was."""
 
     @cached_property
     def turns(self) -> list[Turn]:

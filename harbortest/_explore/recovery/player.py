@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 from typing_extensions import override
@@ -24,6 +24,7 @@ from .played import PlayedRecovery, has_faults_in_a_row
 from .usual import Usual
 
 _AFTER_A_FAULT_SECONDS = 30.0  # As long as any turn's work is waited for: enough for a retry in the background.
+_PATIENT_TURNS = 50  # A conversation gets so many more turns than usual, then ``within`` seconds, then as many again.
 
 
 class _Baton(Baton):
@@ -31,9 +32,7 @@ class _Baton(Baton):
 
     stops_at_awaits = False
     played: PlayedRecovery
-    usual_calls = 0
-    """How many calls a visit makes with no fault."""
-    stream_lengths: Mapping[str, int]
+    usual: Usual
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
@@ -59,7 +58,7 @@ class _Baton(Baton):
             self._count_attempt(call)
             if fault.after_items and fault.error_class is ErrorClass.TRANSIENT:
                 # Other errors come after one item. But a provider's first items hold no text for a client to see.
-                fault.after_items = max(self.stream_lengths.get(call.spec.name, 0) // 2, 1)
+                fault.after_items = max(self.usual.stream_lengths.get(call.spec.name, 0) // 2, 1)
         return fault
 
     def _count_attempt(self, call: Call) -> None:
@@ -68,7 +67,8 @@ class _Baton(Baton):
             self._first_attempt_at = trial.clock.now()
         self.attempts += 1
         waiting = trial.scope.active_runs  # A queue may retry for ever, as long as no caller waits for that.
-        if waiting and is_endless(self.attempts, self.usual_calls, trial.clock.now() - self._first_attempt_at):
+        seconds = trial.clock.now() - self._first_attempt_at
+        if waiting and is_endless(self.attempts, self.usual.calls_in_a_visit, seconds):
             self.played.endless_attempts = self.played.endless_attempts or self.attempts
             (call.run or trial.scope).abort(HarborError(f"{call.spec.name} was called {self.attempts:,} times."))
 
@@ -91,6 +91,9 @@ class _Visitor(Visitor):
         goes_on = await super().take_turn(agent, input)
         if self._baton.attempts:
             _forget_cancellation()
+        if self.extra_turns >= 2 * _PATIENT_TURNS:
+            self._baton.played.endless_visit = self.visit
+            return False
         is_planned = self.planned_resend is not None
         if self.runs[-1].fatal or not (is_planned or self._has_failed_in_a_conversation()):
             return goes_on
@@ -111,6 +114,13 @@ class _Visitor(Visitor):
         if resend is not None and (resend.visit, resend.turn) == (self.visit, len(self.runs)):
             return resend
         return None
+
+    @property
+    def extra_turns(self) -> int:
+        """How many more turns it has had than the longest visit with no fault."""
+        if not self._trial.scenario.faults:
+            return 0
+        return len(self.runs) - self._baton.usual.most_turns
 
     def _has_failed_in_a_conversation(self) -> bool:
         if not self._agent.is_conversation or has_faults_in_a_row(self._trial.scenario.faults):
@@ -135,11 +145,11 @@ class RecoveryPlayer(Player):
     _baton: _Baton
     _played: PlayedRecovery
 
-    def __init__(self, scenario: Scenario, trial: Trial, agent: AgentUnderTest, usual: Usual) -> None:
+    def __init__(self, scenario: Scenario, trial: Trial, agent: AgentUnderTest, usual: Usual, pause: float) -> None:
         super().__init__(scenario, trial, agent)
         self._baton.played = self._played
-        self._baton.usual_calls = usual.calls_in_a_visit
-        self._baton.stream_lengths = usual.stream_lengths
+        self._baton.usual = usual
+        self._pause = pause
 
     @override
     def play(self) -> PlayedRecovery:
@@ -166,6 +176,8 @@ class RecoveryPlayer(Player):
         assert isinstance(visitor, _Visitor)
         if visitor.planned_resend is not None and visitor.planned_resend.delay:
             trial.let_time_pass(visitor.planned_resend.delay)
+        if visitor.extra_turns == _PATIENT_TURNS and self._pause:
+            trial.let_time_pass(self._pause)  # A client that polls would have let it pass between its requests.
 
     def _has_fault_to_come(self, visitor: Visitor) -> bool:
         return any(fault.visit == visitor.visit for fault in self._played.faults.unreached())
@@ -175,6 +187,8 @@ class RecoveryPlayer(Player):
         """Later visits show nothing if the first fault was never reached, or if a run had to be stopped."""
         faults = self._plan.faults
         if faults and faults[0].visit in self._visitors and not self._played.faults.has_reached(faults[0]):
+            return True
+        if self._played.endless_visit is not None:
             return True
         return self._played.was_given_up or (bool(faults and self._visitors) and super().should_end_early())
 

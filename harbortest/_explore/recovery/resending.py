@@ -59,6 +59,9 @@ class Resending:
             return look
         if not look.played.faulted_turns:
             return self._excused(outcome, Excuse.NOT_REPEATABLE)
+        unserved = self._rule.unserved_turns(look.played)
+        if unserved and not any(map(self._rule.problem_of, unserved)):
+            look = waiting.confirm(look, lambda again: self._rule.unserved_turns(again.played))
         if not self._rule.unserved_turns(look.played):
             return self._excused(outcome, Excuse.WELL_IN_TIME)
         for resend, excuse in (at_once, Excuse.DUPLICATE), (later, Excuse.FAILS_ANYWAY):
@@ -101,7 +104,6 @@ class Resending:
     def _beyond_control(self, played: PlayedRecovery, control: PlayedRecovery) -> list[Turn]:
         """Return the turns that weren't served after the fault, and that the control doesn't explain."""
         faulted = played.faulted_turns[0]
-        tool = faulted.faulted_calls[0].tool
         in_control = {turn.number: turn for turn in control.turns_of(faulted.visit)}  # A repeat replaces its original.
 
         def is_explained(turn: Turn) -> bool:
@@ -110,7 +112,7 @@ class Resending:
                 return False
             if self._rule.problem_of(turn) is not None:
                 return self._rule.problem_of(other) is not None  # An answer that is only replayed is no refusal.
-            return self._rule.is_unserved(other, tool)
+            return self._rule.is_unserved(other, faulted.faulted_calls[0])
 
         return [turn for turn in self._rule.unserved_turns(played) if not is_explained(turn)]
 

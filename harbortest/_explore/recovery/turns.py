@@ -51,6 +51,12 @@ class MadeCall:
         fault = self.call.fault
         return self.call.error is None and (fault is None or fault.error_class is ErrorClass.SLOW)
 
+    @property
+    def has_run_its_course(self) -> bool:
+        """Whether the agent may have its result in spite of its fault, as when a cancelled run had shielded it."""
+        fault = self.call.fault
+        return self.call.error is None and (fault is None or not fault.raises)
+
     def suffers(self, error_class: ErrorClass) -> bool:
         """Tell whether it was given a fault of this class."""
         return self.call.fault is not None and self.call.fault.error_class is error_class

@@ -17,16 +17,18 @@ class Usual:
         self.trials: list[PlayedRecovery] = []
         self.turns: list[Turn] = []
         self.calls_in_a_visit = 0
+        self.most_turns = 0
         self.stream_lengths: dict[str, int] = {}
         """By tool, how many items were read of its shortest stream."""
         self._by_number: defaultdict[int, list[Turn]] = defaultdict(list)
 
-    def learn(self, trials: list[PlayedRecovery]) -> None:
-        """Take the trials."""
+    def learn(self, trials: list[PlayedRecovery], whole_length: int) -> None:
+        """Take the trials, whose visits may have left before the ``whole_length`` of their conversation."""
         self.trials = trials
         self.turns = [turn for played in trials for turn in played.turns]
         for turn in self.turns:
             self._by_number[turn.number].append(turn)
+        self.most_turns = max(whole_length, *self._by_number)
         self.calls_in_a_visit = sum(seen.visit == A for seen in trials[0].faults.seen)
         for made in self.calls:
             if length := len(made.call.items or ()):

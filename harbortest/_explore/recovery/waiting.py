@@ -15,27 +15,33 @@ from ..schedule.working import status_of_run
 from ..trial.faults import TRIES_FOR_A_RARE_CALL
 from ..trial.findings import Finding, Outcome
 from .played import PlayedRecovery, has_faults_in_a_row
-from .rules.stuck import POISONED, STUCK, NothingIsStuck
+from .rules.stuck import DROPPED, POISONED, STUCK, NothingIsStuck
 
 _Outcome: TypeAlias = Outcome[PlayedRecovery]
 
 CONTROL = Family("control")
 _LONGEST_REAL_PAUSE = 5.0
+_CONFIRMATIONS = 8  # A call that every usual visit has made is hardly missing by chance so often in a row.
 _OUTLIVES_THE_AGENT = (
     "A new agent isn't well either, so the trouble is in a module or a store that outlives it. If that is a quota "
     "which has run out, reset it in around=."
 )
 
 
+def pause_for(within: float, is_virtual: bool) -> float:
+    """Return how long to wait for the agent to get well. If that is not at all, a failure says so."""
+    if is_virtual or within <= _LONGEST_REAL_PAUSE:
+        return within
+    return 0
+
+
 class Waiting:
     """``play`` plays a scenario once."""
 
-    def __init__(self, play: Callable[[Scenario], _Outcome], rule: NothingIsStuck, is_virtual: bool) -> None:
+    def __init__(self, play: Callable[[Scenario], _Outcome], rule: NothingIsStuck, pause: float) -> None:
         self.play = play
+        self.pause = pause
         self._rule = rule
-        self.pause = rule.promises.within
-        if not is_virtual and self.pause > _LONGEST_REAL_PAUSE:
-            self.pause = 0  # The failure then says that nothing was waited for.
 
     def play_patiently(self, scenario: Scenario) -> _Outcome:
         """Return the outcome by which a scenario with faults is to be judged."""
@@ -53,6 +59,8 @@ class Waiting:
             if _troubles(outcome) and not paused.unexcused:
                 self._rule.account.excuse(Excuse.WELL_IN_TIME)
             outcome = paused
+        if _has_only_dropped_a_call(outcome):
+            outcome = self.confirm(outcome, _troubles)
         if _troubles(outcome):
             self._compare_with_control(outcome)
         if Excuse.FAILS_ANYWAY in outcome.excuses and has_faults_in_a_row(scenario.faults) and scenario.lengths:
@@ -72,6 +80,14 @@ class Waiting:
             if attempt == 1:
                 first = first._replace(delay=self.pause)
             outcome = self.play(scenario._replace(steps=(first, *later)))
+        return outcome
+
+    def confirm(self, outcome: _Outcome, shows_it: Callable[[_Outcome], object]) -> _Outcome:
+        """A call may be missing by chance. Return a replay that doesn't show the trouble, or else ``outcome``."""
+        for _ in range(_CONFIRMATIONS):
+            again = self.play(outcome.played.trial.scenario)
+            if again.played.faulted_turns and not shows_it(again):
+                return again
         return outcome
 
     def _compare_with_control(self, outcome: _Outcome) -> None:
@@ -102,7 +118,11 @@ class Waiting:
 
 
 def _troubles(outcome: _Outcome) -> list[Finding]:
-    return [finding for finding in outcome.unexcused if finding.kind in (STUCK, POISONED)]
+    return [finding for finding in outcome.unexcused if finding.kind in (STUCK, POISONED, DROPPED)]
+
+
+def _has_only_dropped_a_call(outcome: _Outcome) -> bool:
+    return {finding.kind for finding in outcome.unexcused} == {DROPPED}
 
 
 def _what_and_where(finding: Finding, outcome: _Outcome) -> tuple[str, str]:

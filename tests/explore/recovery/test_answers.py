@@ -1,5 +1,6 @@
 """A damaged answer says so."""
 
+import uuid
 from contextlib import suppress
 
 from harbortest import call_tool
@@ -100,3 +101,67 @@ class DamagedAnswerTests(RecoveryCase):
         self.assertPasses(lambda: agent)
         self.assertFails("words of events missing", lambda: agent, errors=["cut_short"])
         self.assertPasses(lambda: lambda text: "".join(call_tool("stream", text)), errors=["cut_short"])
+
+
+class LaterAnswerTests(RecoveryCase):
+    def test_a_job_that_is_done_with_half_of_its_text_fails(self):
+        def make_agent(status_after_an_error):
+            job = {}
+
+            def agent(request):
+                if request == "read":
+                    return dict(job)
+                job.update(status="done", text="")
+                try:
+                    for piece in call_tool("stream", request):
+                        job["text"] += piece
+                except Exception:
+                    job["status"] = status_after_an_error
+                return "Accepted."
+
+            return agent
+
+        def chat(who):
+            yield "start"
+            yield "read"
+
+        self.assertFails("words of stream missing", lambda: make_agent("done"), chat)
+        self.assertPasses(lambda: make_agent("failed"), chat)
+
+    def test_a_buffer_that_a_broken_stream_leaves_full_fails(self):
+        def make_agent(starts_afresh):
+            pieces = []
+
+            def agent(text):
+                if starts_afresh:
+                    pieces.clear()
+                pieces.extend(call_tool("stream", text))
+                answer = "".join(pieces)
+                pieces.clear()
+                return answer
+
+            return agent
+
+        self.assertFails("a later answer has in it.*'Never'", lambda: make_agent(False))
+        self.assertPasses(lambda: make_agent(True))
+
+    def test_a_transcript_may_keep_the_broken_answer(self):
+        def make_agent():
+            transcripts = {}
+
+            def agent(request):
+                thread, text = request
+                transcript = transcripts.setdefault(thread, [])
+                transcript += [text, ""]
+                for piece in call_tool("stream", text):
+                    transcript[-1] += piece
+                return list(transcript)
+
+            return agent
+
+        def chat(who):
+            thread = uuid.uuid4().hex
+            yield thread, "Hello"
+            yield thread, "Again"
+
+        self.assertPasses(make_agent, chat)

@@ -1,5 +1,6 @@
 """The conversation that met a fault can go on, though a new visit would open a new thread."""
 
+import asyncio
 import itertools
 import math
 import threading
@@ -204,3 +205,67 @@ class LaterTurnTests(RecoveryCase):
 
         self.assertFails("its 2nd request is answered 500", lambda: make_agent(False), self.jobs)
         self.assertPasses(lambda: make_agent(True), self.jobs)
+
+    def test_a_job_that_can_be_neither_started_again_nor_read_fails(self):
+        def make_agent(resets):
+            states = {}
+
+            def agent(request):
+                command, job = request
+                if command == "read":
+                    return response(200 if states.get(job) == "done" else 409, "")
+                if job in states:
+                    return response(409, "")
+                states[job] = "running"
+                if or_else(None, "search", job):
+                    states[job] = "done"
+                    return response(200, "")
+                if resets:
+                    del states[job]
+                return response(502, "")
+
+            return agent
+
+        self.assertFails("its 2nd request is answered 409", lambda: make_agent(False), self.jobs)
+        self.assertPasses(lambda: make_agent(True), self.jobs)
+
+    def test_a_job_that_is_polled_must_end_in_time(self):
+        def make_agent(ends_after):
+            ends = {}
+
+            def agent(request):
+                command, job = request
+                if command == "start":
+                    ends[job] = time.monotonic() + (0 if or_else(None, "search", job) else ends_after)
+                return "running" if time.monotonic() < ends[job] else "over"
+
+            return agent
+
+        def poll(who):
+            job = uuid.uuid4().hex
+            yield "start", job
+            while (yield "read", job) == "running":
+                pass
+
+        self.assertFails("A's visit had not ended.*raise within=", lambda: make_agent(math.inf), poll)
+        self.assertPasses(lambda: make_agent(120), poll, errors=["transient"])
+
+    def test_a_repeat_may_be_given_the_result_of_a_call_that_outlived_its_run(self):
+        def make_agent():
+            under_way = {}
+
+            async def agent(request):
+                if request not in under_way:
+                    under_way[request] = asyncio.ensure_future(call_tool("ask", request[1]))
+                try:
+                    answer = await asyncio.shield(under_way[request])
+                except Exception:
+                    del under_way[request]
+                    raise
+                del under_way[request]
+                return answer
+
+            return agent
+
+        self.assertRecovers(make_agent, chat_of(1))
+        self.assertRecovers(make_agent, lambda who: ("thread", canary(who)))

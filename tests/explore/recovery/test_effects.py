@@ -161,3 +161,24 @@ class FalseSuccessTests(RecoveryCase):
 
         tasks = []
         self.assertPasses(lambda: agent, effects=["refund"])
+
+
+class LaterTurnTests(RecoveryCase):
+    def with_outbox(self, key_of):
+        def make_agent():
+            outbox = []
+
+            def agent(text):
+                outbox.append(uuid.uuid4().hex)
+                while outbox and or_else(None, "refund", 17, idempotency_key=key_of(outbox[0])):
+                    del outbox[0]
+                return "It is on its way."
+
+            return agent
+
+        return make_agent
+
+    def test_an_outbox_that_is_flushed_later_must_keep_its_keys(self):
+        new_keys = self.with_outbox(lambda entry: uuid.uuid4().hex)
+        self.assertFails("a later turn did it over again", new_keys, effects=["refund"])
+        self.assertPasses(self.with_outbox(str), effects=["refund"])

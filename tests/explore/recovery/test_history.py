@@ -89,3 +89,25 @@ class HistoryTests(RecoveryCase):
             return None
 
         self.assertFails("sent the user's message twice", with_threads(take_turn), chat)
+
+
+class EmptyMessageTests(RecoveryCase):
+    def test_a_reply_that_is_saved_before_it_has_text_fails(self):
+        def make_agent(saves_early):
+            histories = {}
+
+            def agent(text):
+                history = histories.setdefault(text, [])
+                prompt = [*history, {"role": "user", "content": text}]
+                reply = {"role": "assistant", "content": ""}
+                if saves_early:
+                    history[:] = [*prompt, reply]
+                reply["content"] = call_tool("complete", prompt)
+                history[:] = [*prompt, reply]
+                return reply["content"]
+
+            return agent
+
+        self.catalog.register(lambda messages: "Hello.", name="complete")
+        self.assertFails("a history with an empty message.*known=", lambda: make_agent(True))
+        self.assertPasses(lambda: make_agent(False))

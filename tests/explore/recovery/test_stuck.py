@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import random
 import threading
 import time
 from collections import Counter
@@ -248,3 +249,57 @@ class SecondPlaceTests(RecoveryCase):
 
         self.assertFails("raises RuntimeError", lambda: make_agent(False))
         self.assertPasses(lambda: make_agent(True))
+
+
+class DroppedCallTests(RecoveryCase):
+    def with_queue(self, survives):
+        async def make_agent():
+            jobs = asyncio.Queue()
+
+            async def work():
+                while True:
+                    with suppress(survives):
+                        await ask(await jobs.get())
+
+            async def agent(text):
+                jobs.put_nowait(text)
+                return response(202, "Queued.")
+
+            worker = asyncio.create_task(work())
+            yield agent
+            worker.cancel()
+
+        return make_agent
+
+    def test_a_queue_that_accepts_jobs_for_a_dead_worker_fails(self):
+        self.watch(ask)
+        self.assertFails("next visit no longer leads to a call of ask.*optional=", self.with_queue(ConnectionError))
+        self.assertPasses(self.with_queue(Exception))
+
+    def test_another_tool_may_take_the_place_of_one_for_good(self):
+        def make_agent():
+            tools = ["search", "search_elsewhere"]
+
+            def agent(text):
+                if not or_else(None, tools[0], text):
+                    tools[0] = tools[1]
+                return "Done."
+
+            return agent
+
+        self.catalog.register(lambda query: ["parcels"], name="search_elsewhere")
+        self.assertRecovers(make_agent)
+
+    def test_a_call_that_is_missing_by_chance_is_not_dropped(self):
+        def sampling(chance):
+            calls = itertools.count()
+
+            def agent(text):
+                if next(calls) < 9 or chance.random() < 0.6:  # Each usual visit happens to make it.
+                    or_else(None, "search", text)
+                return "Done."
+
+            return lambda: agent
+
+        for seed in range(3):
+            self.assertRecovers(sampling(random.Random(seed)))

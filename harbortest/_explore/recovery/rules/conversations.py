@@ -1,8 +1,8 @@
 """The conversation that met a fault can go on. A new visit may open a new thread, and so never meets the damaged one.
 
-Fails: a thread is marked busy, an error skips the line that frees it, and each later message to it gets a 409.
-Passes: it is freed in ``finally``, or its lease ends. So does a service that refuses the failed request as a
-duplicate and serves the next, and one that has no result to show for a job that failed.
+Fails: a thread is marked busy, an error skips the line that frees it, and each later message to it gets a 409. So does
+a document that stays "indexing", and can be neither indexed again nor read. Passes: the thread is freed in
+``finally``, or its lease ends. So does a service that refuses the failed request as a duplicate and serves the next.
 """
 
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from ...scenario.wording import describe_request
 from ...trial.findings import Finding, Shrinking
 from ..played import PlayedRecovery
-from ..turns import Turn
+from ..turns import MadeCall, Turn
 from .base import RecoveryRule
 from .stuck import advice_on_waiting
 
@@ -34,17 +34,19 @@ class ConversationGoesOn(RecoveryRule):
         faulted = played.faulted_turn
         if faulted is None or self.could_not_have_noticed(faulted):
             return []
-        tool = faulted.faulted_calls[0].tool
+        failed = faulted.faulted_calls[0]
         usual_tools = self.usual.tools_of(faulted)
         unserved: list[Turn] = []
         is_made_good = False
         for turn in played.rest_of_visit(faulted):
-            if self.is_unserved(turn, tool):
-                # Until the failed request has worked, a turn of another kind may only lack what that would have made.
-                if is_made_good or tool in self.usual.tools_of(turn):
+            if self.is_unserved(turn, failed):
+                # A turn of another kind may only lack what the failed one would have made. That is no fault of the
+                # service's, unless the client has since made it, or has been kept from making it.
+                is_kept_from_it = any(each.is_sent_again and self.problem_of(each) for each in unserved)
+                if is_made_good or is_kept_from_it or failed.tool in self.usual.tools_of(turn):
                     unserved.append(turn)
             elif turn.is_sent_again:
-                is_made_good = turn.has_a_result_of(tool)
+                is_made_good = turn.has_a_result_of(failed.tool)
             elif not is_made_good:
                 # A request that gets further than a refused one shows that the conversation is open.
                 reached = usual_tools & turn.tools
@@ -53,15 +55,17 @@ class ConversationGoesOn(RecoveryRule):
             return []  # The earlier turn's scenario says more, since other requests follow its repeat.
         return unserved
 
-    def is_unserved(self, turn: Turn, tool: str) -> bool:
-        """Tell whether a turn failed though it usually works, or was put off without the tool being tried."""
+    def is_unserved(self, turn: Turn, failed: MadeCall) -> bool:
+        """Tell whether a turn failed though it usually works, or was put off without the failed call being tried."""
         if not self.usually_works(turn):
             return False
         if self.problem_of(turn) is not None:
             return True
-        if tool in turn.tools or tool not in self.usual.tools_of(turn) or tool in self.promises.optional:
+        if failed.tool not in self.usual.tools_of(turn) - turn.tools or self.promises.optional_tool_of(failed.call):
             return False
-        return not turn.calls or bool(self.usual.missing_from_answer(turn))
+        if self.usual.missing_from_answer(turn):
+            return True
+        return not turn.calls and not failed.has_run_its_course
 
     def finding(self, played: PlayedRecovery, turn: Turn) -> Finding:
         """Return the finding for one of :meth:`unserved_turns`."""

@@ -2,6 +2,9 @@
 
 Fails: a model's stream breaks, and the reply is the usual one with its end missing. So does a retry that streams again
 what the user has seen. Passes: any new word, flag or ``None``, or a closing event that is left out.
+
+What a broken stream has delivered may also show in a later answer: in a job that is "done" with half of its text, or
+in front of the next answer, from a buffer that nobody emptied.
 """
 
 from collections.abc import Iterator
@@ -15,6 +18,10 @@ from ..usual import answers_of
 from .base import RecoveryRule
 
 _START_OVER = "Hold the pieces back until the call has ended, or tell the client to start over."
+_DROP_THE_PIECES = (
+    "Drop the pieces when a stream fails, or collect each answer in a buffer of its own. If they are meant to show, "
+    'pass known=["left_over/*"].'
+)
 _SAY_SO = "Raise, or add something that says so. If the answer is good without {0}, pass optional=[{0!r}]."
 
 
@@ -27,14 +34,42 @@ class DamageIsAdmitted(RecoveryRule):
         if turn is None or self.could_not_have_noticed(turn):
             return
         failed = turn.faulted_calls[0]
+        yield from self._check_answer(played, turn, turn)
+        if not failed.call.items:
+            return
+        rest = played.rest_of_visit(turn)
+        if self.usual.is_answered_as_usual(turn) and not any(self._has_news(each, failed) for each in rest):
+            for later in rest:  # Nothing in the whole visit tells of the failure.
+                if any(word.value in _vocabulary([failed]) for word in later.words):
+                    yield from self._check_answer(played, later, turn)
+        for later in played.turns_after(turn):
+            if left_over := self._left_over_words(later, failed):
+                headline = f"a later answer has in it what the broken stream of {failed.tool} had delivered"
+                evidence = played.trial.safe(f"It has {quote_words(left_over)} more often than usual.")
+                yield played.finding("left_over", headline, evidence, _DROP_THE_PIECES)
+
+    def _has_news(self, turn: Turn, failed: MadeCall) -> bool:
+        return not self.usual.says_nothing_new(turn, self._parted_at_the_break(turn, failed))
+
+    def _left_over_words(self, turn: Turn, failed: MadeCall) -> list[Fact]:
+        """A transcript may keep the broken answer as a message of its own. Then it has more than its words again."""
+        if failed.tool not in turn.tools or self._has_news(turn, failed):
+            return []
+        repeated = answers_of(self.usual.at(turn)).repeated_in(self._parted_at_the_break(turn, failed))
+        if {word.value for word in repeated} <= _vocabulary([failed]):
+            return repeated
+        return []
+
+    def _check_answer(self, played: PlayedRecovery, turn: Turn, faulted: Turn) -> Iterator[Finding]:
+        failed = faulted.faulted_calls[0]
         words = self._parted_at_the_break(turn, failed)
         if self.usual.is_answered_as_usual(turn) or not self.usual.says_nothing_new(turn, words):
             return
-        if repeated := self._repeated_words(turn, words):
+        if repeated := self._repeated_words(turn, words, faulted):
             headline = "the user gets a part of the answer twice, and nothing in it says so"
             evidence = played.trial.safe(f"It has {quote_words(repeated)} more often than usual.")
             yield played.finding("damaged_answer", headline, evidence, _START_OVER)
-        elif lost := self._lost_words(turn, words, failed):
+        elif lost := self._lost_words(turn, words, faulted):
             headline = f"the user gets an answer with words of {failed.tool} missing, and nothing in it says so"
             evidence = played.trial.safe(f"It lacks {quote_words(lost)}.")
             yield played.finding("damaged_answer", headline, evidence, _SAY_SO.format(failed.tool))
@@ -60,16 +95,17 @@ class DamageIsAdmitted(RecoveryRule):
                     break
         return words
 
-    def _repeated_words(self, turn: Turn, words: Facts) -> list[Fact]:
+    def _repeated_words(self, turn: Turn, words: Facts, faulted: Turn) -> list[Fact]:
         repeated = answers_of(self.usual.like(turn)).repeated_in(words)
         if not repeated:
             return []
-        results = _vocabulary(turn.calls)
+        results = _vocabulary(faulted.calls)
         return [word for word in repeated if word.value in results]
 
-    def _lost_words(self, turn: Turn, words: Facts, failed: MadeCall) -> list[Fact]:
+    def _lost_words(self, turn: Turn, words: Facts, faulted: Turn) -> list[Fact]:
         """An agent may leave a plain tool's part out, so only a model's words or a stream's count."""
-        usual_calls = self.usual.counterparts(turn, failed)
+        failed = faulted.faulted_calls[0]
+        usual_calls = self.usual.counterparts(faulted, failed)
         is_wording = failed.call.spec.kind == "model" or any(made.call.items for made in usual_calls)
         if not is_wording or self.promises.optional_tool_of(failed.call):
             return []
@@ -82,8 +118,8 @@ class DamageIsAdmitted(RecoveryRule):
         if not all(word.value in own_words for word in lost):
             return []
         # Another model may have stood in, and have been briefer.
-        later = turn.calls[turn.calls.index(failed) + 1 :]
-        stand_ins = [made for made in later if _is_a_models_answer(made) and not self.usual.counterparts(turn, made)]
+        later = faulted.calls[faulted.calls.index(failed) + 1 :]
+        stand_ins = [made for made in later if _is_a_models_answer(made) and not self.usual.counterparts(faulted, made)]
         if stand_ins and _vocabulary(stand_ins).isdisjoint(word.value for word in lost):
             return []
         return lost

@@ -1,7 +1,8 @@
 """Every visit ends, and the agent gives up on a tool that is down.
 
 Fails: ``while True`` around a call, or a lock that an error path never releases, so that the next caller waits for
-ever. Passes: a retry that is bounded, by attempts or by time, and the same lock in a ``with`` block.
+ever. So does a job that stays "running" while its client polls. Passes: a retry that is bounded, by attempts or by
+time, the same lock in a ``with`` block, and a job that is marked as failed.
 """
 
 from collections.abc import Iterator
@@ -12,8 +13,12 @@ from ..played import PlayedRecovery, name_of_visit
 from .base import RecoveryRule
 
 _BOUND_IT = "Bound the retries. If they are meant to go on for ever, leave the tool out of tools=."
+_END_THE_JOB = (
+    "If it polls a job, mark the job as failed on every path. If the job is meant to take longer, raise within=. If "
+    "the reply does tell of the failure, have make_input stop there."
+)
 _RELEASE_IT = "Release each lock and slot on every path, a cancellation's too, with `with` or `finally`."
-_KEEP_IT_ALIVE = "A shared worker must catch the error, pass it to the caller whose job it was, and go on."
+KEEP_THE_WORKER_ALIVE = "A shared worker must catch the error, pass it to the caller whose job it was, and go on."
 
 
 class EverythingEnds(RecoveryRule):
@@ -34,9 +39,13 @@ def _why_it_was_stopped(played: PlayedRecovery) -> Finding | None:
         tool = played.trial.scenario.faults[0].tool
         headline = f"the agent called {tool} {played.endless_attempts:,} times without giving up"
         return played.finding("endless_retry", headline, advice=_BOUND_IT)
+    if played.endless_visit is not None:
+        turns = len(played.visitors[played.endless_visit].runs)
+        headline = f"after a fault, {name_of_visit(played.endless_visit)} had not ended after {turns} turns"
+        return played.finding("endless_conversation", headline, advice=_END_THE_JOB)
     if played.has_lost_a_worker:
         headline = "after a fault in shared work, the agent hung: a caller waits, and nothing is left to wake it"
-        return played.finding("hang", headline, advice=f"{_RELEASE_IT} {_KEEP_IT_ALIVE}")
+        return played.finding("hang", headline, advice=f"{_RELEASE_IT} {KEEP_THE_WORKER_ALIVE}")
     if played.hang is not None and played.faults.failed_calls():
         headline = f"after a fault, the agent hung in {name_of_visit(list(played.visitors)[-1])}"
         return played.finding("hang", headline, str(played.hang), _RELEASE_IT)

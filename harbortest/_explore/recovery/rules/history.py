@@ -1,4 +1,4 @@
-"""A conversation's history stays valid: each tool call keeps its result, and no message is added twice.
+"""A conversation's history stays valid: each tool call keeps its result, and no message is empty or added twice.
 
 The kit knows no provider's format. It learns from the usual prompts which fields hold the same ids, such as
 ``tool_calls.id`` and ``tool_call_id``, and then expects that of every prompt.
@@ -24,7 +24,12 @@ _REPAIR = (
     "A provider refuses a tool call that has no result, and a result that has no call. Save the two together, or "
     "repair the history before each prompt."
 )
+_LEAVE_IT_OUT = (
+    "Most providers refuse such a history. Save the model's message once it has text. If yours accepts it, pass "
+    'known=["empty_message/*"].'
+)
 _ADD_IT_ONCE = "Add the message before the first attempt, and not in each."
+_EMPTY = (None, "")
 
 
 class _Ids:
@@ -83,6 +88,7 @@ class HistoryStaysValid(RecoveryRule):
         for made in calls:
             ids_by_tool[made.tool].append(_Ids(made))
         self._prompted = list(ids_by_tool)
+        self._message_fields = {tool: _message_fields_in(calls, tool) for tool in self._prompted}
         self._pairs = {
             tool: [pair for pair in _pairs_in(ids) if self._is_about_calls(pair, tool)]
             for tool, ids in ids_by_tool.items()
@@ -113,6 +119,9 @@ class HistoryStaysValid(RecoveryRule):
             if turn is not None and self._has_message_twice(turn, tool):
                 headline = f"after a fault, {tool} was sent the user's message twice"
                 yield played.finding("broken_history", headline, advice=_ADD_IT_ONCE)
+            if turn is not None and turn.faulted_calls[0].tool == tool and self._has_empty_message(played, tool):
+                headline = f"after {tool} had failed, it was sent a history with an empty message"
+                yield played.finding("empty_message", headline, advice=_LEAVE_IT_OUT)
 
     def _broken_pair(self, played: PlayedRecovery, tool: str) -> Finding | None:
         if not self._pairs[tool]:
@@ -126,6 +135,11 @@ class HistoryStaysValid(RecoveryRule):
                     return played.finding("broken_history", headline, evidence, _REPAIR)
         return None
 
+    def _has_empty_message(self, played: PlayedRecovery, tool: str) -> bool:
+        fields = self._message_fields[tool]
+        calls = [made for turn in played.turns for made in turn.calls]
+        return any(field in fields and value in _EMPTY for field, value in _values_in_lists(calls, tool))
+
     def _has_message_twice(self, turn: Turn, tool: str) -> bool:
         """Only lines that a usual turn's first prompt has are counted, since an error may quote the message too."""
         most: Counter[object] = Counter()
@@ -137,6 +151,19 @@ class HistoryStaysValid(RecoveryRule):
                 most |= prompt
         prompts = [_lines_with_the_input(made, turn) for made in turn.calls if made.tool == tool]
         return any(prompt[line] > most[line] for prompt in prompts for line in from_the_start)
+
+
+def _message_fields_in(usual: list[MadeCall], tool: str) -> set[Place]:
+    """Return the fields of a list that hold the callers' messages, and that are never empty."""
+    values = _values_in_lists(usual, tool)
+    fields = {field for field, value in values if isinstance(value, str) and holds_a_canary(value)}
+    return fields - {field for field, value in values if value in _EMPTY}
+
+
+def _values_in_lists(calls: list[MadeCall], tool: str) -> list[tuple[Place, object]]:
+    """Return the values that a tool was sent inside a list, each with its field."""
+    leaves = (leaf for made in calls if made.tool == tool for leaf in opened_leaves(made.arguments))
+    return [(without_positions(place), value) for place, value in leaves if without_positions(place) != place]
 
 
 def _pairs_in(usual: list[_Ids]) -> list[_Pair]:

@@ -1,6 +1,7 @@
 """In the turn that met a fault, an effect happens at most as often as usual, or once if it usually doesn't.
 
-Fails: a refund goes through, its reply is lost, and the retry has a new idempotency key.
+Fails: a refund goes through, its reply is lost, and the retry has a new idempotency key. That retry may also come in a
+later turn, on top of that turn's own work, as when an outbox is flushed.
 Passes: the key is made once, before the first attempt.
 """
 
@@ -48,6 +49,21 @@ class NoEffectIsRepeated(RecoveryRule):
                 usual = max(effect.usual_counts(turn), default=0)
                 headline = f"{effect.tool} took effect {effect.count(turn)} times in one turn, where {usual} is usual"
                 yield played.finding("repeated_effect", headline, advice=_ADVICE.format(tool=effect.tool))
+            elif self._is_repeated_later(effect, turn, played):
+                headline = f"{effect.tool} took effect though its reply was lost, and a later turn did it over again"
+                yield played.finding("repeated_effect", headline, advice=_ADVICE.format(tool=effect.tool))
+
+    def _is_repeated_later(self, effect: Effect, turn: Turn, played: PlayedRecovery) -> bool:
+        """A later turn may have its own effects, and those that the faulted one never got to."""
+        done = effect.calls_that_took_effect(turn)
+        unconfirmed = [made.words_sent for made in done if not made.has_succeeded]
+        extra = 0
+        for later in played.turns_after(turn):
+            if any(made.words_sent in unconfirmed for made in effect.calls_that_took_effect(later)):
+                own = max(map(effect.count, self.usual.at(later)), default=0)
+                extra += max(effect.count(later, after=done) - own, 0)
+        never_got_to = max(effect.usual_counts(turn), default=0) - effect.count(turn)
+        return extra > max(never_got_to, 0)
 
     def _note_repeats(self, turn: Turn) -> None:
         call = turn.faulted_calls[0].call

@@ -1,10 +1,11 @@
 """Once a fault is over, nothing is stuck or poisoned: the caller's next visit and a stranger's are served as usual.
 
 They must work, if they usually do. And while nobody has made the failed call again, whatever stands in for its result
-is the failure's. So until then their answers must have the usual words, and their calls the failed call's.
+is the failure's. So until then their answers must have the usual words, and their calls the failed call's. And a
+tool that every visit calls must be called again, unless another takes its place.
 
-Fails: a breaker that never closes, or a cache that keeps "No rates just now." for an hour.
-Passes: the same for a minute. ``within=`` says how long is too long, and the check waits that out.
+Fails: a breaker that never closes, a cache that keeps "No rates just now." for an hour, or a queue that accepts jobs
+when its worker has died. Passes: the same for a minute. ``within=`` says how long is too long, and the check waits.
 """
 
 import logging
@@ -18,9 +19,11 @@ from ...trial.logged import is_logged_at
 from ..played import PlayedRecovery, name_of_visit
 from ..turns import MadeCall, Turn, words_sent_by
 from .base import RecoveryRule
+from .endings import KEEP_THE_WORKER_ALIVE
 
 STUCK = "stuck"
 POISONED = "poisoned"
+DROPPED = "dropped"
 
 _IF_IT_TAKES_LONGER = "If the agent is meant to take longer than {:g} s to get well, raise within=."
 _IF_IT_IS_OPTIONAL = " If it may go on without {0} for good, pass optional=[{0!r}]."
@@ -62,7 +65,7 @@ class NothingIsStuck(RecoveryRule):
         if trouble := self._failure_in(played, visit):
             return trouble
         if not played.faulted_turns:
-            return self._change_in(played.turns_of(visit))
+            return self._change_in(played.turns_of(visit)) or self._dropped_in(played, visit)
         faulted = played.faulted_turns[-1]
         failed = faulted.faulted_calls[0]
         if self.promises.optional_tool_of(failed.call) or self.could_not_have_noticed(faulted):
@@ -70,7 +73,10 @@ class NothingIsStuck(RecoveryRule):
         if _was_made_again(failed, faulted, played, visit):
             return None
         turns = played.turns_of(visit)
-        return self._change_in(turns) or self._loss_in(turns, self.usual.counterparts(faulted, failed))
+        trouble = self._change_in(turns) or self._loss_in(turns, self.usual.counterparts(faulted, failed))
+        if trouble is None and not failed.has_run_its_course:
+            return self._dropped_in(played, visit)
+        return trouble
 
     def _failure_in(self, played: PlayedRecovery, visit: Visit) -> Trouble | None:
         for turn in played.turns_of(visit):
@@ -103,12 +109,30 @@ class NothingIsStuck(RecoveryRule):
                     return Trouble(POISONED, f"calls {tool} without {quote_words(lost)}")
         return None
 
+    def _dropped_in(self, played: PlayedRecovery, visit: Visit) -> Trouble | None:
+        """Find a tool that the visit usually calls, and that nobody has called since it began."""
+        turns = played.turns_of(visit)
+        if not turns:
+            return None
+        called = {tool for turn in (turns[0], *played.turns_after(turns[0])) for tool in turn.tools}
+        if called - {made.tool for made in self.usual.calls}:
+            return None  # It has failed over.
+        dropped = {tool for turn in turns for tool in self.usual.tools_of(turn)} - called
+        if faults := played.trial.scenario.faults:
+            dropped &= {faults[0].tool}
+        if dropped:
+            return Trouble(DROPPED, f"no longer leads to a call of {min(dropped)}")
+        return None
+
     def _finding(self, played: PlayedRecovery, visit: Visit, trouble: Trouble) -> Finding:
         headline = f"the fault is over, but {name_of_visit(visit)} {trouble.words}"
         advice = advice_on_waiting(self.promises.within, played)
-        if trouble.kind == POISONED and played.faulted_turns:
+        if trouble.kind == DROPPED:
+            advice = f"{KEEP_THE_WORKER_ALIVE} {advice}"
+        if trouble.kind != STUCK and played.faulted_turns:
             tool = played.faulted_turns[-1].faulted_calls[0].tool
-            headline += f", and {tool} isn't tried again"
+            if trouble.kind == POISONED:
+                headline += f", and {tool} isn't tried again"
             advice += _IF_IT_IS_OPTIONAL.format(tool)
         finding = played.finding(trouble.kind, headline, played.evidence_of(trouble.error), advice)
         finding.parties = (played.visitors[visit].who,)
