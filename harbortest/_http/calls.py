@@ -3,7 +3,6 @@
 import math
 from http import HTTPStatus
 from typing import Any
-from urllib.parse import unquote, urlsplit
 
 from .._snapshot.http.bodies import describe_request, describe_response
 from .._snapshot.http.content_encoding import decompressor
@@ -14,6 +13,7 @@ from .._tools.exchange import BadReply, Exchange
 from .._tools.failures import ErrorClass, class_of_status
 from .._tools.spec import ToolSpec
 from .._tools.watch import Watches
+from .destinations import Destination
 from .error_replies import REFUSALS, error_body, error_reply
 from .messages import BufferedBody, OutgoingRequest, Reply, read_all, run_sync
 from .routes import UNROUTED, route_for, routing_test
@@ -30,6 +30,8 @@ class DelegatingCall(Exchange):
     watches: Watches
     requests_to_fail: float = math.inf
     """How many more of them suffer it."""
+    only_destination: Destination | None = None
+    """If there is one, with no ids in it, the requests to other places are spared."""
 
 
 class ObservedCall(Exchange):
@@ -37,7 +39,7 @@ class ObservedCall(Exchange):
 
     def __init__(self, watches: Watches) -> None:
         self.watches = watches
-        self.destinations: set[object] = set()
+        self.destinations: list[Destination] = []
 
 
 def interested_test() -> Watches | None:
@@ -67,11 +69,11 @@ def make_call(outgoing: OutgoingRequest) -> Any:
         return outgoing.send_untouched()
     for call in enclosing_calls():
         if isinstance(call.exchange, ObservedCall):
-            call.exchange.destinations.add(_destination(outgoing))
+            call.exchange.destinations.append(_destination(outgoing))
     deliveries = [call.exchange.delivered for call in enclosing_calls() if call.exchange.delivered is not None]
     is_a_models_own = parent is not None and parent.spec.kind == "model" and not isinstance(around, _RequestCall)
     spec = route_for(watches, outgoing.url, is_in_process=outgoing.is_in_process, is_a_models_own=is_a_models_own)
-    faulted = _take_handed_down_fault()
+    faulted = _take_handed_down_fault(outgoing)
     if spec is None and faulted is None and not deliveries:
         return outgoing.send_untouched()
     is_to_a_model = any(each is not None and each.kind == "model" for each in (spec, faulted))
@@ -83,7 +85,7 @@ def make_call(outgoing: OutgoingRequest) -> Any:
     return run_sync(steps)
 
 
-def _take_handed_down_fault() -> ToolSpec | None:
+def _take_handed_down_fault(outgoing: OutgoingRequest) -> ToolSpec | None:
     """Return the model or function whose fault a request made now is to suffer, if there is one."""
     call = delegating_call()
     if call is None:
@@ -91,14 +93,14 @@ def _take_handed_down_fault() -> ToolSpec | None:
     if isinstance(call.exchange, DelegatingCall):
         if call.exchange.requests_to_fail <= 0:
             return None
+        if call.exchange.only_destination not in (None, _destination(outgoing).without_ids()):
+            return None
         call.exchange.requests_to_fail -= 1
     return call.spec
 
 
-def _destination(outgoing: OutgoingRequest) -> tuple[str, str | None, str]:
-    """Return where a request goes, in a form on which two libraries agree."""
-    url = urlsplit(outgoing.url)
-    return outgoing.method, url.hostname, unquote(url.path) or "/"
+def _destination(outgoing: OutgoingRequest) -> Destination:
+    return Destination.of(outgoing.method, outgoing.url)
 
 
 class _RequestCall(Exchange):

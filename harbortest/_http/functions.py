@@ -8,9 +8,10 @@ A fault in ``refund`` would otherwise be a built-in ``ConnectionError``, which t
         refund(key=uuid4().hex)
 
 So the first trials, which have no fault, note where each function's requests go. If every call of a function sent to
-exactly one destination, its later faults are delegated to its requests, as a model's are. With two destinations the
-first request would take the fault, and a token's lost reply would pass for the refund's. Such a function keeps the
-built-in errors, and ``watchHttp`` is the way to fail each of its requests.
+exactly one destination, its later faults are delegated to its requests, as a model's are. They are too if it sent to
+several and always ended at the same one, as a function does that first fetches a token. A lost reply means that the
+whole function has taken effect, so only the requests to that last destination lose theirs. Any other function keeps
+the built-in errors, and ``watchHttp`` is the way to fail each of its requests.
 """
 
 from collections import defaultdict
@@ -23,6 +24,7 @@ from .._tools.faults import Fault
 from .._tools.watch import Watches
 from .calls import ObservedCall
 from .delegating import HandedDownCall
+from .destinations import Destination
 from .watching import clients_in_use, tap_clients_in_use
 
 _MOST_REQUESTS_THAT_FAIL = 25
@@ -38,18 +40,22 @@ class RequestingFunctions:
         self._watches = watches
         self._usual_calls: defaultdict[str, list[tuple[ObservedCall, list[str]]]] = defaultdict(list)
         self._tapped: tuple[object, list[str]] | None = None
-        self._with_one_destination: set[str] | None = None
+        self._failing_at_the_wire: dict[str, Destination | None] | None = None
+        """By function, its last destination if it has several."""
 
     def stop_learning(self) -> None:
         """Decide which functions fail at the wire. It is decided once, so that a replay decides the same."""
-        self._with_one_destination = set()
+        self._failing_at_the_wire = {}
         for name, calls in self._usual_calls.items():
             # A call that itself imported its client began before that could be tapped, and so says nothing.
-            counts = {
-                len(each.destinations) for each, tapped in calls if each.destinations or tapped == clients_in_use()
-            }
-            if counts == {1}:
-                self._with_one_destination.add(name)
+            visited = [each.destinations for each, tapped in calls if each.destinations or tapped == clients_in_use()]
+            if not visited or not all(visited):
+                continue
+            last = {destinations[-1].without_ids() for destinations in visited}
+            if all(len(set(destinations)) == 1 for destinations in visited):
+                self._failing_at_the_wire[name] = None
+            elif len(last) == 1:
+                self._failing_at_the_wire[name] = last.pop()
         self._usual_calls.clear()
 
     def prepare(self, call: Call, fault: Fault | None, *, is_outage: bool) -> None:
@@ -66,12 +72,14 @@ class RequestingFunctions:
 
     def _choose_how_it_fails(self, call: Call, fault: Fault | None, is_outage: bool) -> None:
         name = call.spec.name
-        if self._with_one_destination is None:
+        if self._failing_at_the_wire is None:
             call.exchange = ObservedCall(self._watches)
             self._usual_calls[name].append((call.exchange, self._tap_clients()))
-        elif fault is not None and name in self._with_one_destination and _can_happen_at_the_wire(fault):
+        elif fault is not None and name in self._failing_at_the_wire and _can_happen_at_the_wire(fault):
             call.exchange = HandedDownCall(self._watches, speaks_http=lambda: True, overridden=())
             call.exchange.loses_every_reply = call.spec.kind != "model"
+            if fault.lose_reply:
+                call.exchange.only_destination = self._failing_at_the_wire[name]
             if not is_outage:
                 call.exchange.requests_to_fail = _MOST_REQUESTS_THAT_FAIL
 

@@ -52,3 +52,22 @@ class FunctionsThatSendTests(RecoveryCase):
         pay = self.paying(3, str)
         self.assertPasses(lambda: lambda text: pay(text), retries={"pay": 2})
         self.assertFails("gave up after 3", lambda: lambda text: pay(text), retries={"pay": 3})
+
+    def paying_with_a_token(self, make_key):
+        def pay(order):
+            for _ in range(3):
+                with suppress(httpx.TransportError):
+                    self.client.post("/tokens")
+                    path = f"/orders/{order}/payments"
+                    return self.client.post(path, json={"idempotency_key": make_key(order)}).raise_for_status().json()
+            raise TimeoutError
+
+        self.watch(pay)
+        return lambda: lambda text: pay(uuid.uuid4().int)
+
+    def test_its_own_retry_repeats_the_effect_though_it_fetches_a_token_first(self):
+        make_agent = self.paying_with_a_token(lambda order: uuid.uuid4().hex)
+        self.assertFails("pay took effect 3 times", make_agent, effects=["pay"])
+
+    def test_a_token_that_each_attempt_fetches_is_no_effect(self):
+        self.assertPasses(self.paying_with_a_token(str), effects=["pay"], retries={"pay": 2})

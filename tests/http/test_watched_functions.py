@@ -1,4 +1,4 @@
-"""In an exploration, a watched function that sends to one place fails as its HTTP library does."""
+"""In an exploration, a watched function that sends a request fails as its HTTP library does."""
 
 import asyncio
 import uuid
@@ -85,12 +85,27 @@ class WatchedFunctionTests(HarborTestCase):
 
                 self.assertEqual(self.errors_met(send, harness), {type(real)})
 
-    def test_a_function_with_two_destinations_keeps_the_built_in_errors(self):
+    def test_a_function_that_fetches_a_token_first_fails_at_the_wire_too(self):
         def sign_in_and_refund(key):
             self.client.post("/tokens")
             return self.refund(key)
 
         [error] = self.errors_met(sign_in_and_refund)
+        self.assertTrue(issubclass(error, httpx.TransportError))
+
+    def test_a_function_that_ends_at_different_places_keeps_the_built_in_errors(self):
+        def send(path):
+            self.client.post("/tokens")
+            self.client.post(path)
+
+        def scenario():
+            for path in "/refunds", "/orders":
+                met.add(type(self.runOnce(send, path, check=False).error))
+
+        met = set()
+        self.watch(send)
+        self.assertSurvivesFaults(scenario, errors=["transient"], outages=False)
+        [error] = met - {type(None)}
         self.assertTrue(issubclass(error, ConnectionError))
 
     def test_the_tests_own_errors_come_first(self):

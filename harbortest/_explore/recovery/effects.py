@@ -1,8 +1,10 @@
 """Counts how often a tool has changed the world in a turn."""
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 from urllib.parse import parse_qsl
 
+from ..._http.destinations import Destination
 from ..replies.wording import opened_leaves, text_of
 from .turns import MadeCall, Turn
 from .usual import Usual
@@ -20,6 +22,8 @@ class Effect:
         self._usual = usual
         own_calls = [made for turn in usual.turns for made in turn.calls_of(tool)]
         self._usual_inner_calls = min((len(made.inner) for made in own_calls if made.inner), default=1)
+        self._last_destinations = {_destination_of(last) for made in own_calls for last in _writes_of(made)[-1:]}
+        """Where its calls write last. An earlier request may only fetch a token, which a retry may do again."""
         self._usual_writes = max([1, *map(self._writes_in, own_calls)])
 
     def calls_that_took_effect(self, turn: Turn) -> list[MadeCall]:
@@ -54,10 +58,8 @@ class Effect:
         return max(self._writes_in(made) - self._usual_writes, 0)
 
     def _writes_in(self, made: MadeCall) -> int:
-        """Count a call's requests that change the world. If they go to two places, one may only fetch a token."""
-        writes = [request for request in made.requests if request["method"] not in _READING_METHODS]
-        if len({request["url"].partition("?")[0] for request in writes}) > 1:
-            return 0
+        """Count a call's requests that change the world. Those with equal keys are one."""
+        writes = [request for request in _writes_of(made) if _destination_of(request) in self._last_destinations]
         return len({tuple(self._values_under_the_key(request)) or id(request) for request in writes})
 
     def _values_under_the_key(self, arguments: object) -> Iterator[str]:
@@ -73,6 +75,14 @@ class Effect:
             # It may have swallowed its request's error. Or only its first request, for a token, got through.
             return sum(map(_reached_the_world, made.inner)) >= self._usual_inner_calls
         return _reached_the_world(made)
+
+
+def _writes_of(made: MadeCall) -> list[dict[str, Any]]:
+    return [request for request in made.requests if request["method"] not in _READING_METHODS]
+
+
+def _destination_of(request: dict[str, Any]) -> Destination:
+    return Destination.of(request["method"], request["url"]).without_ids()
 
 
 def _reached_the_world(made: MadeCall) -> bool:
