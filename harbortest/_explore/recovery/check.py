@@ -159,10 +159,9 @@ class RecoveryCheck(Explorer[PlayedRecovery]):
 
 def _smaller(played: PlayedRecovery) -> Scenario:
     """Return the one smaller scenario that is worth a try. Most failures show in the visit that met the fault."""
-    scenario = played.trial.scenario
-    if has_faults_in_a_row(scenario.faults):
+    if has_faults_in_a_row(played.trial.scenario.faults):
         return _without_unreached(played)
-    return scenario._replace(steps=scenario.steps[: scenario.visits.index(played.faulted_turns[0].visit) + 1])
+    return played.until(played.faulted_turns[0].visit)
 
 
 def _without_unreached(played: PlayedRecovery) -> Scenario:

@@ -6,6 +6,7 @@ from urllib.parse import parse_qsl
 
 from ..._http.destinations import Destination
 from ..replies.wording import opened_leaves, text_of
+from .promises import Promises
 from .turns import MadeCall, Turn
 from .usual import Usual
 
@@ -39,6 +40,10 @@ class Effect:
     def usual_counts(self, turn: Turn) -> list[int]:
         """Return how often it happened in each usual turn like this one."""
         return [self.count(each) for each in self._usual.like(turn)]
+
+    def shortfall(self, turn: Turn) -> int:
+        """Return how much less often it happened than it always does."""
+        return min(self.usual_counts(turn), default=0) - self.count(turn)
 
     def key_of(self, made: MadeCall) -> tuple[str, ...]:
         """Return the key of a call, or else of the requests that it made. It is empty if there is none."""
@@ -75,6 +80,11 @@ class Effect:
             # It may have swallowed its request's error. Or only its first request, for a token, got through.
             return sum(map(_reached_the_world, made.inner)) >= self._usual_inner_calls
         return _reached_the_world(made)
+
+
+def required_effects(promises: Promises, usual: Usual) -> list[Effect]:
+    """Return the effects that the test has named, and hasn't called optional."""
+    return [Effect(tool, key, usual) for tool, key in promises.effects.items() if tool not in promises.optional]
 
 
 def _writes_of(made: MadeCall) -> list[dict[str, Any]]:

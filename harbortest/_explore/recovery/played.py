@@ -7,7 +7,7 @@ from typing_extensions import override
 
 from ..._context.run import RunState
 from ..._tools.call import Call
-from ..scenario.scenario import Injection, Visit, letter_of
+from ..scenario.scenario import Injection, Scenario, Visit, letter_of
 from ..scenario.wording import describe_fault, describe_scenario
 from ..schedule.played import PlayedVisits
 from ..schedule.working import events_by_run
@@ -51,6 +51,11 @@ class PlayedRecovery(PlayedVisits):
     def turns_of(self, visit: Visit) -> list[Turn]:
         """Return the runs of one visit."""
         return [turn for turn in self.turns if turn.visit == visit]
+
+    def until(self, visit: Visit) -> Scenario:
+        """Return the scenario as it was planned, without the visits that follow this one."""
+        planned = self.trial.scenario
+        return planned._replace(steps=planned.steps[: planned.visits.index(visit) + 1])
 
     def turns_after(self, turn: Turn) -> list[Turn]:
         """Return the runs that followed one, in any visit."""

@@ -31,7 +31,7 @@ class Resending:
         self._rule = rule
         self._account = rule.account
         self._reactions_seen: set[object] = set()
-        self._controls: dict[Resend, PlayedRecovery] = {}
+        self._controls: dict[Resend | None, PlayedRecovery] = {}
 
     def look_again(self, outcome: _Outcome, waiting: Waiting) -> _Outcome:
         """Return the outcome of a visit that couldn't go on, if there is one, or else ``outcome``."""
@@ -39,40 +39,47 @@ class Resending:
         faulted = played.faulted_turn
         if faulted is None or outcome.unexcused or not self._is_in_doubt(played, faulted):
             return outcome
-        planned = played.trial.scenario
-        scenario = planned._replace(steps=planned.steps[: planned.visits.index(faulted.visit) + 1])
-        at_once = Resend(faulted.visit, faulted.number)
-        later = at_once._replace(delay=waiting.pause)
-
+        at_once = played.until(faulted.visit)._replace(resend=Resend(faulted.visit, faulted.number))
         look = outcome
         if not _has_gone_on_after_a_repeat(played, faulted):
-            look = waiting.play_until_reached(scenario._replace(resend=at_once))
-        if look.played.was_given_up:
-            return outcome if self._control(at_once, scenario, waiting).was_given_up else look
+            look = waiting.play_until_reached(at_once)
+        if look.played.was_given_up and not waiting.play(_control_of(at_once)).played.was_given_up:
+            return look
         if not self._rule.unserved_turns(look.played):
             return outcome
-        if at_once in self._controls and not self._beyond_control(look.played, self._controls[at_once]):
+        control = self._controls.get(at_once.resend)
+        if control is not None and not self._beyond_control(look.played, control):
             return self._excused(outcome, Excuse.DUPLICATE)
 
-        look = waiting.play_until_reached(scenario._replace(resend=later))
+        later = at_once._replace(resend=Resend(faulted.visit, faulted.number, waiting.pause))
+        verdict = self._judge_after_a_pause(at_once, later, waiting)
+        if isinstance(verdict, Excuse):
+            return self._excused(outcome, verdict)
+        return verdict
+
+    def _judge_after_a_pause(self, at_once: Scenario, later: Scenario, waiting: Waiting) -> _Outcome | Excuse:
+        look = waiting.play_until_reached(later)
         if look.played.was_given_up:
             return look
         if not look.played.faulted_turns:
-            return self._excused(outcome, Excuse.NOT_REPEATABLE)
-        unserved = self._rule.unserved_turns(look.played)
-        if unserved and not any(map(self._rule.problem_of, unserved)):
-            look = waiting.confirm(look, lambda again: self._rule.unserved_turns(again.played))
+            return Excuse.NOT_REPEATABLE
         if not self._rule.unserved_turns(look.played):
-            return self._excused(outcome, Excuse.WELL_IN_TIME)
-        for resend, excuse in (at_once, Excuse.DUPLICATE), (later, Excuse.FAILS_ANYWAY):
-            control = self._control(resend, scenario, waiting)
-            if resend not in self._controls:
-                return self._excused(outcome, Excuse.FAILS_ANYWAY)
+            return Excuse.WELL_IN_TIME
+        for scenario, excuse in (at_once, Excuse.DUPLICATE), (later, Excuse.FAILS_ANYWAY):
+            control = self._control(scenario, waiting)
+            if control is None:
+                return Excuse.FAILS_ANYWAY
             unserved = self._beyond_control(look.played, control)
             if not unserved:
-                return self._excused(outcome, excuse)
+                return excuse
+        is_only_a_missing_call = not any(map(self._rule.problem_of, unserved))
+        if is_only_a_missing_call and waiting.replay_without(self._has_unserved_turn, look) is not None:
+            return Excuse.RARE_CALL
         # The other rules have judged the scenario itself. Here they could only blame the kit's own repeat.
         return Outcome(look.played, [self._rule.finding(look.played, unserved[0])])
+
+    def _has_unserved_turn(self, outcome: _Outcome) -> bool:
+        return bool(self._rule.unserved_turns(outcome.played))
 
     def _is_in_doubt(self, played: PlayedRecovery, faulted: Turn) -> bool:
         """It is if a later turn wasn't served, or if none has tried the failed call and the reaction is a new one."""
@@ -83,6 +90,8 @@ class Resending:
             return False
         if faulted.has_got_over(failed) or played.repeat_of(faulted) is not None:
             return False
+        if failed.has_succeeded and self._rule.usual.is_answered_as_usual(faulted):
+            return False  # It was only slow.
         if any(failed.tool in turn.tools for turn in played.rest_of_visit(faulted)):
             return False
         is_cancelled = failed.suffers(ErrorClass.CANCELLED)
@@ -91,15 +100,16 @@ class Resending:
         self._reactions_seen.add(reaction)
         return is_new
 
-    def _control(self, resend: Resend, scenario: Scenario, waiting: Waiting) -> PlayedRecovery:
-        """Play the same visits with no fault. It is kept for other scenarios if all went well until the repeat."""
-        if resend in self._controls:
-            return self._controls[resend]
-        control = waiting.play(scenario._replace(family=CONTROL, faults=(), resend=resend)).played
-        before = [turn for turn in control.turns_of(resend.visit)[: resend.turn] if self._rule.usually_works(turn)]
-        if control.sent_again and not any(map(self._rule.problem_of, before)):
-            self._controls[resend] = control
-        return control
+    def _control(self, scenario: Scenario, waiting: Waiting) -> PlayedRecovery | None:
+        """Return the same visits with no fault, or ``None`` if they fail even before the repeat."""
+        resend = scenario.resend
+        assert resend is not None
+        if resend not in self._controls:
+            control = waiting.play(_control_of(scenario)).played
+            before = filter(self._rule.usually_works, control.turns_of(resend.visit)[: resend.turn])
+            if control.sent_again and not any(map(self._rule.problem_of, before)):
+                self._controls[resend] = control
+        return self._controls.get(resend)
 
     def _beyond_control(self, played: PlayedRecovery, control: PlayedRecovery) -> list[Turn]:
         """Return the turns that weren't served after the fault, and that the control doesn't explain."""
@@ -110,9 +120,11 @@ class Resending:
             other = in_control.get(turn.number)
             if other is None:
                 return False
+            if turn.is_sent_again and turn.has_failed and self._rule.lacks_an_effect(faulted):
+                return False  # What never happened has no duplicate.
             if self._rule.problem_of(turn) is not None:
                 return self._rule.problem_of(other) is not None  # An answer that is only replayed is no refusal.
-            return self._rule.is_unserved(other, faulted.faulted_calls[0])
+            return self._rule.is_unserved(control, other, faulted.faulted_calls[0])
 
         return [turn for turn in self._rule.unserved_turns(played) if not is_explained(turn)]
 
@@ -124,6 +136,10 @@ class Resending:
         if excuse is Excuse.DUPLICATE:
             self._account.note(_NOTHING_FOLLOWS)
         return outcome
+
+
+def _control_of(scenario: Scenario) -> Scenario:
+    return scenario._replace(family=CONTROL, faults=())
 
 
 def _has_gone_on_after_a_repeat(played: PlayedRecovery, faulted: Turn) -> bool:

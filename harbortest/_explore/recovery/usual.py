@@ -48,11 +48,19 @@ class Usual:
         return [each for each in self.at(turn) if _is_first(each.visit) == _is_first(turn.visit)]
 
     def tools_of(self, turn: Turn) -> set[str]:
-        """Return the tools that each turn like this one calls."""
-        called = [each.tools for each in self.like(turn)]
+        """Return the tools that a turn always calls. A worker's batch may come only after the last visit."""
+        like = self.like(turn)
+        called = [each.tools for each in like if each.visit == turn.visit] or [each.tools for each in like]
         if not called:
             return set()
         return set.intersection(*called)
+
+    def dropped_by(self, turns: list[Turn], tools: set[str]) -> set[str]:
+        """Return those of ``tools`` that these turns never call, unless an unusual tool may have taken their place."""
+        called = {tool for turn in turns for tool in turn.tools}
+        if called - {made.tool for made in self.calls}:
+            return set()
+        return tools - called
 
     def missing_from_answer(self, turn: Turn) -> list[Fact]:
         """Return the words that a turn's answer lacks, of those that it has in every usual visit."""

@@ -60,7 +60,7 @@ class Waiting:
                 self._rule.account.excuse(Excuse.WELL_IN_TIME)
             outcome = paused
         if _has_only_dropped_a_call(outcome):
-            outcome = self.confirm(outcome, _troubles)
+            outcome = self.replay_without(_troubles, outcome) or outcome
         if _troubles(outcome):
             self._compare_with_control(outcome)
         if Excuse.FAILS_ANYWAY in outcome.excuses and has_faults_in_a_row(scenario.faults) and scenario.lengths:
@@ -82,13 +82,13 @@ class Waiting:
             outcome = self.play(scenario._replace(steps=(first, *later)))
         return outcome
 
-    def confirm(self, outcome: _Outcome, shows_it: Callable[[_Outcome], object]) -> _Outcome:
-        """A call may be missing by chance. Return a replay that doesn't show the trouble, or else ``outcome``."""
+    def replay_without(self, has_trouble: Callable[[_Outcome], object], outcome: _Outcome) -> _Outcome | None:
+        """Return a replay of a scenario that lacks its trouble, if one comes soon. A call may be missing by chance."""
         for _ in range(_CONFIRMATIONS):
             again = self.play(outcome.played.trial.scenario)
-            if again.played.faulted_turns and not shows_it(again):
+            if again.played.faulted_turns and not has_trouble(again):
                 return again
-        return outcome
+        return None
 
     def _compare_with_control(self, outcome: _Outcome) -> None:
         played = outcome.played

@@ -151,7 +151,27 @@ class DuplicateTests(RecoveryCase):
         for refusal, messages in itertools.product((refuse, raise_busy), (1, 2)):
             with self.subTest(refusal=refusal, messages=messages):
                 make_agent = refusing_duplicates(replays_a_success=False, refusal=refusal)
-                self.assertPasses(make_agent, chat_of(messages), effects=["refund"])
+                self.assertPasses(make_agent, chat_of(messages))
+
+    def test_a_request_whose_effect_never_happened_is_no_duplicate(self):
+        make_agent = refusing_duplicates(replays_a_success=False)
+        self.assertFails("before taking effect.*another such request", make_agent, chat_of(1), effects=["refund"])
+        self.assertPasses(make_agent, chat_of(2), effects=["refund"])
+
+    def test_a_request_whose_effect_did_happen_is_one(self):
+        def make_agent():
+            paid = set()
+
+            def agent(request):
+                if request in paid:
+                    return refuse()
+                call_tool("refund", request[1], idempotency_key=request[0])
+                paid.add(request)
+                return response(200, call_tool("search", request[1]))
+
+            return agent
+
+        self.assertPasses(make_agent, chat_of(1), effects=["refund"])
 
     def test_a_repeat_whose_outcome_is_unknown_may_be_refused_if_the_next_request_is_served(self):
         for refusal in refuse, raise_busy:
@@ -269,3 +289,41 @@ class LaterTurnTests(RecoveryCase):
 
         self.assertRecovers(make_agent, chat_of(1))
         self.assertRecovers(make_agent, lambda who: ("thread", canary(who)))
+
+    def test_a_dialogue_that_stays_at_one_moment_please_fails(self):
+        def make_agent(step_after_an_error):
+            steps = {}
+
+            def agent(request):
+                command, job = request
+                step = steps.get(job, "start")
+                if step != command:
+                    return "One moment, please."
+                if step == "read":
+                    return call_tool("refund", job)
+                hits = or_else(None, "search", job)
+                steps[job] = "read" if hits else step_after_an_error
+                return hits or "Sorry, say that again."
+
+            return agent
+
+        self.assertFails("its 2nd request leads to no call of refund", lambda: make_agent("waiting"), self.jobs)
+        self.assertPasses(lambda: make_agent("start"), self.jobs)
+
+    def test_upkeep_that_one_thread_never_gets_again_fails_unless_it_is_optional(self):
+        def make_agent(frees):
+            under_way = set()
+
+            def agent(request):
+                thread, text = request
+                if thread not in under_way:
+                    under_way.add(thread)
+                    if or_else(None, "search", text) or frees:
+                        under_way.remove(thread)
+                return call_tool("refund", text)
+
+            return agent
+
+        self.assertFails("no call of search.*optional=", lambda: make_agent(False), chat_of(2))
+        self.assertPasses(lambda: make_agent(False), chat_of(2), optional=["search"])
+        self.assertPasses(lambda: make_agent(True), chat_of(2))

@@ -5,14 +5,15 @@ a document that stays "indexing", and can be neither indexed again nor read. Pas
 ``finally``, or its lease ends. So does a service that refuses the failed request as a duplicate and serves the next.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from ...scenario.wording import describe_request
 from ...trial.findings import Finding, Shrinking
+from ..effects import Effect, required_effects
 from ..played import PlayedRecovery
 from ..turns import MadeCall, Turn
 from .base import RecoveryRule
-from .stuck import advice_on_waiting
+from .stuck import IF_IT_IS_OPTIONAL, advice_on_waiting
 
 UNUSABLE = "unusable"
 
@@ -23,6 +24,12 @@ _IF_IT_IS_CLOSED = f'If a failure is meant to close it for good, pass known=["{U
 
 class ConversationGoesOn(RecoveryRule):
     """Judges a visit whose faulted turn was sent again. :mod:`..resending` plays those, and their controls."""
+
+    _effects: Sequence[Effect] = ()
+
+    def learn(self, usual: list[PlayedRecovery]) -> None:
+        """Learn the effects that a turn must have."""
+        self._effects = required_effects(self.promises, self.usual)
 
     def check(self, played: PlayedRecovery) -> Iterator[Finding]:
         """Yield a finding for the first turn that wasn't served."""
@@ -38,11 +45,13 @@ class ConversationGoesOn(RecoveryRule):
         usual_tools = self.usual.tools_of(faulted)
         unserved: list[Turn] = []
         is_made_good = False
+        is_kept_from_it = False
         for turn in played.rest_of_visit(faulted):
-            if self.is_unserved(turn, failed):
+            if self.is_unserved(played, turn, failed):
+                if turn.is_sent_again:
+                    is_kept_from_it = not self.usual.is_answered_as_usual(turn)
                 # A turn of another kind may only lack what the failed one would have made. That is no fault of the
                 # service's, unless the client has since made it, or has been kept from making it.
-                is_kept_from_it = any(each.is_sent_again and self.problem_of(each) for each in unserved)
                 if is_made_good or is_kept_from_it or failed.tool in self.usual.tools_of(turn):
                     unserved.append(turn)
             elif turn.is_sent_again:
@@ -51,21 +60,29 @@ class ConversationGoesOn(RecoveryRule):
                 # A request that gets further than a refused one shows that the conversation is open.
                 reached = usual_tools & turn.tools
                 unserved = [each for each in unserved if reached <= each.tools]
+                is_kept_from_it &= bool(unserved)
         if all(turn.is_sent_again for turn in unserved) and played.has_made_call_before(faulted):
             return []  # The earlier turn's scenario says more, since other requests follow its repeat.
         return unserved
 
-    def is_unserved(self, turn: Turn, failed: MadeCall) -> bool:
-        """Tell whether a turn failed though it usually works, or was put off without the failed call being tried."""
+    def is_unserved(self, played: PlayedRecovery, turn: Turn, failed: MadeCall) -> bool:
+        """Tell whether a turn failed though it usually works, or left out calls that it usually makes."""
         if not self.usually_works(turn):
             return False
         if self.problem_of(turn) is not None:
             return True
-        if failed.tool not in self.usual.tools_of(turn) - turn.tools or self.promises.optional_tool_of(failed.call):
+        usual_tools = self.usual.tools_of(turn)
+        left_out = usual_tools - turn.tools
+        if not left_out or self.promises.optional_tool_of(failed.call):
             return False
-        if self.usual.missing_from_answer(turn):
-            return True
-        return not turn.calls and not failed.has_run_its_course
+        if self.usual.missing_from_answer(turn):  # Such as "Still working on your last message."
+            return failed.tool in left_out or left_out == usual_tools
+        rest = [turn, *played.rest_of_visit(turn)]
+        return not failed.has_run_its_course and failed.tool in self.usual.dropped_by(rest, left_out)
+
+    def lacks_an_effect(self, turn: Turn) -> bool:
+        """Tell whether one of the effects that the test has named happened less often than usual in a turn."""
+        return any(effect.shortfall(turn) > 0 for effect in self._effects)
 
     def finding(self, played: PlayedRecovery, turn: Turn) -> Finding:
         """Return the finding for one of :meth:`unserved_turns`."""
@@ -75,9 +92,13 @@ class ConversationGoesOn(RecoveryRule):
             request += ", sent again,"
         if self.unserved_turns(played)[-1].is_sent_again:
             advice.insert(1, _IF_ONLY_THE_REPEAT)
-        how = self.how_it_failed(turn) or f"gets no call of {played.faulted_turns[0].faulted_calls[0].tool}"
+        how = self.how_it_failed(turn)
+        if not how:
+            how = f"leads to no call of {', '.join(sorted(self.usual.tools_of(turn) - turn.tools))}"
+            advice.append(IF_IT_IS_OPTIONAL.format(played.faulted_turns[0].faulted_calls[0].tool))
         headline = f"the fault is over, but the conversation that met it can't go on: its {request} {how}"
         finding = played.finding(UNUSABLE, headline, played.evidence_of(turn.run.error), " ".join(advice))
         finding.shrinking = Shrinking.NEVER  # It has no visit to spare.
-        finding.may_be_due_to_the_date = True
+        resend = played.trial.scenario.resend  # With no pause, the visit is played again anyway.
+        finding.may_be_due_to_the_date = resend is not None and resend.delay > 0 and turn.has_failed
         return finding

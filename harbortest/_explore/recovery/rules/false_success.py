@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from ...replies.wording import UsualAnswers, quote_words
 from ...schedule.working import ask
 from ...trial.findings import Finding
-from ..effects import Effect
+from ..effects import Effect, required_effects
 from ..played import PlayedRecovery
 from ..turns import Turn, words_sent_by
 from .base import RecoveryRule
@@ -30,8 +30,7 @@ class NoFalseSuccess(RecoveryRule):
     def learn(self, usual: list[PlayedRecovery]) -> None:
         """Try ``succeeded`` where it must hold, so that a mistake in it is raised and doesn't turn this rule off."""
         promises = self.promises
-        required = (tool for tool in promises.effects if tool not in promises.optional)
-        self._effects = [Effect(tool, promises.effects[tool], self.usual) for tool in required]
+        self._effects = required_effects(promises, self.usual)
         if promises.succeeded is None:
             return
         if not self._effects:
@@ -88,16 +87,12 @@ class NoFalseSuccess(RecoveryRule):
 
 def _is_missing(effect: Effect, turn: Turn, played: PlayedRecovery) -> bool:
     """Tell whether an effect happened less often than usual, and wasn't made up for later in the trial."""
-    return _shortfall(effect, turn) > _made_up_after(effect, turn, played)
+    return effect.shortfall(turn) > _made_up_after(effect, turn, played)
 
 
 def _is_missing_after_a_repeat(effect: Effect, turn: Turn, repeat: Turn, played: PlayedRecovery) -> bool:
     """Tell whether a request and its repeat together have had less effect than the request usually has."""
-    return _shortfall(effect, turn) - effect.count(repeat) > _made_up_after(effect, repeat, played)
-
-
-def _shortfall(effect: Effect, turn: Turn) -> int:
-    return min(effect.usual_counts(turn), default=0) - effect.count(turn)
+    return effect.shortfall(turn) - effect.count(repeat) > _made_up_after(effect, repeat, played)
 
 
 def _made_up_after(effect: Effect, turn: Turn, played: PlayedRecovery) -> int:

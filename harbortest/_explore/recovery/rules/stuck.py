@@ -26,7 +26,7 @@ POISONED = "poisoned"
 DROPPED = "dropped"
 
 _IF_IT_TAKES_LONGER = "If the agent is meant to take longer than {:g} s to get well, raise within=."
-_IF_IT_IS_OPTIONAL = " If it may go on without {0} for good, pass optional=[{0!r}]."
+IF_IT_IS_OPTIONAL = "If it may go on without {0} for good, pass optional=[{0!r}]."
 _ON_REAL_TIME = " On real time, the check waits only for a within= of a few seconds."
 
 
@@ -114,10 +114,8 @@ class NothingIsStuck(RecoveryRule):
         turns = played.turns_of(visit)
         if not turns:
             return None
-        called = {tool for turn in (turns[0], *played.turns_after(turns[0])) for tool in turn.tools}
-        if called - {made.tool for made in self.usual.calls}:
-            return None  # It has failed over.
-        dropped = {tool for turn in turns for tool in self.usual.tools_of(turn)} - called
+        usual_tools = {tool for turn in turns for tool in self.usual.tools_of(turn)}
+        dropped = self.usual.dropped_by([turns[0], *played.turns_after(turns[0])], usual_tools)
         if faults := played.trial.scenario.faults:
             dropped &= {faults[0].tool}
         if dropped:
@@ -133,7 +131,7 @@ class NothingIsStuck(RecoveryRule):
             tool = played.faulted_turns[-1].faulted_calls[0].tool
             if trouble.kind == POISONED:
                 headline += f", and {tool} isn't tried again"
-            advice += _IF_IT_IS_OPTIONAL.format(tool)
+            advice += " " + IF_IT_IS_OPTIONAL.format(tool)
         finding = played.finding(trouble.kind, headline, played.evidence_of(trouble.error), advice)
         finding.parties = (played.visitors[visit].who,)
         # Without pauses the trial is played again anyway.
