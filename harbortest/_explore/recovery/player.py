@@ -168,6 +168,9 @@ class RecoveryPlayer(Player):
             self._played.left_open[run] = calls_left_open(trial, run)
         if visitor.assignment.done.is_set() or self._has_fault_to_come(visitor):
             self._agent.between_turns.wait(trial, visitor.runs, _never)
+        if visitor.assignment.done.is_set() and self._has_fault_to_come(visitor):
+            # A worker that wakes every few seconds may still make the call. Later visits must come after that.
+            trial.settle(visitor.runs, _AFTER_A_FAULT_SECONDS, lambda: not self._has_fault_to_come(visitor))
         if self._baton.attempts:
             run.release_slow_calls()
             trial.settle(visitor.runs, _AFTER_A_FAULT_SECONDS)

@@ -276,6 +276,30 @@ class DroppedCallTests(RecoveryCase):
         self.assertFails("next visit no longer leads to a call of ask.*optional=", self.with_queue(ConnectionError))
         self.assertPasses(self.with_queue(Exception))
 
+    def test_a_worker_that_wakes_every_few_seconds_must_survive_too(self):
+        async def make_agent(survives):
+            batch = []
+
+            async def flush():
+                while True:
+                    await asyncio.sleep(5)
+                    with suppress(survives):
+                        if batch:
+                            await ask(list(batch))
+                            batch.clear()
+
+            async def agent(text):
+                batch.append(text)
+                return "Noted."
+
+            worker = asyncio.create_task(flush())
+            yield agent
+            worker.cancel()
+
+        self.watch(ask)
+        self.assertFails("no longer leads to a call of ask", lambda: make_agent(ConnectionError))
+        self.assertRecovers(lambda: make_agent(Exception))
+
     def test_another_tool_may_take_the_place_of_one_for_good(self):
         def make_agent():
             tools = ["search", "search_elsewhere"]
