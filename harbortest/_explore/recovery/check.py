@@ -31,7 +31,7 @@ from .targets import always_called, first_from_each_line, reads_of_earlier_visit
 from .usual import Usual
 from .waiting import Waiting, pause_for
 
-_USUAL_TRIALS = 3  # What is equal in so many is taken to be steady.
+_USUAL_TRIALS = 3  # What is the same in all of them is taken to be the same always.
 
 
 class RecoveryCheck(Explorer[PlayedRecovery]):
@@ -92,7 +92,7 @@ class RecoveryCheck(Explorer[PlayedRecovery]):
             raise ValueError(NO_ERROR_APPLIES)
 
     def _learn_what_is_usual(self) -> Outline | None:
-        """Play the trials with no fault, as long as later visits will be. Return ``None`` if they failed."""
+        """Play the trials with no fault, with as many turns as later visits will have. Return ``None`` if one fails."""
         whole = Scenario(NO_FAULT, self._cast, in_turn(0, 0, 1))
         outcomes = [play_to_learn(whole, self._agent, self.try_once)]
         if outcomes[0].unexcused:

@@ -96,7 +96,7 @@ def _destination_of(request: dict[str, Any]) -> Destination:
 
 
 def _reached_the_world(made: MadeCall) -> bool:
-    """The fault decides where there is one. A call that fails at the wire may return, and one that raises may act."""
+    """A fault says when it came. The call's error can't: it may raise after its effect, or return a 503's body."""
     fault = made.call.fault
     if fault is None or not fault.has_fired:
         return made.call.error is None

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import TypeAlias
 
-from ..._tools.failures import RAISING_ERRORS, ErrorClass
+from ..._tools.failures import ErrorClass
 from ..account.account import Account
 from ..scenario.scenario import (
     BEFORE_EFFECT,
@@ -23,6 +23,7 @@ from ..scenario.scenario import (
     Scenario,
     in_turn,
 )
+from ..scenario.ways import lost_replies_in, raises, slow_last
 from ..scenario.wording import describe_call
 from ..schedule.outline import Outline, place_of_call
 from ..trial.choices import FaultChoices
@@ -88,8 +89,9 @@ class Plan:
         yield from self._play(target, self._main_ways(target.seen)[:1], main=[])
 
     def _play(self, target: Target, ways: list[Injection], main: list[Injection]) -> RecoveryScenarios:
+        """Yield a scenario for each of ``ways``, and for the follow-ups of those that the agent retries."""
         seen = target.seen
-        waiting = _slow_last(ways)
+        waiting = slow_last(ways)
         tried = set(waiting)
         while waiting:
             fault = waiting.pop(0)
@@ -98,7 +100,7 @@ class Plan:
             if not outcome.played.faulted_turns:
                 self._give_up_on(family, seen)
                 return
-            if fault.moment != BEFORE_EFFECT or not _raises(fault.error):
+            if fault.moment != BEFORE_EFFECT or not raises(fault.error):
                 continue
             turn = outcome.played.faulted_turns[0]
             if target.round == 1:
@@ -106,20 +108,20 @@ class Plan:
             if _was_tried_again(turn):
                 follow_ups = [way for way in self._follow_ups(target, fault.error) if way not in tried]
                 tried.update(follow_ups)
-                waiting = _slow_last(waiting + follow_ups)
+                waiting = slow_last(waiting + follow_ups)
 
     def _main_ways(self, seen: SeenCall) -> list[Injection]:
         """Return one fault for each moment, and a cancellation. The likeliest comes first."""
         ways = self._ways_to_fail(seen)
-        raising = [way for way in ways if _raises(way.error)]
+        raising = [way for way in ways if raises(way.error)]
         before = [way for way in raising if way.moment == BEFORE_EFFECT]
-        lost = [way for way in raising if way.moment == LOST]
-        lost.sort(key=lambda way: way.error is not ErrorClass.TIMEOUT)  # That is how a lost reply usually shows.
+        lost = lost_replies_in(raising)
         midway = [way for way in raising if way.moment == MIDWAY]
         cancelled = [way for way in ways if way.error is ErrorClass.CANCELLED]
         return [*before[:1], *lost[:1], *midway[:1], *cancelled[:1]]
 
     def _other_ways(self, seen: SeenCall) -> list[Injection]:
+        """Return every fault. But only for an effect does it matter which error comes with a lost reply."""
         ways = self._ways_to_fail(seen)
         is_effect = any(name in self._promises.effects for name in seen.call.spec.names)
         if is_effect or self._choices.errors is not None:
@@ -134,6 +136,7 @@ class Plan:
         return [way for way in ways if way.moment == BEFORE_EFFECT or way.error is not ErrorClass.PERMANENT]
 
     def _follow_ups(self, target: Target, error: Error) -> Iterator[Injection]:
+        """Yield the faults that matter only to an agent that tries again after this error."""
         seen = target.seen
         is_likeliest = error == self._errors_of(seen)[0]
         if target.is_tools_first or (is_likeliest and target.round <= 2):
@@ -162,12 +165,13 @@ class Plan:
             if not outcome.played.faulted_turns:
                 self._give_up_on(RETRIES, seen)
                 return
-            count = 1
+            count = 1  # Only lost connections are promised in a row.
 
     def _scenario(self, family: Family, target: Target, faults: list[Injection], *, is_main: bool) -> Scenario:
-        """The last visit leaves after the failed call's turn. After a main fault, A's next one has shown the rest.
+        """Return the scenario in which A meets these faults and comes back.
 
-        After another, no stranger is needed if A makes the call again, and so meets all that a stranger would.
+        A stranger follows after a main fault. After another, that is needed only if A doesn't make the call on its
+        return. The last visit leaves after the failed call's turn, since a main fault's scenario shows the later turns.
         """
         callers = [0] * (target.visit.number + 1)
         if is_main or not target.is_made_on_return:
@@ -192,12 +196,12 @@ class Plan:
         if (seen.tool, seen.nth) in self._unreachable:
             return
         errors = [error for error in self._errors_of(seen) if any(seen.ways_to_fail([error]))]
-        outages = [seen.injection(error, FOR_GOOD) for error in errors if _raises(error)]
+        outages = [seen.injection(error, FOR_GOOD) for error in errors if raises(error)]
         cancelled = [seen.injection(error) for error in errors if error is ErrorClass.CANCELLED]
         # Once the first kind has opened a breaker, each of the others in turn is its probe.
         rows = [outages[:1] * _ROW + outages[1:] + cancelled, cancelled * _ROW]
         midway = [way for way in seen.ways_to_fail(errors) if way.moment == MIDWAY]
-        rows.append([way for way in midway if _raises(way.error)][:1] * _ROW)
+        rows.append([way for way in midway if raises(way.error)][:1] * _ROW)
         rows.append([way for way in midway if way.error is ErrorClass.CANCELLED] * _ROW)
         for row in rows:
             if len(row) >= _ROW:
@@ -216,15 +220,6 @@ class Plan:
         aimed = tuple(fault._replace(visit=visit) for fault, visit in zip(faults, visits, strict=True))
         early = dict.fromkeys([*visits, steps[-1].visit], target.seen.turn)
         return self._outline.shortened(Scenario(IN_A_ROW, self._cast, steps, aimed), early)
-
-
-def _raises(error: Error) -> bool:
-    return isinstance(error, type) or error in RAISING_ERRORS
-
-
-def _slow_last(faults: list[Injection]) -> list[Injection]:
-    """A slow call moves the clock on, which may expire what the test has set up."""
-    return sorted(faults, key=lambda fault: fault.error is ErrorClass.SLOW)
 
 
 def _reaction_in(turn: Turn) -> object:

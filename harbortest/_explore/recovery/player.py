@@ -28,7 +28,7 @@ _PATIENT_TURNS = 50  # A conversation gets so many more turns than usual, then `
 
 
 class _Baton(Baton):
-    """It pauses nobody. It stops a retry that will never end, and keeps what the rules need."""
+    """Visits are never paused here. It only stops a retry that will never end, and keeps what the rules need."""
 
     stops_at_awaits = False
     played: PlayedRecovery
@@ -166,21 +166,30 @@ class RecoveryPlayer(Player):
         run = visitor.runs[-1]
         if run not in self._played.left_open:
             self._played.left_open[run] = calls_left_open(trial, run)
-        if visitor.assignment.done.is_set() or self._has_fault_to_come(visitor):
-            self._agent.between_turns.wait(trial, visitor.runs, _never)
-        if visitor.assignment.done.is_set() and self._has_fault_to_come(visitor):
-            # A worker that wakes every few seconds may still make the call. Later visits must come after that.
-            trial.settle(visitor.runs, _AFTER_A_FAULT_SECONDS, lambda: not self._has_fault_to_come(visitor))
+        self._wait_for_background_calls(visitor)
         if self._baton.attempts:
             run.release_slow_calls()
             trial.settle(visitor.runs, _AFTER_A_FAULT_SECONDS)
             self._played.faults.lift(visitor.visit)
             self._baton.attempts = 0
         assert isinstance(visitor, _Visitor)
-        if visitor.planned_resend is not None and visitor.planned_resend.delay:
-            trial.let_time_pass(visitor.planned_resend.delay)
-        if visitor.extra_turns == _PATIENT_TURNS and self._pause:
-            trial.let_time_pass(self._pause)  # A client that polls would have let it pass between its requests.
+        if seconds := self._pause_after_turn(visitor):
+            trial.let_time_pass(seconds)
+
+    def _wait_for_background_calls(self, visitor: Visitor) -> None:
+        """A call that is to fail must do so before the next turn, or that turn would show nothing of the recovery."""
+        has_ended = visitor.assignment.done.is_set()
+        if has_ended or self._has_fault_to_come(visitor):
+            self._agent.between_turns.wait(self._trial, visitor.runs, _never)
+        if has_ended and self._has_fault_to_come(visitor):  # Its worker may wake only every few seconds.
+            self._trial.settle(visitor.runs, _AFTER_A_FAULT_SECONDS, lambda: not self._has_fault_to_come(visitor))
+
+    def _pause_after_turn(self, visitor: _Visitor) -> float:
+        if visitor.planned_resend is not None:
+            return visitor.planned_resend.delay
+        if visitor.extra_turns == _PATIENT_TURNS:
+            return self._pause  # A client that polls would have let it pass between its requests.
+        return 0
 
     def _has_fault_to_come(self, visitor: Visitor) -> bool:
         return any(fault.visit == visitor.visit for fault in self._played.faults.unreached())
@@ -191,9 +200,11 @@ class RecoveryPlayer(Player):
         faults = self._plan.faults
         if faults and faults[0].visit in self._visitors and not self._played.faults.has_reached(faults[0]):
             return True
-        if self._played.endless_visit is not None:
+        if self._played.was_given_up or self._played.endless_visit is not None:
             return True
-        return self._played.was_given_up or (bool(faults and self._visitors) and super().should_end_early())
+        if not faults or not self._visitors:
+            return False  # A budget cuts neither a trial with no fault nor a first visit.
+        return super().should_end_early()
 
 
 def _never() -> bool:

@@ -19,7 +19,7 @@ from .waiting import CONTROL, Waiting
 _Outcome: TypeAlias = Outcome[PlayedRecovery]
 
 _NOTHING_FOLLOWS = (
-    "A request is never served twice, and no other followed the one that failed. So nothing showed whether its "
+    "A failed request was refused when it was sent again, as a duplicate is, and no later one showed whether its "
     "conversation can go on. To see that, end the conversation with another such request."
 )
 
@@ -58,10 +58,11 @@ class Resending:
         return verdict
 
     def _judge_after_a_pause(self, at_once: Scenario, later: Scenario, waiting: Waiting) -> _Outcome | Excuse:
+        """Play ``later``. Return its outcome if that is a failure, and otherwise why it is none."""
         look = waiting.play_until_reached(later)
         if look.played.was_given_up:
             return look
-        if not look.played.faulted_turns:
+        if not _has_resent_the_faulted_turn(look.played):
             return Excuse.NOT_REPEATABLE
         if not self._rule.unserved_turns(look.played):
             return Excuse.WELL_IN_TIME
@@ -82,7 +83,10 @@ class Resending:
         return bool(self._rule.unserved_turns(outcome.played))
 
     def _is_in_doubt(self, played: PlayedRecovery, faulted: Turn) -> bool:
-        """It is if a later turn wasn't served, or if none has tried the failed call and the reaction is a new one."""
+        """Tell whether a later turn wasn't served, or nothing has shown that the failed call can be made again.
+
+        In the second case, one look is enough for each way in which the agent takes that call's faults.
+        """
         if self._rule.unserved_turns(played):
             return True
         failed = faulted.faulted_calls[0]
@@ -129,6 +133,7 @@ class Resending:
         return [turn for turn in self._rule.unserved_turns(played) if not is_explained(turn)]
 
     def _excused(self, outcome: _Outcome, excuse: Excuse) -> _Outcome:
+        """The excuse goes on the scenario's own outcome, which is what the account reads."""
         finding = outcome.played.finding("unserved", "a later turn wasn't served")
         finding.excuse = excuse
         outcome.findings.append(finding)
@@ -140,6 +145,12 @@ class Resending:
 
 def _control_of(scenario: Scenario) -> Scenario:
     return scenario._replace(family=CONTROL, faults=())
+
+
+def _has_resent_the_faulted_turn(played: PlayedRecovery) -> bool:
+    """A call that is made only sometimes may not have come this time, or have come in another turn."""
+    resend = played.trial.scenario.resend
+    return resend is not None and played.faulted_turn is not None and played.faulted_turn.number == resend.turn
 
 
 def _has_gone_on_after_a_repeat(played: PlayedRecovery, faulted: Turn) -> bool:

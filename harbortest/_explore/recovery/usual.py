@@ -91,7 +91,7 @@ class Usual:
         return UsualAnswers(noise.taken_out_of(each, each.words) for each in like), noise.taken_out_of(turn, words)
 
     def _is_comparable(self, turn: Turn) -> bool:
-        """Floats are masked in words. But if one never varied, as an amount doesn't, then another is news."""
+        """Words mask every float. So an answer whose amount has changed, where that never varies, is not compared."""
         like = self.like(turn)
         if not like or turn.has_failed or not turn.is_readable:
             return False

@@ -1,15 +1,18 @@
 """The scenarios of ``assertSurvivesFaults``: each call of the test's function, failed in each way."""
 
 from collections.abc import Callable, Iterable, Iterator
+from itertools import zip_longest
+from typing import NamedTuple
 
 from typing_extensions import override
 
 from ..._arguments import whole_number
 from ..._run.lifecycle import check_call
-from ..._tools.failures import RAISING_ERRORS, ErrorClass
+from ..._tools.failures import ErrorClass
 from ..account.excuses import Excuse
 from ..scenario.replay import read_fault
-from ..scenario.scenario import BEFORE_EFFECT, FOR_GOOD, LOST, Error, Family, Injection, Scenario
+from ..scenario.scenario import BEFORE_EFFECT, FOR_GOOD, Error, Family, Injection, Scenario
+from ..scenario.ways import lost_replies_in, raises, slow_last
 from ..trial.choices import NO_ERROR_APPLIES, FaultChoices, refuse_uncalled
 from ..trial.explorer import Explorer, Scenarios
 from ..trial.faults import TRIES_FOR_A_RARE_CALL, SeenCall
@@ -26,6 +29,13 @@ OUTAGE = Family("outage", has_faults=True)
 
 _CALLS_WITH_EVERY_KIND = 3  # Later calls from the same line are rounds of a loop, with the same error handling.
 _KINDS_FOR_LATER_CALLS = (ErrorClass.TRANSIENT, ErrorClass.TIMEOUT, ErrorClass.PERMANENT)
+
+
+class _Branch(NamedTuple):
+    """The faults of a scenario that has been played, and those that can be added to them."""
+
+    earlier: tuple[Injection, ...]
+    next_faults: Iterable[Injection]
 
 
 class SweepCheck(Explorer[PlayedScript]):
@@ -122,9 +132,9 @@ class SweepCheck(Explorer[PlayedScript]):
 
     def _scenarios(self, usual: PlayedScript) -> Scenarios[PlayedScript]:
         """Yield every single fault, then every pair, and so on."""
-        level: list[tuple[tuple[Injection, ...], Iterable[Injection]]] = [((), self._first_faults(usual))]
+        level = [_Branch((), self._first_faults(usual))]
         for depth in range(1, self._depth + 1):
-            next_level: list[tuple[tuple[Injection, ...], Iterable[Injection]]] = []
+            next_level = []
             for earlier, faults in level:
                 for fault in faults:
                     scenario = _with_faults(*earlier, fault)
@@ -132,25 +142,25 @@ class SweepCheck(Explorer[PlayedScript]):
                     for unreached in outcome.played.unreached():
                         self.account.missed(scenario.family.name, f"{unreached} was never reached")
                     if depth < self._depth and fault.moment != FOR_GOOD:  # Nothing can follow an outage.
-                        next_level.append((scenario.faults, self._next_faults(outcome.played.faults.seen, fault)))
+                        next_level.append(
+                            _Branch(scenario.faults, self._next_faults(outcome.played.faults.seen, fault))
+                        )
             level = next_level
 
     def _first_faults(self, usual: PlayedScript) -> list[Injection]:
         """Fail every call once before any is failed in a second way. Outages come later, unless there is a budget."""
-        targets = self._choices.targets(usual.faults.seen)
-        ways = [self._ways_to_fail(each, each.nth_here <= _CALLS_WITH_EVERY_KIND) for each in targets]
-        if self._outages:
-            ways += [self._outages_of(each) for each in targets if each.nth == 1]
-        for seen, faults in zip(targets, ways, strict=False):
-            if not faults:
+        singles = []
+        outages = []
+        for seen in self._choices.targets(usual.faults.seen):
+            ways = self._ways_to_fail(seen, every_kind=seen.nth_here <= _CALLS_WITH_EVERY_KIND)
+            if not ways:
                 self.account.note(f"None of errors= can apply to {seen.tool}.")
-
-        def order(ranked: tuple[int, Injection]) -> tuple[bool, bool, int]:
-            rank, fault = ranked
-            is_slow = fault.error is ErrorClass.SLOW  # It moves the clock on, which may expire what the test set up.
-            return is_slow, fault.moment == FOR_GOOD and not self.account.has_budget, rank
-
-        return [fault for _, fault in sorted((pair for faults in ways for pair in enumerate(faults)), key=order)]
+            singles.append(ways)
+            if self._outages and seen.nth == 1:
+                outages.append(self._outages_of(seen))
+        if self.account.has_budget:
+            return slow_last(_one_of_each_in_turn(singles + outages))
+        return slow_last(_one_of_each_in_turn(singles) + _one_of_each_in_turn(outages))
 
     def _next_faults(self, seen: list[SeenCall], last: Injection) -> Iterator[Injection]:
         """Yield the faults that can follow a scenario's last. Earlier calls were paired with it when they failed."""
@@ -166,17 +176,19 @@ class SweepCheck(Explorer[PlayedScript]):
             self.account.note("The later rounds of a loop's call are failed in three ways, not in all.")
         ways = list(seen.ways_to_fail(errors))
         before = [way for way in ways if way.moment == BEFORE_EFFECT]
-        lost = [way for way in ways if way.moment == LOST]
-        # A timeout is how a lost reply usually shows, so it makes the clearest failure of that kind.
-        lost.sort(key=lambda way: way.error is not ErrorClass.TIMEOUT)
-        return list(dict.fromkeys([*before[:1], *lost[:1], *ways]))
+        likeliest = [*before[:1], *lost_replies_in(ways)[:1]]
+        return list(dict.fromkeys(likeliest + ways))
 
     def _outages_of(self, seen: SeenCall) -> list[Injection]:
-        raising = (each for each in self._errors_of(seen) if each in RAISING_ERRORS or isinstance(each, type))
-        return [seen.injection(error, FOR_GOOD) for error in raising]
+        return [seen.injection(error, FOR_GOOD) for error in self._errors_of(seen) if raises(error)]
 
     def _errors_of(self, seen: SeenCall) -> list[Error]:
         return self._errors or list(seen.call.spec.default_errors())
+
+
+def _one_of_each_in_turn(lists: list[list[Injection]]) -> list[Injection]:
+    """Return the first of each list, then the second of each, and so on."""
+    return [fault for row in zip_longest(*lists) for fault in row if fault is not None]
 
 
 def _is_only_unreached(outcome: Outcome[PlayedScript]) -> bool:

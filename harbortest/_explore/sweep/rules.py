@@ -58,7 +58,9 @@ class ItsAssertionsHold(Rule[PlayedScript]):
         for error in (played.error, *(run.error for run in trial.scope.runs)):
             raise_if_it_ends_the_test(error)
         if played.error is not None:
-            advice = _MAY_GIVE_UP if trial.is_injected(played.error) else ""
+            advice = ""
+            if trial.is_injected(played.error):
+                advice = _MAY_GIVE_UP
             yield _finding(played, "failed", "failed", trial.describe_error(played.error), advice)
 
 
@@ -86,9 +88,8 @@ class RunsWork(Rule[PlayedScript]):
         runs = played.trial.scope.runs
         for run in runs:
             if run.error is not None:
-                finding = _finding(
-                    played, "run_failed", "had a run that failed", played.trial.describe_error(run.error)
-                )
+                evidence = played.trial.describe_error(run.error)
+                finding = _finding(played, "run_failed", "had a run that failed", evidence)
                 if played.scenario.faults and run.fatal is None:
                     finding.excuse = Excuse.FAULT
                 yield finding

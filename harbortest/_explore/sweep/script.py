@@ -81,12 +81,18 @@ class ScriptPlayer(Hooks):
         self.setups = (trial.settings.start_order,)
         self._script = script
         self._trial = trial
-        self._usual_calls: list[SeenCall] = [] if usual is None else usual.faults.seen
+        self._usual_calls: list[SeenCall] = []
+        if usual is not None:
+            self._usual_calls = usual.faults.seen
         faults = trial.scenario.faults
         # A function that runs an agent makes calls of its own to set up and to check. Those are not failed.
         self._runs_an_agent = usual is None or bool(usual.trial.scope.runs)
-        self._agents_calls = trial.schedule_faults(faults if self._runs_an_agent else (), math.inf)
-        self._scripts_calls = trial.schedule_faults(() if self._runs_an_agent else faults, math.inf)
+        if self._runs_an_agent:
+            self._agents_calls = trial.schedule_faults(faults, math.inf)
+            self._scripts_calls = trial.schedule_faults((), math.inf)
+        else:
+            self._agents_calls = trial.schedule_faults((), math.inf)
+            self._scripts_calls = trial.schedule_faults(faults, math.inf)
         self._is_first = usual is None
         self._played = PlayedScript(trial, self._agents_calls)
         self._outage = next((each.tool for each in faults if each.moment == FOR_GOOD), None)
@@ -113,7 +119,7 @@ class ScriptPlayer(Hooks):
         return played
 
     def _run_script(self) -> BaseException | None:
-        """Run it beside the runs' worker, and go on on their loop if it turns out to be async."""
+        """Call the function on a worker of its own. If it returns an awaitable, await that on the runs' loop."""
         trial = self._trial
         origin = trial.test_code()
         may_change_worker = not self._script.is_inline and trial.settings.loop is None
@@ -152,8 +158,9 @@ class ScriptPlayer(Hooks):
 
     def fault_for(self, call: Call) -> Fault | None:
         """Count a call and return its fault. Stop a retry that will never end."""
-        is_scripts = call.origin.is_tests_own() or not self._trial.scope.runs
-        schedule = self._scripts_calls if is_scripts else self._agents_calls
+        schedule = self._agents_calls
+        if call.origin.is_tests_own() or not self._trial.scope.runs:
+            schedule = self._scripts_calls
         fault = schedule.fault_for(call)
         attempts = schedule.counts[None, call.spec.name]
         if fault is not None and call.spec.name == self._outage and self._is_endless(attempts):

@@ -33,16 +33,25 @@ class DamageIsAdmitted(RecoveryRule):
         turn = played.faulted_turn
         if turn is None or self.could_not_have_noticed(turn):
             return
-        failed = turn.faulted_calls[0]
         yield from self._check_answer(played, turn, turn)
-        if not failed.call.items:
+        if turn.faulted_calls[0].call.items:
+            yield from self._check_results_read_later(played, turn)
+            yield from self._check_for_left_overs(played, turn)
+
+    def _check_results_read_later(self, played: PlayedRecovery, faulted: Turn) -> Iterator[Finding]:
+        """If nothing in the whole visit tells of the failure, judge each answer that shows a part of the stream."""
+        failed = faulted.faulted_calls[0]
+        rest = played.rest_of_visit(faulted)
+        if not self.usual.is_answered_as_usual(faulted) or any(self._has_news(later, failed) for later in rest):
             return
-        rest = played.rest_of_visit(turn)
-        if self.usual.is_answered_as_usual(turn) and not any(self._has_news(each, failed) for each in rest):
-            for later in rest:  # Nothing in the whole visit tells of the failure.
-                if any(word.value in _vocabulary([failed]) for word in later.words):
-                    yield from self._check_answer(played, later, turn)
-        for later in played.turns_after(turn):
+        delivered = _vocabulary([failed])
+        for later in rest:
+            if any(word.value in delivered for word in later.words):
+                yield from self._check_answer(played, later, faulted)
+
+    def _check_for_left_overs(self, played: PlayedRecovery, faulted: Turn) -> Iterator[Finding]:
+        failed = faulted.faulted_calls[0]
+        for later in played.turns_after(faulted):
             if left_over := self._left_over_words(later, failed):
                 headline = f"a later answer has in it what the broken stream of {failed.tool} had delivered"
                 evidence = played.trial.safe(f"It has {quote_words(left_over)} more often than usual.")
@@ -52,7 +61,7 @@ class DamageIsAdmitted(RecoveryRule):
         return not self.usual.says_nothing_new(turn, self._parted_at_the_break(turn, failed))
 
     def _left_over_words(self, turn: Turn, failed: MadeCall) -> list[Fact]:
-        """A transcript may keep the broken answer as a message of its own. Then it has more than its words again."""
+        """A transcript may rightly keep the broken answer. It then repeats other words too, such as the question."""
         if failed.tool not in turn.tools or self._has_news(turn, failed):
             return []
         repeated = answers_of(self.usual.at(turn)).repeated_in(self._parted_at_the_break(turn, failed))

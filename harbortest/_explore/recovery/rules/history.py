@@ -95,7 +95,7 @@ class HistoryStaysValid(RecoveryRule):
         }
 
     def _is_about_calls(self, pair: _Pair, tool: str) -> bool:
-        """Ids may also tie a question to its answer, and a question may go unanswered.
+        """Tell a pair of call and result from one of question and answer, since a question may go unanswered.
 
         A call's id comes from a recorded result, or reaches a prompt within the turn that made it.
         """

@@ -1,8 +1,8 @@
 """Once a fault is over, nothing is stuck or poisoned: the caller's next visit and a stranger's are served as usual.
 
-They must work, if they usually do. And while nobody has made the failed call again, whatever stands in for its result
-is the failure's. So until then their answers must have the usual words, and their calls the failed call's. And a
-tool that every visit calls must be called again, unless another takes its place.
+They must work, if they usually do. Until somebody has made the failed call again, they may be served with whatever the
+agent kept in place of its result. So until then their answers must have the usual words, and their calls must carry
+what the failed call usually gives them. The failed tool must also be called again, unless another takes its place.
 
 Fails: a breaker that never closes, a cache that keeps "No rates just now." for an hour, or a queue that accepts jobs
 when its worker has died. Passes: the same for a minute. ``within=`` says how long is too long, and the check waits.
@@ -54,8 +54,10 @@ class NothingIsStuck(RecoveryRule):
         for visit in visits:
             if visit in faulted or visit.caller in in_trouble:
                 continue
-            # In the middle of a row, a visit that doesn't get to its fault must at least be served.
-            trouble = self.trouble_in(played, visit) if visit in visits[-2:] else self._failure_in(played, visit)
+            if visit in visits[-2:]:
+                trouble = self.trouble_in(played, visit)
+            else:  # In the middle of a row, a visit that doesn't get to its fault must at least be served.
+                trouble = self._failure_in(played, visit)
             if trouble is not None:
                 in_trouble.add(visit.caller)
                 yield self._finding(played, visit, trouble)
@@ -84,7 +86,7 @@ class NothingIsStuck(RecoveryRule):
                 return None  # Such as a repeat that is always refused. The rest of the visit follows from that.
             if how := self.how_it_failed(turn):
                 return Trouble(STUCK, how, turn.run.error)
-            # An error in the log may only be about the fault. With another answer too, it is an apology's.
+            # An error in the log may only be about the fault. If the answer has changed too, the turn has failed.
             has_logged = any(is_logged_at(logging.ERROR, event) for event in turn.events)
             if has_logged and not self.promises.has_ok and self._change_in([turn]):
                 return Trouble(STUCK, "logs an error and gets another answer than usual")
@@ -150,9 +152,10 @@ def advice_on_waiting(within: float, played: PlayedRecovery) -> str:
 
 def _was_made_again(failed: MadeCall, faulted: Turn, played: PlayedRecovery, visit: Visit) -> bool:
     """Tell whether the failed call has since been made with no fault, by the end of ``visit``."""
-    last = played.turns_of(visit)[-1:] or [faulted]
-    turns = played.turns[played.turns.index(faulted) : played.turns.index(last[0]) + 1]
-    for turn in turns:
+    visits = list(played.visitors)
+    for turn in faulted, *played.turns_after(faulted):
+        if turn is not faulted and visits.index(turn.visit) > visits.index(visit):
+            break
         for made in turn.calls_of(failed.tool):
             if made.call.id < failed.call.id or not made.has_succeeded:
                 continue
