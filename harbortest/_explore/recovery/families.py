@@ -29,6 +29,7 @@ from ..schedule.outline import Outline, place_of_call
 from ..trial.choices import FaultChoices
 from ..trial.explorer import Scenarios
 from ..trial.faults import SeenCall
+from ..trial.findings import Outcome
 from .played import PlayedRecovery
 from .promises import Promises
 from .targets import Target
@@ -48,6 +49,7 @@ _NEVER_REACHED = (
     "the {} was not made again, so it couldn't be failed. If a warm cache or an open circuit breaker outlives a "
     "scenario, reset it in around="
 )
+_TOO_LATE = "{} is called so long after its visit that no later visit met what its fault had done"
 
 
 class Plan:
@@ -100,6 +102,8 @@ class Plan:
             if not outcome.played.faulted_turns:
                 self._give_up_on(family, seen)
                 return
+            if _came_too_late(outcome) and not self._account.has_run_out:
+                self._account.narrowed(family.name, _TOO_LATE.format(seen.tool))
             if fault.moment != BEFORE_EFFECT or not raises(fault.error):
                 continue
             turn = outcome.played.faulted_turns[0]
@@ -220,6 +224,12 @@ class Plan:
         aimed = tuple(fault._replace(visit=visit) for fault, visit in zip(faults, visits, strict=True))
         early = dict.fromkeys([*visits, steps[-1].visit], target.seen.turn)
         return self._outline.shortened(Scenario(IN_A_ROW, self._cast, steps, aimed), early)
+
+
+def _came_too_late(outcome: Outcome[PlayedRecovery]) -> bool:
+    """A trial leaves out its later visits while the fault hasn't come. It may still come in the work that is left."""
+    played = outcome.played
+    return not outcome.unexcused and len(played.visitors) < len(played.trial.scenario.visits)
 
 
 def _reaction_in(turn: Turn) -> object:

@@ -1,5 +1,6 @@
 """What assertRecovers plays, what it accounts for, and what it refuses."""
 
+import asyncio
 import random
 import sqlite3
 import time
@@ -104,6 +105,21 @@ class ReachTests(RecoveryCase):
             self.assertPasses(lambda: agent).skipped["insert"], "OperationalError at test_search.py.*errors="
         )
         self.assertEqual(self.assertPasses(lambda: agent, errors=[sqlite3.OperationalError]).skipped, {})
+
+    def test_a_call_that_comes_too_late_for_a_next_visit_is_named(self):
+        def following_up(seconds):
+            async def follow_up(text):
+                await asyncio.sleep(seconds)
+                or_else(None, "search", text)
+
+            async def agent(text):
+                tasks.append(asyncio.create_task(follow_up(text)))
+
+            tasks = []
+            return lambda: agent
+
+        self.assertIn("search is called so long after", self.assertRecovers(following_up(600)).skipped["one_fault"])
+        self.assertNotIn("one_fault", self.assertRecovers(following_up(10)).skipped)
 
     def test_a_budget_is_accounted_for(self):
         result = self.assertRecovers(searching, max_scenarios=2)
