@@ -185,7 +185,7 @@ class Contents:
         """Take in an event, or only a part of its payload."""
         self._all = None
         self._keys_read = set(_COMMON_KEYS)
-        self._walk(event, part or event._data, None, event._type, set())
+        self._walk(event, event._data if part is None else part, None, event._type, set())
 
     @property
     def pieces(self) -> dict[Column, list[str]]:

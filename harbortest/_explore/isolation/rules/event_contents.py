@@ -1,6 +1,6 @@
 """Whose canaries and ids an event holds."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import chain
 from typing import Any
@@ -39,6 +39,34 @@ def is_sent(event: Event) -> bool:
     return event._type == "run.completed" or (is_call(event) and "args" in event._data)
 
 
+def part_at(event: Event, places: Iterable[Place]) -> dict[str, Any]:
+    """Return an event's payload without the keys that lead to none of some places."""
+    head = event._type, event._data.get("tool")
+    paths = [place[len(head) :] for place in places if place[: len(head)] == head]
+    if not all(type(step) is str for path in paths for step in path):
+        return event._data  # One is the place of a mapping's keys, which are read as one, wherever they are.
+    wanted: dict[str, Any] = {}
+    for path in paths:
+        below = wanted
+        for key in path:
+            below = below.setdefault(str(key), {})
+    part: dict[str, Any] = _only(event._data, wanted)
+    return part
+
+
+def _only(value: Any, wanted: dict[str, Any]) -> Any:
+    """``wanted`` is a tree of keys. Below its leaves everything is kept."""
+    if wanted and isinstance(value, list | tuple):
+        return [_only(item, wanted) for item in value]
+    if wanted and isinstance(value, dict):
+        return {key: _only(item, wanted.get(key, {})) for key, item in value.items() if _is_wanted(key, wanted)}
+    return value
+
+
+def _is_wanted(key: object, wanted: dict[str, Any]) -> bool:
+    return type(key) is int or key in wanted  # A place leaves out a number, whether it is an index or a key.
+
+
 class EventContents:
     """The contents of one event, or of a ``part`` of it.
 
@@ -48,7 +76,7 @@ class EventContents:
     def __init__(self, event: Event, part: dict[str, Any] | None = None) -> None:
         self._event = event
         self._contents = Contents((), reads_all=True)
-        data = part or event._data
+        data = event._data if part is None else part
         if is_call(event):
             data = {**data, "tool": None, "call_id": None}  # The kit put those two there.
         self._contents.add(event, data)
@@ -69,13 +97,13 @@ class EventContents:
         return {hit.found for pieces in columns for _, hit in search(pieces, None, True, may_be_encoded)}
 
     def values(self) -> Iterator[tuple[Place, str]]:
-        """Yield each string or number in it, with its place."""
+        """Yield each string or number in it, with its place. A stream repeats its id in each item, so not twice."""
         head = self._event._type, self._event._data.get("tool")
         sources = self._contents.sources
         for column, pieces in self._contents.pieces.items():
             _, path = sources[column][0]
             place = (*head, *(step for step in steps_of(path) if type(step) is not int))
-            for piece in pieces:
+            for piece in dict.fromkeys(pieces):
                 yield place, piece
 
     def texts(self) -> Iterator[str]:

@@ -15,7 +15,7 @@ import binascii
 import re
 import time
 from collections import defaultdict
-from collections.abc import Container, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from decimal import Decimal
 from functools import cached_property
@@ -26,7 +26,7 @@ from ...._context.sites import Site
 from ...._events.event import Event
 from ...._identity import SCOPES, USER_DEPTH, Identity, are_apart
 from ...schedule.ids import has_word
-from .event_contents import EventContents, Place, is_call, is_sent, receiver_of
+from .event_contents import EventContents, Place, is_call, is_sent, part_at, receiver_of
 
 _WORD = re.compile(r"[a-zA-Z0-9]+")
 _BASIC_CREDENTIALS = re.compile(r"Basic ([A-Za-z0-9+/]+=*)")
@@ -233,15 +233,16 @@ class _SuccessfulCall:
             return False
         return not self._args.id_depth(who) and not any(value in self._args.text for value in tokens)
 
-    def values_by_field(self, who: Identity, only: Container[Place] | None = None) -> dict[Place, set[str]]:
+    def values_by_field(self, who: Identity, only: Collection[Place] | None = None) -> dict[Place, set[str]]:
         """Return the values that it gave, but no time, nothing that a canary marks, and no argument's echo."""
         fields: defaultdict[Place, set[str]] = defaultdict(set)
-        for place, text in EventContents(self.received).values():
+        part = None if only is None else part_at(self.received, only)
+        for place, text in EventContents(self.received, part).values():
             if only is not None and place not in only:
                 continue
             if not _WORD.search(text) or len(text) > _LONGEST_VALUE or PREFIX in text.lower():
                 continue
-            values = [part for part in _parts(text) if not is_time(part)]
+            values = [value for value in _parts(text) if not is_time(value)]
             if self._is_input:  # A short value in an input may be anybody's.
                 values = [value for value in values if is_token(value) and not any(id in value for id in who._texts)]
             elif values and text in self._arg_values:
