@@ -42,6 +42,11 @@ class OwnerCheckTests(unittest.TestCase):
                 self.assertEqual((result.errors, len(result.failures)), ([], 1))
                 self.assertRegex(result.failures[0][1], rf"(?ms)^{re.escape(removal.operation)}: B .*replay=")
 
+    def test_checks_that_are_removed_together_are_all_named(self):
+        [(_, message)] = self.run_without(*THREAD_CHECKS.values()).failures
+        expected = {removal.operation for removal in THREAD_CHECKS.values()}
+        self.assertEqual(set(re.findall(r'replay="([^"]+)"', message)), expected)
+
     def test_every_use_of_the_check_is_among_those_removed(self):
         source = (SERVICE / "routes.py").read_text(encoding="utf-8")
         self.assertEqual(source.count(": OwnThread") + source.count("await own_thread("), len(THREAD_CHECKS))

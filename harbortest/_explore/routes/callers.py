@@ -106,6 +106,8 @@ class Caller:
         self._plan = plan
         self._times_filled: Counter[str] = Counter()
         self._under_way: set[Step] = set()
+        self._listed: dict[tuple[Step, Place, Exchange], Any] = {}
+        """By a list, a field of it and the write that made one of its items, that item's id."""
         self._done_at = 0.0
 
     def send(self, step: Step, values: Fields | None = None) -> Exchange:
@@ -208,6 +210,13 @@ class Caller:
         candidates = [found for found in exchange.ids if found.field == link.field]
         maker = self.made.get(self._plan.steps.get(link.beside or "", link.source))
         newest = [found for found in candidates if maker is not None and not maker.sent.isdisjoint(found.beside)]
+        if maker is not None and link.beside is not None:
+            # A later write may replace the canary that marks the item, and the list may have older items too.
+            item = (link.source, link.field, maker)
+            if newest:
+                self._listed[item] = newest[0].value
+            if item in self._listed:
+                return self._listed[item]
         own = [found for found in candidates if any(mark.owner == self.who for mark in found.beside)]
         best = newest or own or candidates
         if not best or (link.beside is not None and not own):
