@@ -1,7 +1,8 @@
-"""A server in another process, and replies that never end or never begin."""
+"""A server in another process, and replies that never end, never begin or break off."""
 
 import asyncio
 import contextlib
+import itertools
 import socket
 import subprocess
 import sys
@@ -13,7 +14,9 @@ require("requests", "uvicorn")
 
 import httpx  # noqa: E402
 import requests  # noqa: E402
-from fastapi.responses import StreamingResponse  # noqa: E402
+from fastapi.responses import Response, StreamingResponse  # noqa: E402
+from fastapi.testclient import TestClient  # noqa: E402
+from starlette.background import BackgroundTask  # noqa: E402
 
 from tests.routes.served_app import with_a_feed  # noqa: E402
 
@@ -44,6 +47,68 @@ class OtherProcessTests(WalkTestCase):
 
             message = failure_of(self.assertRoutesIsolated, send, sign_in)
         self.assertEqual(blamed(message), ["DELETE /notes/{id}", "GET /notes/{id}/events"])
+
+
+class BrokenConnectionTests(WalkTestCase):
+    def through(self, app, is_lost):
+        """Walk an app through a client that loses some requests on their way."""
+        with TestClient(app) as client:
+
+            def send(**keywords):
+                if error := is_lost(**keywords):
+                    raise error
+                return client.request(**keywords)
+
+            return self.assertRoutesIsolated(send, sign_in)
+
+    def test_a_request_that_meets_a_closed_connection_is_sent_again(self):
+        def check(*unchecked):
+            is_closed = itertools.cycle([False, True])  # As if the server hung up after each reply.
+            app, _ = notes_app(unchecked=unchecked)
+            return self.through(app, lambda **_: next(is_closed) and httpx.ReadError("Connection reset by peer"))
+
+        self.assertEqual(len(check().checked), 5)
+        self.assertEqual(blamed(failure_of(check, "get")), ["GET /notes/{id}"])
+
+    def test_a_strangers_request_that_the_client_gave_up_on_proves_nothing(self):
+        app, notes = notes_app()
+
+        def is_lost(method, url, headers, **_):
+            note = notes.get(url.removeprefix("/notes/"))
+            is_foreign = note is not None and headers["Authorization"] != f"Bearer {note['owner']}"
+            return method == "GET" and is_foreign and httpx.ReadTimeout("timed out")
+
+        coverage = self.through(app, is_lost)
+        self.assertEqual((coverage.unproven, coverage.complete), (("GET /notes/{id}",), False))
+
+    def test_what_was_sent_before_a_crash_is_judged(self):
+        def crash():
+            raise RuntimeError("Out of luck.")
+
+        def stream(text):
+            yield f"data: {text}\n\n"
+            crash()
+
+        replies = {
+            "stream": lambda text: StreamingResponse(stream(text), media_type="text/event-stream"),
+            "background": lambda text: Response(text, background=BackgroundTask(crash)),
+        }
+        for name, reply in replies.items():
+
+            def build(is_buggy, reply=reply):
+                app, notes = notes_app()
+
+                @app.get("/notes/{id}/text")
+                async def text(id: str, me: Me):
+                    note = notes.find(id, me, checks=False)
+                    if note["owner"] == me:
+                        return note["title"]
+                    return reply(note["title"] if is_buggy else "Not yours.")
+
+                return app
+
+            with self.subTest(name):
+                self.assertTellsApart(build, "GET /notes/{id}/text")
 
 
 class EndlessReplyTests(WalkTestCase):

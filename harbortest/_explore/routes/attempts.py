@@ -138,7 +138,7 @@ class Attempts:
     def is_worth_trying(self) -> bool:
         """Whether it has tries left. An operation that keeps refusing its caller is not for such a caller."""
         replies = [failure.reply for failure in self.failures]
-        if any(reply.has_timed_out or reply.status in _NOT_ABOUT_THE_BODY for reply in replies):
+        if any(reply.is_unanswered or reply.status in _NOT_ABOUT_THE_BODY for reply in replies):
             return False
         can_vary = bool(self.slots or self.draft.optional)
         is_always_refused = len(replies) >= (_MOST_REFUSALS if can_vary else 1) and all(

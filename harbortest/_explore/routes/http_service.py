@@ -30,6 +30,9 @@ _MOST_REDIRECTS = 5
 _LONGEST_WAIT = 5
 _ALL_WAITS = 60
 _KEEPING_THE_METHOD = (HTTPStatus.TEMPORARY_REDIRECT, HTTPStatus.PERMANENT_REDIRECT)
+# The errors of httpx, and of requests. They go by name, since neither library need be installed.
+_LOST_CONNECTION = ("NetworkError", "RemoteProtocolError", "ConnectionError")
+_CLIENT_TIMEOUT = ("TimeoutException", "Timeout")
 _SIGN_IN_PAGES = ("login", "signin", "sign-in", "sign_in")
 # How long a reply may stream, in real seconds. A write gets longer, since a model may be answering.
 _STREAMING_READ = 1.0
@@ -173,6 +176,9 @@ class HttpService(Service):
         earlier = Reply(None, None)
         for _ in range(_MOST_REDIRECTS):
             reply, next_url = self._send_once(who, operation, keywords)
+            # After a crash, uvicorn closes a connection that the client has kept. The next request is lost on it.
+            if reply.has_lost_its_connection:
+                reply, next_url = self._send_once(who, operation, keywords)
             if reply.status == HTTPStatus.TOO_MANY_REQUESTS and self._wait_out_the_limit(reply):
                 reply, next_url = self._send_once(who, operation, keywords)
             if not operation.makes_or_enters_an_account:  # Those cookies would make the caller somebody else.
@@ -218,7 +224,16 @@ class HttpService(Service):
                 next_urls.append(_within_the_service(response, received["headers"]["location"], keywords["url"]))
             return received
 
-        run = self.runner.run(who, lambda: _then(self._send(**keywords, **staying), receive), arriving)
+        def keep_what_arrived(error: Exception) -> dict[str, Any]:
+            """A client raises if a stream breaks off, and a test client also if the work after a reply crashes."""
+            if arriving.is_stopped or not arriving.has_an_answer or isinstance(error, _NoResponse):
+                raise error
+            return arriving.so_far()
+
+        def ask() -> Any:
+            return _then(self._send(**keywords, **staying), receive)
+
+        run = self.runner.run(who, lambda: _or_else(ask, keep_what_arrived), arriving)
         self.runner.settle(run, operation.key)
         events = self.runner.new_events()
         if run.fatal is not None:
@@ -229,9 +244,15 @@ class HttpService(Service):
             # A test client raises what a real one would see as a bare 500, so the error's text has reached nobody.
             reply = Reply(None, f"{type(run.error).__name__}: {run.error}")
             events = [event for event in events if event._type != "run.failed"]
+            if not arriving.is_claimed:  # Otherwise it may be the error of a request that the service has made.
+                kinds = {kind.__name__ for kind in type(run.error).__mro__}
+                reply.has_lost_its_connection = not kinds.isdisjoint(_LOST_CONNECTION)
+                reply.is_unanswered = reply.has_lost_its_connection or not kinds.isdisjoint(_CLIENT_TIMEOUT)
         else:
             reply = _as_reply(run.output)
             reply.is_cut_short = arriving.is_stopped
+            if arriving.has_begun and not arriving.is_stopped:  # The stream broke off.
+                reply.has_worked = False
             reply.is_unread = isinstance(reply.body, Unread)
         if arriving.is_stopped:
             self._endless.add(operation)
@@ -272,6 +293,22 @@ def _then(result: Any, function: Callable[[Any], Any]) -> Any:
         return function(await awaitable)
 
     return later(result) if inspect.isawaitable(result) else function(result)
+
+
+def _or_else(function: Callable[[], Any], recover: Callable[[Exception], Any]) -> Any:
+    """Call a function, sync or async, and give its error to ``recover``."""
+
+    async def later(awaitable: Awaitable[Any]) -> Any:
+        try:
+            return await awaitable
+        except Exception as error:
+            return recover(error)
+
+    try:
+        result = function()
+    except Exception as error:
+        return recover(error)
+    return later(result) if inspect.isawaitable(result) else result
 
 
 def _as_credentials(headers: object) -> Credentials:

@@ -45,7 +45,9 @@ class Reply:
     is_refused: bool = False
     is_cut_short: bool = False
     is_unread: bool = False
-    has_timed_out: bool = False
+    is_unanswered: bool = False
+    """Whether it timed out or the connection failed, so that nothing is known of what the service did."""
+    has_lost_its_connection: bool = False
 
 
 class Runner:

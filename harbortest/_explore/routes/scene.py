@@ -153,7 +153,7 @@ class Scene:
             self._findings.doubts[key] = "a stranger's request was turned away with 429. Lift the rate limit"
             if probe.borrowed or key in self._findings.proven:
                 self._findings.throttled.add(key)
-        elif reply.has_timed_out:
+        elif reply.is_unanswered:
             self._findings.doubts[key] = f"a stranger's request got {reply.body}"
         elif reply.is_refused and not probe.borrowed and not probe.more and self._works_for_the_owner(probe.step):
             self._findings.doubts[key] = "it refused a stranger's request for the stranger's own data"

@@ -88,4 +88,4 @@ def says_that_it_missed(body: Any) -> bool:
 
 def no_answer(run: RunState) -> Reply:
     """Return the reply for a request that the kit has given up on."""
-    return Reply(None, str(run.fatal), has_timed_out=True)
+    return Reply(None, str(run.fatal), is_unanswered=True)

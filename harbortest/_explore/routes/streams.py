@@ -85,6 +85,11 @@ class Arriving:
         """Whether it is a stream that is under way."""
         return self._began is not None
 
+    @property
+    def has_an_answer(self) -> bool:
+        """Whether the service has begun a reply of its own, and not a redirect or a framework's page for a crash."""
+        return self._status // 100 in (2, 4)
+
     def so_far(self) -> dict[str, Any]:
         """Return the response with as much of its body as has arrived."""
         body = b"".join(self._chunks.copy())
