@@ -9,9 +9,9 @@ Part               Modules
 ================== ==========================================================================================
 What there is      ``operations``, ``openapi``, ``schemas``, ``tool_definitions``
 What to send       ``names``, ``steps``, ``drafts``, ``examples``, ``ids``
-How it is sent     ``callers``, ``marks``, ``service``, ``http_service``, ``tool_service``, ``cookies``,
-                   ``runner``, ``streams``, ``loopback``
-Learning           ``scout``, ``attempts``, ``plan``
+How it is sent     ``cast``, ``callers``, ``marks``, ``service``, ``http_service``, ``tool_service``,
+                   ``cookies``, ``runner``, ``streams``, ``loopback``
+Learning           ``scout``, ``attempts``, ``linker``, ``plan``
 Judging            ``itinerary``, ``states``, ``scene``, ``probes``, ``strangers``, ``views``, ``harm``,
                    ``findings``
 Telling            ``assertions``, ``check``, ``coverage``, ``report``, ``conversation``

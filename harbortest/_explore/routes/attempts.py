@@ -1,8 +1,7 @@
 """Finds a request that works for one operation, by trying its draft and then plainer or other forms of it."""
 
-import dataclasses
 import itertools
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from http import HTTPStatus
 from typing import Any
@@ -11,7 +10,8 @@ from ..replies.places import Place, leaves
 from . import names
 from .callers import Exchange
 from .drafts import SEARCH_TERM, Draft
-from .ids import IdPool, KnownId, nouns_wanted
+from .ids import nouns_wanted
+from .linker import MOST_KINDS, Linker
 from .operations import Kind, Operation
 from .steps import (
     FILE_CONTENT,
@@ -22,7 +22,6 @@ from .steps import (
     OwnName,
     Recipient,
     Slot,
-    Standing,
     Text,
     is_named_as_sharing,
     is_within,
@@ -30,13 +29,10 @@ from .steps import (
     without,
 )
 
-_MOST_MATCHES = 3
 _MOST_COMBINATIONS = 4
-_MOST_KINDS = 5
 _MOST_ADDED_BACK = 3
 _MOST_REQUESTS = 12
 _MOST_REFUSALS = 2
-_CLOSE_FIT = 0.85
 _MOST_VAIN_SEARCHES = 2
 _OTHER_FILES = {
     "pdf": "%PDF-1.4\n% {}\n%%EOF\n",
@@ -52,58 +48,6 @@ _NOT_ABOUT_THE_BODY = (
 )
 # Some services answer 401 for an id that they don't know.
 _ABOUT_AN_ID = (HTTPStatus.NOT_FOUND, HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN, HTTPStatus.GONE)
-
-
-class Linker:
-    """Offers ids for slots, the likeliest first."""
-
-    def __init__(self, pool: IdPool, classify: Callable[[KnownId], None]) -> None:
-        self.pool = pool
-        self._classify = classify
-        self.vain_searches: Counter[str] = Counter()
-        """By what a slot asks for, how often no kind of id would do. The service may have no such things."""
-
-    def matches(self, operation: Operation, place: Place, slot: Slot) -> list[Any]:
-        """Return the ids that a slot's name asks for. What is everybody's comes after what is the caller's own."""
-        fits = {known: fit for fit, known in self.pool.matches(operation, place, slot)}
-        good = sorted(fits, key=lambda known: fits[known] < _CLOSE_FIT)[: _MOST_MATCHES + 1]
-        for known in good:
-            if known.standing is None:
-                self._classify(known)
-        if operation.kind is Kind.DESTROY:  # The rest of the walk may need what is everybody's.
-            good = [known for known in good if known.standing is not Standing.COMMON]
-        good.sort(
-            key=lambda known: (fits[known] < _CLOSE_FIT, known.standing in (Standing.COMMON, Standing.CAPABILITY))
-        )
-        links: list[Any] = [known.link(slot) for known in good[:_MOST_MATCHES]]
-        wanted = next(iter(nouns_wanted(operation, place, slot)), "")
-        if slot.type != "integer" and not slot.is_uuid:
-            if wanted == "user" or (wanted in names.CUSTOMERS and operation.kind is Kind.READ and not links):
-                links.append(OwnName("user_id"))
-            elif wanted in names.TENANTS:
-                links.append(OwnName("tenant_id"))
-        return links
-
-    def things_named(self, operation: Operation, place: Place, slot: Slot) -> list[Link]:
-        """Return the ids for a field that has a thing's bare name, as ``folder`` or ``servers``."""
-        noun = names.noun_of(slot.name)
-        found = [known for _, known in self.pool.matches(operation, place, slot) if known.nouns.get(noun, 0) >= 0.9]
-        for known in found[:1]:
-            if known.standing is None:
-                self._classify(known)
-        return [known.link(slot) for known in found[:1]]
-
-    def guesses(self, operation: Operation, slot: Slot) -> list[Link]:
-        """Return an id of each kind that the caller has."""
-        return [known.link(slot) for known in self.pool.one_of_each_kind(operation, slot)[:_MOST_KINDS]]
-
-    def recipients(self, operation: Operation, slot: Slot) -> list[Recipient]:
-        """Return the ways to name another user."""
-        kind = "email" if names.last_word(slot.name) == "email" else "username" if slot.name == "username" else "id"
-        name = {"email": "email", "username": "username", "id": "user_id"}[kind]
-        people = self.matches(operation, ("body", "user"), dataclasses.replace(slot, name=name))
-        people.sort(key=lambda person: isinstance(person, Link) and (person.field[-1] == "email") != (kind == "email"))
-        return [Recipient(person) for person in people]
 
 
 class Attempts:
@@ -179,7 +123,7 @@ class Attempts:
                 options[place] = [*links, *texts, plain]
         ranked = [list(enumerate(each)) for each in options.values()]
         combinations = sorted(itertools.islice(itertools.product(*ranked), 500), key=_unlikeliness)
-        most = _MOST_COMBINATIONS + (_MOST_KINDS if may_guess else 0)
+        most = _MOST_COMBINATIONS + (MOST_KINDS if may_guess else 0)
         return [dict(zip(options, (id for _, id in each), strict=True)) for each in combinations[:most]]
 
     def _with_guesses(self, place: Place, slot: Slot, matches: list[Any]) -> list[Any]:
@@ -315,10 +259,10 @@ class Attempts:
             is_suspect = is_named_as_an_id or any(is_within(place, each) for each in self.dropped)
             if not links and (is_suspect or slot.type != "integer" or value in (None, SEARCH_TERM)):
                 for rank, link in enumerate(self._linker.guesses(operation, slot)):
-                    guesses[rank if is_suspect else rank + _MOST_KINDS].append((place, link))
+                    guesses[rank if is_suspect else rank + MOST_KINDS].append((place, link))
         if ("body",) in self.draft.free_objects:
-            for known in self._linker.pool.one_of_each_kind(operation, Slot("id"))[:_MOST_KINDS]:
-                guesses[_MOST_KINDS].append((("body", f"{next(iter(known.nouns))}_id"), known.link(Slot("id", "any"))))
+            for known in self._linker.pool.one_of_each_kind(operation, Slot("id"))[:MOST_KINDS]:
+                guesses[MOST_KINDS].append((("body", f"{next(iter(known.nouns))}_id"), known.link(Slot("id", "any"))))
         return named, [guess for rank in sorted(guesses) for guess in guesses[rank]]
 
 

@@ -1,8 +1,6 @@
-"""The callers of a walk: who they are, and how each fills in a step's blanks with what is their own."""
+"""A caller of a walk, and how it fills in a step's blanks with what is its own."""
 
 import hashlib
-import itertools
-import sys
 import uuid
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -12,9 +10,8 @@ from http import HTTPStatus
 from typing import Any
 
 from ..._checks.attribution import is_shared_work
-from ..._context.sites import KIT
 from ..._events.event import CALL_STARTS, Event
-from ..._identity import ID_FIELDS, SCOPES, Identity
+from ..._identity import Identity
 from ..._patches.real import real
 from ..replies.places import Place
 from .cookies import Credentials
@@ -28,9 +25,6 @@ from .steps import Fields, Invented, Link, OwnHeader, OwnName, Recipient, Step, 
 
 DEFERRED_SECONDS = 1.0
 """How long work may take that a service has only accepted, with a 202."""
-
-# Serial numbers go on from walk to walk, so that a database which outlives a test never knows a caller already.
-_serials = itertools.count(1)
 
 
 class Unavailable(Exception):
@@ -222,79 +216,3 @@ class Caller:
         if not best or (link.beside is not None and not own):
             return None
         return best[0].value
-
-
-class Cast:
-    """Makes the callers of one walk, and learns which of their ids the test reads."""
-
-    def __init__(self, service: Service, marks: Marks, plan: Plan) -> None:
-        self._service = service
-        self._marks = marks
-        self._plan = plan
-        self._ids_read: set[str] = set()
-        self._credentials: list[Credentials] = []
-
-    def new(self, role: str, beside: Caller | None = None, boundary: str = "tenant") -> Caller:
-        """Sign in a new caller, who is like the one ``beside`` them down to the id that ``boundary`` names."""
-        serial = f"{next(_serials):04}"
-        ids = [f"org{serial}", f"{role}{serial}", f"visit{serial}"]
-        if beside is not None:
-            kept = SCOPES.index(boundary)
-            ids[:kept] = beside.who._texts[:kept]
-        return self._sign_in(ids)
-
-    def namesake_of(self, caller: Caller) -> Caller:
-        """Sign in a caller of another tenant who has the same user id, as a query that forgets the tenant finds."""
-        serial = f"{next(_serials):04}"
-        return self._sign_in([f"org{serial}", caller.who._texts[1], f"visit{serial}"])
-
-    def allows_namesakes(self, caller: Caller) -> bool:
-        """Tell whether a namesake can sign in, as somebody else. Otherwise user ids are unique across tenants."""
-        try:
-            namesake = self.namesake_of(caller)
-        except Exception:
-            return False
-        secrets = namesake.credentials.secrets()
-        return not secrets or secrets != caller.credentials.secrets()
-
-    def nobody(self, caller: Caller) -> Caller:
-        """Return a caller who has not signed in."""
-        return Caller(caller.who, Credentials({}), self._service, self._marks, self._plan)
-
-    def _sign_in(self, ids: list[str]) -> Caller:
-        who = _Noticing(*ids)
-        vars(who)["ids_read"] = self._ids_read
-        self._marks.expect_planted(who)
-        credentials = self._service.sign_in(who)
-        self._credentials.append(credentials)
-        return Caller(who, credentials, self._service, self._marks, self._plan)
-
-    def secrets(self) -> set[str]:
-        """Return the credentials of everybody who has signed in."""
-        return {secret for credentials in self._credentials for secret in credentials.secrets()}
-
-    def ids_read(self) -> list[str]:
-        """Return those of ``tenant``, ``user`` and ``session`` that the test's own code has looked at."""
-        return [scope for scope, name in zip(SCOPES, ID_FIELDS, strict=True) if name in self._ids_read]
-
-
-class _Noticing(Identity):
-    """An identity that notes which of its ids are read. A product whose test never reads the tenant has none."""
-
-    def _notice(self, *ids: str) -> None:
-        reader = sys._getframe(2).f_code.co_filename
-        if not reader.startswith(KIT):
-            vars(self).get("ids_read", set()).update(ids)
-
-    def __getattribute__(self, name: str) -> Any:
-        if name in ID_FIELDS:
-            self._notice(name)
-        return super().__getattribute__(name)
-
-    def __str__(self) -> str:
-        self._notice(*ID_FIELDS)
-        return super().__str__()
-
-    def __hash__(self) -> int:
-        self._notice(*ID_FIELDS)
-        return super().__hash__()

@@ -12,7 +12,7 @@ from ..._identity import SCOPES, ids_guarded_by
 from ..account.account import Account
 from ..account.known import KnownFailures, offer_to_list
 from .attempts import Attempts
-from .callers import Cast
+from .cast import Cast
 from .conversation import conversation_of
 from .coverage import RESULTS, Coverage, table_of
 from .drafts import Draft, draft_for

@@ -52,7 +52,7 @@ class Draft:
 
     fields: Fields = field(default_factory=dict)
     optional: list[Place] = field(default_factory=list)
-    """The parts of ``steps`` that may be left out."""
+    """The parts of ``fields`` that may be left out."""
     optional_ids: dict[Place, Slot] = field(default_factory=dict)
     possible_ids: dict[Place, Slot] = field(default_factory=dict)
     """Fields that could hold an id, though their names don't say so."""

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from ..._events.event import Event
 from ..account.account import Account
 from ..replies.places import Place
-from .callers import Caller, Cast, Exchange
+from .callers import Caller, Exchange
+from .cast import Cast
 from .harm import Harm
 from .marks import Mark
 from .plan import Plan

@@ -72,7 +72,8 @@ class Plan:
         pairs = {}
         for step in self.steps.values():
             done = actions.get(_outline(step.operation, is_undoing=True))
-            if done is not None and done is not step and (step.kind is Kind.DESTROY or "un" in step.key):
+            has_un = _outline(step.operation, is_undoing=True) != _outline(step.operation)
+            if done is not None and (step.kind is Kind.DESTROY or has_un):
                 pairs[step] = done
         return pairs
 

@@ -12,7 +12,8 @@ from ..._snapshot.values import MASK
 from ..replies.facts import Fact
 from ..replies.places import Place, describe_place, leaves
 from .attempts import Attempts
-from .callers import Caller, Cast, Exchange
+from .callers import Caller, Exchange
+from .cast import Cast
 from .findings import NAMESAKE, Leak
 from .harm import Harm
 from .marks import Mark, Marks

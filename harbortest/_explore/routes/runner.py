@@ -119,8 +119,8 @@ class Runner:
         if arriving is not None:
             arriving.stop()
 
-    def settle(self, run: RunState, name: str) -> bool:
-        """Wait for the threads and tasks that a request has left behind, and tell whether they have ended.
+    def settle(self, run: RunState, name: str) -> None:
+        """Wait for the threads and tasks that a request has left behind.
 
         One that goes on for ever, as a worker does, costs each operation this wait only once.
         """
@@ -128,9 +128,8 @@ class Runner:
         while run.live_background_work():
             if name in self._never_settling or real.monotonic() > end:
                 self._never_settling.add(name)
-                return False
+                return
             real.sleep(_LOOK_SECONDS)
-        return True
 
     def new_events(self) -> list[Event]:
         """Return the events since the last call."""

@@ -11,10 +11,12 @@ from contextlib import suppress
 from http import HTTPStatus
 
 from . import names
-from .attempts import Attempts, Linker
-from .callers import Caller, Cast, Exchange, Unavailable
+from .attempts import Attempts
+from .callers import Caller, Exchange, Unavailable
+from .cast import Cast
 from .drafts import PROSE, SEARCH_TERM, Draft
 from .ids import IdPool, KnownId
+from .linker import Linker
 from .operations import Kind, Operation
 from .plan import Plan
 from .steps import Fields, OwnHeader, Standing, Step, name_at, without
@@ -76,9 +78,13 @@ class Scout:
 
     def _get_twin(self) -> Caller:
         if self._twin is None:
-            boundary = "user" if "user" in self._cast.ids_read() else "tenant"
-            self._twin = self._cast.new("twin", self._caller, boundary)
+            self._twin = self._another_user("twin")
         return self._twin
+
+    def _another_user(self, role: str) -> Caller:
+        """Sign in another user of the scout's tenant, or of a new one if the test tells only tenants apart."""
+        boundary = "user" if "user" in self._cast.ids_read() else "tenant"
+        return self._cast.new(role, self._caller, boundary)
 
     def _classify(self, known: KnownId) -> None:
         """Tell what the test's set-up has given this caller from what everybody gets, by asking as a second one."""
@@ -175,7 +181,7 @@ class Scout:
 
     def _start_afresh(self) -> None:
         self._last_write = None
-        self._become(self._cast.new("scout", self._caller, "user" if "user" in self._cast.ids_read() else "tenant"))
+        self._become(self._another_user("scout"))
 
     def _see_what_it_did(self, attempts: Attempts, exchange: Exchange) -> Exchange:
         """Mark a write that signs out or ends a thing. If only its optional text does that, go without the text."""
