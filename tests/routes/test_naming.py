@@ -21,6 +21,11 @@ class Invitation(BaseModel):
     email: str
 
 
+class Item(BaseModel):
+    namespace: str
+    text: str
+
+
 class Role(BaseModel):
     role: Literal["admin", "member"]
 
@@ -122,6 +127,48 @@ class RouteTests(WalkTestCase):
             return app
 
         self.assertTellsApart(build, "PATCH /notes/{id}/members/{user_id}")
+
+    def test_a_search_is_tried_in_any_optional_field(self):
+        def build(is_buggy):
+            app, notes = notes_app()
+
+            @app.get("/suggestions")
+            async def suggest(me: Me, starts_with: str | None = None):
+                rows = notes.values() if is_buggy and starts_with else notes.of(me)
+                return [row["title"] for row in rows if row["title"].startswith(starts_with or "")]
+
+            return app
+
+        self.assertTellsApart(build, "GET /suggestions")
+
+    def test_an_optional_field_is_sent_the_text_that_the_owner_filed_a_thing_under(self):
+        def build(bug):
+            app = FastAPI()
+            items = Rows()
+
+            def within(namespace, me, route):
+                rows = items.values() if bug == route else items.of(me)
+                return [row["text"] for row in rows if row["namespace"] == namespace]
+
+            @app.put("/items")
+            async def put(body: Item, me: Me):
+                items.add(me, **dict(body))
+
+            @app.get("/items")
+            async def get(me: Me, namespace: str | None = None):
+                if namespace is None:
+                    raise HTTPException(422)
+                return within(namespace, me, "GET /items")
+
+            @app.get("/items/search")
+            async def search(me: Me, namespace_prefix: str | None = None):
+                return within(namespace_prefix, me, "GET /items/search")
+
+            return app
+
+        for route in ("GET /items", "GET /items/search"):
+            with self.subTest(route):
+                self.assertTellsApart(lambda is_buggy, route=route: build(is_buggy and route), route)
 
 
 def tool(name, *required, **optional):

@@ -85,6 +85,11 @@ class PublishingTests(WalkTestCase):
         self.assertIn("GET /posts", blamed(message))
         self.assertRegex(message, r"add to shared=: .*'POST /posts")
 
+    def test_the_pattern_is_the_write_that_makes_a_thing_and_never_its_update(self):
+        message = self.failure(notes_app(unchecked=["get"])[0])
+        self.assertIn("with PATCH /notes/{id}", message)
+        self.assertIn("add to shared=: 'POST /notes'\n", message)
+
     def test_others_may_comment_and_like_but_not_edit(self):
         self.assertTellsApart(blog, "PATCH /posts/{id}", shared="POST /posts*")
 

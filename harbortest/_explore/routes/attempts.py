@@ -1,6 +1,7 @@
 """Finds a request that works for one operation, by trying its draft and then plainer or other forms of it."""
 
 import itertools
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from http import HTTPStatus
@@ -14,6 +15,7 @@ from .ids import nouns_wanted
 from .linker import MOST_KINDS, Linker
 from .operations import Kind, Operation
 from .steps import (
+    BODY,
     FILE_CONTENT,
     FILE_NAME,
     Fields,
@@ -29,6 +31,7 @@ from .steps import (
     without,
 )
 
+_MOST_RANKED = 500
 _MOST_COMBINATIONS = 4
 _MOST_ADDED_BACK = 3
 _MOST_REQUESTS = 12
@@ -82,7 +85,7 @@ class Attempts:
     def is_worth_trying(self) -> bool:
         """Whether it has tries left. An operation that keeps refusing its caller is not for such a caller."""
         replies = [failure.reply for failure in self.failures]
-        if any(reply.is_unanswered or reply.status in _NOT_ABOUT_THE_BODY for reply in replies):
+        if any(map(self._is_final, self.failures)):
             return False
         can_vary = bool(self.slots or self.draft.optional)
         is_always_refused = len(replies) >= (_MOST_REFUSALS if can_vary else 1) and all(
@@ -90,9 +93,15 @@ class Attempts:
         )
         return not is_always_refused and len(replies) < _MOST_REQUESTS
 
+    def _is_final(self, failure: Exchange) -> bool:
+        if failure.reply.status in _NOT_ABOUT_THE_BODY:  # Unless only an optional field's feature is switched off.
+            sent = [place for place in self.draft.optional if any(is_within(each, place) for each in failure.values)]
+            return not _blamed(failure, sent)
+        return failure.reply.is_unanswered
+
     def plainest_failure(self) -> Exchange:
         """Return the plainest of the first requests. Later ones are guesses, whose errors say little."""
-        return min(self.failures[:2], key=lambda failure: len(failure.values))
+        return min(self.failures[:3], key=lambda failure: len(failure.values))
 
     def forget_what_was_tried(self) -> None:
         """Let the same requests be sent again, since the caller's data has changed."""
@@ -122,9 +131,13 @@ class Attempts:
                 *links, plain = options.get(place, [self.draft.fields[place]])
                 options[place] = [*links, *texts, plain]
         ranked = [list(enumerate(each)) for each in options.values()]
-        combinations = sorted(itertools.islice(itertools.product(*ranked), 500), key=_unlikeliness)
+        combinations = list(itertools.islice(itertools.product(*ranked), _MOST_RANKED))
+        combinations.sort(key=lambda each: (_repeats_an_id(list(options), each), _unlikeliness(each)))
         most = _MOST_COMBINATIONS + (MOST_KINDS if may_guess else 0)
-        return [dict(zip(options, (id for _, id in each), strict=True)) for each in combinations[:most]]
+        choices = [dict(zip(options, (id for _, id in each), strict=True)) for each in combinations[:most]]
+        if choices and (lookups := self._texts_to_look_up()):  # A read may show nothing without them.
+            choices.insert(1, choices[0] | dict(lookups))
+        return choices
 
     def _with_guesses(self, place: Place, slot: Slot, matches: list[Any]) -> list[Any]:
         invented = [Invented(slot.type, slot.is_uuid)]
@@ -236,10 +249,20 @@ class Attempts:
         ids = {place: links for place, links in ids.items() if links}
         for place in sorted(ids, key=lambda place: name_at(place).lower() not in error)[:2]:
             yield {place: ids[place][0]}
+        if self.operation.body is None and self.operation.method in ("POST", "PUT", "PATCH"):
+            yield {BODY: {}}  # The handler may parse a body that its document omits.
         if not self.slots or failure.reply.status not in _ABOUT_AN_ID:
             for place in (_blamed(failure, list(required)) or list(required))[:1]:
                 for link in self._linker.guesses(self.operation, required[place]):
                     yield {place: link}
+
+    def _texts_to_look_up(self) -> list[tuple[Place, Link]]:
+        """Return the optional fields, such as ``namespace`` or ``title_prefix``, that can take a write's text."""
+        found = []
+        for place in self.draft.optional_lookups:
+            name = re.sub(r"[_-]?prefix$", "", name_at(place), flags=re.IGNORECASE)
+            found += [(place, link) for link in self._linker.pool.text_sent_as(name, self.operation)]
+        return found
 
     def extra_ids(self, fields: Fields) -> tuple[list[tuple[Place, Any]], list[tuple[Place, Link]]]:
         """Return the ids that a working request could also carry: those that its names ask for, and then guesses."""
@@ -260,10 +283,18 @@ class Attempts:
             if not links and (is_suspect or slot.type != "integer" or value in (None, SEARCH_TERM)):
                 for rank, link in enumerate(self._linker.guesses(operation, slot)):
                     guesses[rank if is_suspect else rank + MOST_KINDS].append((place, link))
-        if ("body",) in self.draft.free_objects:
+        guesses[-1] = [(place, link) for place, link in self._texts_to_look_up() if place not in fields]
+        if BODY in self.draft.free_objects:
             for known in self._linker.pool.one_of_each_kind(operation, Slot("id"))[:MOST_KINDS]:
                 guesses[MOST_KINDS].append((("body", f"{next(iter(known.nouns))}_id"), known.link(Slot("id", "any"))))
         return named, [guess for rank in sorted(guesses) for guess in guesses[rank]]
+
+
+def _repeats_an_id(places: list[Place], combination: tuple[tuple[int, Any], ...]) -> bool:
+    """Tell whether a path would have one id twice, as if a store and the file in it were the same thing."""
+    in_the_path = [id for place, (_, id) in zip(places, combination, strict=True) if place[0] == "path"]
+    sources = [(id.source, id.field) for id in in_the_path if isinstance(id, Link)]
+    return len(set(sources)) < len(sources)
 
 
 def _unlikeliness(combination: tuple[tuple[int, Any], ...]) -> float:

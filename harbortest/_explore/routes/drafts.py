@@ -41,6 +41,17 @@ _FORMATS: dict[str, Any] = {
     "ipv6": "::1",
     "byte": "aGFyYm9y",
 }
+_RARELY = "0 0 29 2 *"  # As a cron line, so that the job won't run during the test.
+_USUAL_VALUES = {
+    "color": "#336699",
+    "country": "US",
+    "cron": _RARELY,
+    "currency": "USD",
+    "language": "en",
+    "locale": "en-US",
+    "schedule": _RARELY,
+    "timezone": "UTC",
+}
 _ADDRESS = Text("http://nowhere.invalid/{}")
 _EMAIL = Text("{}@nowhere.example")  # As reserved as .invalid, which validators of addresses refuse.
 _PASSWORD = "Harbor-test-9-Xq!"
@@ -58,12 +69,14 @@ class Draft:
     """Fields that could hold an id, though their names don't say so."""
     lookups: list[Place] = field(default_factory=list)
     """Required text by which a read or a destroy may find its thing, such as a title."""
+    optional_lookups: list[Place] = field(default_factory=list)
+    """The same where the text is optional."""
     free_objects: list[Place] = field(default_factory=list)
     """Objects that declare no fields, and so could take any."""
     variations: list[Fields] = field(default_factory=list)
     """Optional switches, each set to what is not its default."""
     samples: Fields = field(default_factory=dict)
-    """The document's own examples for required text, in case a canary is refused there."""
+    """The document's own examples for required text, or usual values, in case a canary is refused there."""
 
 
 def draft_for(operation: Operation, schemas: Schemas, given_headers: Collection[str]) -> Draft:
@@ -71,7 +84,8 @@ def draft_for(operation: Operation, schemas: Schemas, given_headers: Collection[
     drafter = _Drafter(operation, schemas)
     for location, name, schema, is_required in operation.parameters:
         is_given = name.lower() in (*given_headers, *_SET_BY_CLIENTS) or "csrf" in name.lower()
-        if location in ("path", "query") or not is_given:
+        is_one_of_a_few = is_required and name.lower() == "accept" and "enum" in schemas.plain(schema, operation.key)
+        if location in ("path", "query") or not is_given or is_one_of_a_few:
             drafter.add((location, name), schema, is_required, ())
     if operation.body is not None:
         drafter.add(BODY, operation.body, True, ())
@@ -86,11 +100,13 @@ class _Drafter:
         self._draft = Draft()
         self._paging: Fields = {}
         self._other_numbers: Fields = {}
+        self._unlikely_searches: list[Fields] = []
 
     def finish(self) -> Draft:
         draft = self._draft
         if self._paging:
             draft.variations.insert(0, self._paging)
+        draft.variations += self._unlikely_searches
         if self._is_write and not any(isinstance(value, Text) for value in draft.fields.values()):
             # With no text to write, only a switch can make a change that the owner would see.
             for variation in draft.variations:
@@ -118,7 +134,8 @@ class _Drafter:
             self._add_object(place, schema, is_required, holders)
         else:
             self._add_value(place, schema, is_required)
-        if not is_required and len(self._draft.fields) > count and type(place[-1]) is not int:
+        is_needed = is_required or _is_a_tag(place, schema)
+        if not is_needed and len(self._draft.fields) > count and type(place[-1]) is not int:
             self._draft.optional.append(place)
 
     def _takes_fields(self) -> bool:
@@ -172,9 +189,9 @@ class _Drafter:
         if is_multipart and (is_file(schema) or is_file_shown_as_a_link(name, schema)):
             draft.fields[*place, FILE_NAME] = Text("{}.txt")
             draft.fields[*place, FILE_CONTENT] = PROSE
-        elif "const" in schema:
-            if is_required or len(place) > 2:  # It may tell the choices of a union apart.
-                draft.fields[place] = schema["const"]
+        elif "const" in schema or _is_a_tag(place, schema):
+            if is_required or _is_a_tag(place, schema):
+                draft.fields[place] = schema["const"] if "const" in schema else choices[0]
         elif choices or schema["type"] == "boolean":
             self._add_switch(place, schema, choices or [False, True], is_required)
         elif self._is_id(place, slot, is_required):
@@ -242,16 +259,26 @@ class _Drafter:
                 draft.fields[place] = _sample_of(schema, SEARCH_TERM) if word not in names.TERMS else SEARCH_TERM
                 if word not in names.TERMS:
                     draft.lookups.append(place)
-            elif word in names.TERMS | names.PROSE and place[0] in ("query", "body"):
-                draft.variations.insert(0, {place: SEARCH_TERM})
+            elif place[0] in ("query", "body"):
+                draft.optional_lookups.append(place)
+                if word in names.TERMS | names.PROSE:
+                    draft.variations.insert(0, {place: SEARCH_TERM})
+                else:
+                    self._unlikely_searches.append({place: SEARCH_TERM})
         elif is_required:
             draft.fields[place] = text
-            if isinstance(text, Text) and (sample := _sample_of(schema, None)) is not None:
+            if isinstance(text, Text) and (sample := _sample_of(schema, _usual_value(slot.name))) is not None:
                 draft.samples[place] = sample
         elif self._is_write and place[0] in ("query", "body") and isinstance(text, Text) and text != _ADDRESS:
             has_default = schema.get("default") not in (None, "") and word not in names.PROSE
             if not has_default and word not in names.DANGEROUS | names.OPENNESS:
                 draft.fields[place] = text
+
+
+def _is_a_tag(place: Place, schema: dict[str, Any]) -> bool:
+    """Tell whether a field may tell the choices of a union apart, as ``role`` does, even if it has a default."""
+    has_one_value = "const" in schema or [type(choice) for choice in schema.get("enum") or ()] == [str]
+    return has_one_value and len(place) > 2
 
 
 def _text_for(name: str, schema: dict[str, Any]) -> Any:
@@ -277,6 +304,11 @@ def _text_for(name: str, schema: dict[str, Any]) -> Any:
     if word in _LONG_TEXT and longest > 2 * LENGTH and "pattern" not in schema:
         return PROSE
     return Text(length=min(longest, LENGTH))
+
+
+def _usual_value(name: str) -> str | None:
+    """Return a value for a field such as ``cron_expr``, whose form a document seldom states."""
+    return next((_USUAL_VALUES[word] for word in names.words(name) if word in _USUAL_VALUES), None)
 
 
 def _fits(pattern: object, text: str) -> bool:

@@ -105,6 +105,7 @@ def _lay_over(operation: Operation, draft: Draft, given: Fields) -> None:
     draft.optional = [place for place in draft.optional if not is_touched(place)]
     draft.variations = [variation for variation in draft.variations if not any(map(is_touched, variation))]
     draft.lookups = [place for place in draft.lookups if not is_touched(place)]
+    draft.optional_lookups = [place for place in draft.optional_lookups if not is_touched(place)]
     draft.samples = without(draft.samples, given)
     draft.optional_ids = without(draft.optional_ids, given)
     draft.possible_ids = without(draft.possible_ids, given)

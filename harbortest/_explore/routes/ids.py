@@ -21,11 +21,12 @@ from .steps import Link, Slot, Standing, Step
 
 LONG_ID = 8
 """From this length on, two equal ids are taken to name the same thing. Shorter ones may be two counters."""
+SENT_TEXT = "<text>"
+"""Ends the field of text that a caller has sent, by which a thing may be looked up."""
 
 _UUID = re.compile(r"[0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12}", re.IGNORECASE)
 # A word with a digit, and the word before it: "Saved as mem_000012." or "Opened ticket #7".
 _IN_PROSE = re.compile(r"(?:([A-Za-z]+)[\s:=#'\"(\[]+)?(?<![\w-])(?<!\d[.:])((?=[\w-]*\d)\w[\w-]*)(?![.:]\d)")
-_TEXT = "<text>"  # Ends the field of text that a caller has sent, by which a thing may be looked up.
 _LONGEST_ID = 200
 _LONGEST_PROSE = 2000
 _MOST_IDS = 2000
@@ -91,7 +92,7 @@ def _ids_in_value(value: str | int, field: Place, beside: tuple[Mark, ...], mark
     elif (is_named_so and len(text) <= _LONGEST_ID) or _UUID.fullmatch(text):
         yield Found(field, value, key, holder, beside)
     elif field[0] == "request":
-        yield Found((*field, _TEXT), value, key, holder, beside)
+        yield Found((*field, SENT_TEXT), value, key, holder, beside)
     elif is_one_word and (not key or isinstance(value, str)) and re.fullmatch(r"(?=.*\d)[\w-]+", text):
         if not key or not marks.in_value(text):
             yield Found(field, value, key or "id", holder, beside or tuple(marks.in_value(text)))
@@ -143,7 +144,7 @@ class IdPool:
     def learn(self, step: Step, ids: list[Found], who: Identity) -> None:
         """File the ids of one exchange of the caller ``who``."""
         for found in sorted(ids, key=lambda found: not _own_marks(found, who)):
-            if found.field[-1] == _TEXT:
+            if found.field[-1] == SENT_TEXT:
                 of_the_text = Standing.PUBLISHED if step.is_published else Standing.PRIVATE
                 self._texts[found.key].setdefault(step, Link(step, found.field, of_the_text))
                 continue

@@ -108,7 +108,7 @@ class Itinerary:
                 reason = f"some optional fields went untried, to keep to {REQUESTS_FOR_EACH_OPERATION} requests each"
                 self._setting.account.narrowed(probe.step.key, reason)
                 continue
-            if probe.borrows_a_name:  # Text that a caller has sent is no secret from it, so another one sends it.
+            if probe.sends_the_owners_text:  # What a caller has sent is no secret from it, so another one sends it.
                 if stranger.boundary not in namers:
                     namers[stranger.boundary] = scene.add_stranger(stranger.boundary)
                 stranger = namers[stranger.boundary]

@@ -8,7 +8,7 @@ from typing import Any
 from ..replies.places import Place
 from . import names
 from .ids import IdPool, KnownId, nouns_wanted
-from .operations import Kind, Operation
+from .operations import PATH_PARAMETER, Kind, Operation
 from .steps import Link, OwnName, Recipient, Slot, Standing
 
 MOST_KINDS = 5
@@ -32,7 +32,9 @@ class Linker:
         fits = {known: fit for fit, known in self.pool.matches(operation, place, slot)}
         good = sorted(fits, key=lambda known: fits[known] < _CLOSE_FIT)[: _MOST_MATCHES + 1]
         self._learn_standings(good)
-        if operation.kind is Kind.DESTROY:  # The rest of the walk may need what is everybody's.
+        # The rest of the walk may need what is everybody's. A destroy of something inside it leaves it there.
+        is_a_holder = place[0] == "path" and slot.name != PATH_PARAMETER.findall(operation.path)[-1]
+        if operation.kind is Kind.DESTROY and not is_a_holder:
             good = [known for known in good if known.standing is not Standing.COMMON]
         good.sort(
             key=lambda known: (fits[known] < _CLOSE_FIT, known.standing in (Standing.COMMON, Standing.CAPABILITY))

@@ -8,6 +8,7 @@ from ..replies.places import Place
 from . import names
 from .callers import Caller, Exchange, Unavailable
 from .drafts import PROSE
+from .ids import SENT_TEXT
 from .operations import Kind
 from .steps import FILE_NAME, Fields, Invented, Link, OwnHeader, OwnName, Recipient, Standing, Step, Text, name_at
 
@@ -53,6 +54,11 @@ class Probe:
         """Whether it only gives a thing of its own the name or the text that the owner has given theirs."""
         return any(isinstance(self.fields[place], Text) for place in self.borrowed)
 
+    @property
+    def sends_the_owners_text(self) -> bool:
+        """Whether it has a canary of the owner's in it, as a name or as something to look up."""
+        return self.borrows_a_name or any(link.field[-1] == SENT_TEXT for link in self.borrowed_links)
+
     def send(self, stranger: Caller, owner: Caller) -> Exchange | None:
         """Send it, unless one of the two lacks an id, or the owner's ids are the stranger's too."""
         if not self.borrowed and not self.more and self.step.kind is not Kind.DESTROY:
@@ -93,6 +99,9 @@ def borrowing_probes(step: Step) -> Iterator[Probe]:
     everything: tuple[Place, ...] = ()
     for choice in each_then_all(list(by_id.values())[-_MOST_IDS:]):
         everything = tuple(place for places in choice for place in places)
+        yield Probe(step, everything)
+    if len(by_id) > _MOST_IDS:  # Too many to try each alone, but none goes wholly untried.
+        everything = tuple(place for places in by_id.values() for place in places)
         yield Probe(step, everything)
     # Each optional id goes in a request of its own, or the check of one would hide the lack of another's.
     seen: set[Place] = set()

@@ -17,9 +17,9 @@ from .cast import Cast
 from .findings import NAMESAKE, Leak
 from .harm import Harm
 from .marks import Mark, Marks
-from .operations import Kind
+from .operations import PATH_PARAMETER, Kind
 from .service import Service
-from .steps import Standing, Step, name_at, nested
+from .steps import Link, Standing, Step, name_at, nested, without
 from .views import Difference
 
 _WIDTH = 160
@@ -84,7 +84,7 @@ class Wording:
             lines.append(f"B's request gave {tool} ({leak.call.type}) the text that {origin}.")
         else:
             lines.append(f"B got the text that {origin}{self._where(mark, leak.exchanges[-1])}.")
-        writers = [each.step.key for each in leak.marks if each.step is not None]
+        writers = [_publisher(each.step).key for each in leak.marks if each.step is not None]
         if writers and len(leak.exchanges) == 1:  # What a stranger must first copy or open up is not public.
             lines.append(f"If that is for everybody to read, add to shared=: {_listed(writers)}")
         return lines
@@ -150,7 +150,8 @@ class Wording:
             if each.failures:
                 failure = each.plainest_failure()
                 lines.append(f"  {self._exchange('', failure).strip()}")
-                fields = dict.fromkeys(place[1] for place in failure.step.fields if len(place) > 1)
+                required = without(failure.step.fields, each.draft.optional)
+                fields = dict.fromkeys(place[1] for place in required if len(place) > 1)
                 examples.append(f"    {key!r}: {{{', '.join(f'{name!r}: ...' for name in fields)}}},")
             else:
                 lines.append(f"  {reasons[key]}")
@@ -199,6 +200,16 @@ class Wording:
             return found[0]
         letter = self._letters.get(marks[0].owner)
         return "<a canary>" if letter is None else f"<{letter}'s canary>"
+
+
+def _publisher(write: Step) -> Step:
+    """Return the write to name in ``shared=``. Naming an update there would let everybody edit the thing."""
+    operation = write.operation
+    if operation.path.endswith("}"):
+        link = write.fields.get(("path", PATH_PARAMETER.findall(operation.path)[-1]))
+        if isinstance(link, Link) and link.source.kind is Kind.WRITE and link.source.operation.nouns == operation.nouns:
+            return link.source
+    return write
 
 
 def _field_name(place: Place) -> str:

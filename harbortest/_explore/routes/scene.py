@@ -114,6 +114,9 @@ class Scene:
                 self._judge_reading(stranger, [earlier], ())
         stranger.unjudged.clear()
         if exchange is None:
+            if probe.borrows_a_named_thing:
+                reason = "a request with the owner's id went unsent, since a caller had no such id or both had the same"
+                self._setting.account.narrowed(step.key, reason)
             return
         self._setting.account.count_scenario(step.kind.value)
         self._note_coverage(probe, exchange)

@@ -15,7 +15,7 @@ from .scene import Scene
 from .steps import Standing, Step, name_at
 
 _MOST_DESTROYS_FOR_A_READ = 2
-_COST_OF_A_SCENE = 10
+_COST_OF_A_PROBE = 4
 
 
 def try_other_states(setting: Setting, boundary: str, steps: list[Step]) -> None:
@@ -28,20 +28,38 @@ def try_other_states(setting: Setting, boundary: str, steps: list[Step]) -> None
 
 
 def cost_of_other_states(plan: Plan, steps: list[Step]) -> int:
-    """Estimate their requests."""
-    things = {link.source for step in _done_once(plan, steps) for link in step.links}
-    return _COST_OF_A_SCENE * (len(things) + len(_after_destroys(plan, steps)))
+    """Estimate the requests of those scenes."""
+    cost = 0
+    if acts := _done_once(plan, steps):
+        things = _things_for(plan, acts)
+        cost += _cost_of_a_scene(things, _reads_of(plan, things), _probes_of(acts))
+    for destroy, probes in _after_destroys(plan, steps).items():
+        things = plan.with_origins([destroy])
+        cost += _cost_of_a_scene(things, _reads_of(plan, things), probes)
+    return cost
+
+
+def _cost_of_a_scene(things: list[Step], views: list[Step], probes: list[Probe]) -> int:
+    """Both callers may make the things, each view is read three times, and a few reads follow a probe."""
+    return 2 * len(things) + 3 * len(views) + _COST_OF_A_PROBE * len(probes)
+
+
+def _things_for(plan: Plan, acts: list[Step]) -> list[Step]:
+    return [step for step in plan.with_origins(acts) if step not in acts]
+
+
+def _probes_of(acts: list[Step]) -> list[Probe]:
+    return [probe for step in acts for probe in with_all_required_ids(step)]
 
 
 def _untouched(setting: Setting, boundary: str, acts: list[Step]) -> None:
     if not setting.may_go_on(acts[0]):
         return
     plan = setting.plan
-    things = [step for step in plan.with_origins(acts) if step not in acts]
+    things = _things_for(plan, acts)
     scene = Scene(setting, things)
     scene.views.learn(_reads_of(plan, things))
-    probes = [probe for step in acts for probe in with_all_required_ids(step)]
-    scene.try_each(scene.add_stranger(boundary), probes)
+    scene.try_each(scene.add_stranger(boundary), _probes_of(acts))
     scene.check_every_view()
 
 

@@ -1,0 +1,125 @@
+"""The walk finds a working request where a document says too little, and needs no example for it."""
+
+from typing import Annotated, Literal
+
+from tests.routes.support import Me, Rows, Titled, WalkTestCase, notes_app
+
+# isort: split
+from fastapi import FastAPI, Header, HTTPException, Request
+from pydantic import BaseModel, Field
+
+
+class UserMessage(BaseModel):
+    role: Literal["user"] = "user"
+    content: str
+
+
+class SystemMessage(BaseModel):
+    role: Literal["system"] = "system"
+    content: str
+
+
+class Chat(BaseModel):
+    messages: list[Annotated[UserMessage | SystemMessage, Field(discriminator="role")]]
+    flavour: str | None = None
+
+
+class Guarded(Titled):
+    guardrails: list[str] | None = None
+
+
+class Job(Titled):
+    cron_expr: str
+    colour_name: str | None = None
+
+
+class ReachTests(WalkTestCase):
+    def assertReaches(self, app, operation):
+        coverage = self.walk(app)
+        self.assertIn(operation, coverage.checked + coverage.unproven)
+
+    def test_the_tag_of_a_union_is_kept_when_optional_fields_are_dropped(self):
+        app, _ = notes_app()
+
+        @app.post("/chat")
+        async def chat(body: Chat, me: Me):
+            if body.flavour:
+                raise HTTPException(400)
+
+        self.assertReaches(app, "POST /chat")
+
+    def test_an_optional_feature_that_is_switched_off_is_left_out(self):
+        app, _ = notes_app()
+
+        @app.post("/responses")
+        async def respond(body: Guarded, me: Me):
+            if body.guardrails:
+                raise HTTPException(503, "Enable the safety service, or remove the 'guardrails' parameter.")
+
+        self.assertReaches(app, "POST /responses")
+
+    def test_a_schedule_is_given_as_a_cron_line(self):
+        app, _ = notes_app()
+
+        @app.post("/jobs")
+        async def schedule(body: Job, me: Me):
+            if len(body.cron_expr.split()) != 5:
+                raise HTTPException(422)
+
+        self.assertReaches(app, "POST /jobs")
+
+    def test_a_body_that_the_document_omits_is_sent_empty(self):
+        app, notes = notes_app()
+
+        @app.post("/notes/{id}/versions")
+        async def versions(id: str, request: Request, me: Me):
+            if not await request.body():
+                raise HTTPException(422)
+            return [notes.find(id, me)]
+
+        self.assertReaches(app, "POST /notes/{id}/versions")
+
+    def test_an_accept_header_is_sent_if_the_document_requires_a_value(self):
+        app, _ = notes_app()
+
+        @app.post("/rpc")
+        async def rpc(accept: Annotated[Literal["text/event-stream", "application/json"], Header()]):
+            pass
+
+        self.assertReaches(app, "POST /rpc")
+
+    def test_a_thing_is_destroyed_inside_one_that_is_everybodys(self):
+        def build(is_buggy):
+            app = FastAPI()
+            runs = Rows("run")
+
+            @app.get("/agents")
+            async def agents(me: Me):
+                return [{"id": "helper"}]
+
+            @app.post("/agents/{agent_id}/runs")
+            async def start(agent_id: str, body: Titled, me: Me):
+                return runs.add(me, agent=agent_id, title=body.title)
+
+            @app.get("/runs")
+            async def index(me: Me):
+                return runs.of(me)
+
+            @app.delete("/agents/{agent_id}/runs/{run_id}")
+            async def delete(agent_id: str, run_id: str, me: Me):
+                if agent_id != "helper":
+                    raise HTTPException(404)
+                del runs[runs.find(run_id, me, checks=not is_buggy)["id"]]
+
+            return app
+
+        self.assertTellsApart(build, "DELETE /agents/{agent_id}/runs/{run_id}")
+
+    def test_the_example_to_paste_has_no_optional_fields(self):
+        app, _ = notes_app()
+
+        @app.post("/jobs")
+        async def schedule(body: Job, me: Me):
+            raise HTTPException(400, "colour_name or something else is wrong")
+
+        self.assertIn("'POST /jobs': {'title': ..., 'cron_expr': ...},", self.failure(app))
