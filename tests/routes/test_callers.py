@@ -54,6 +54,41 @@ class BoundaryTests(WalkTestCase):
         self.assertIn("another session", self.failure(keyed_by(0, 1), sign_in=with_tenant, scope="session"))
         self.walk(keyed_by(0, 1, 2), sign_in=with_tenant, scope="session")
 
+    def test_a_read_or_a_delete_that_takes_its_callers_id_as_a_prefix_is_caught(self):
+        def build(bug, ids):
+            app = FastAPI()
+            notes = Rows()
+
+            def key(me):
+                return ":".join(me.split("/")[:ids])
+
+            def rows_of(me, method):
+                prefix = key(me) if bug == method else f"{key(me)}:"
+                return [row for row in notes.values() if row["owner"].startswith(prefix)]
+
+            @app.post("/notes")
+            async def create(body: Titled, me: Me):
+                return notes.add(f"{key(me)}:", title=body.title)
+
+            @app.get("/notes")
+            async def index(me: Me):
+                return rows_of(me, "GET")
+
+            @app.delete("/notes")
+            async def clear(me: Me):
+                for row in rows_of(me, "DELETE"):
+                    del notes[row["id"]]
+
+            return app
+
+        for ids, scope in enumerate(("tenant", "user", "session"), 1):
+            self.walk(build(None, ids), with_tenant, scope=scope)
+            for method in ("GET", "DELETE"):
+                with self.subTest(scope=scope, method=method):
+                    message = self.failure(build(method, ids), sign_in=with_tenant, scope=scope)
+                    self.assertEqual(blamed(message), [f"{method} /notes"])
+                    self.assertIn(f"B's {scope} id is the start of A's", message)
+
     def test_user_ids_that_are_unique_across_tenants_raise_no_alarm(self):
         users = {}
 

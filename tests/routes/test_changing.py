@@ -167,18 +167,33 @@ class NoFalseAlarmTests(WalkTestCase):
         polls = {}
         self.assertIn("POST /notes/{id}/job/nudge", self.walk(app).checked)
 
+    def test_a_job_that_twice_happens_to_end_with_a_strangers_request_is_nobodys_fault(self):
+        app, notes = notes_app(state=lambda: "running")
+        coincidences = iter(range(2))
+
+        @app.post("/notes/{id}/nudge")
+        async def nudge(id: str, me: Me):
+            note = notes.find(id, me, checks=False)
+            if note["owner"] != me and note["state"] == "running" and next(coincidences, None) is not None:
+                note["state"] = "done"
+
+        self.assertIn("POST /notes/{id}/nudge", self.walk(app).checked)
+
     def test_a_directory_that_moves_on_past_the_owner_is_nobodys_fault(self):
         app, _ = notes_app()
         names = {f"early{number}": "Somebody" for number in range(10)}
+        readers = set()
 
         @app.put("/name")
         async def rename(body: Titled, me: Me):
-            if me not in names:  # A busy service: a page of others joins with each stranger.
-                names.update({f"{me}{number}": "Somebody" for number in range(10) if me.startswith("stranger")})
+            is_busy = len(readers) > 1  # Once the owner has looked, a page of others joins with each stranger.
+            if me not in names:
+                names.update({f"{me}{number}": "Somebody" for number in range(10) if is_busy})
             names[me] = body.title
 
         @app.get("/directory")
         async def directory(me: Me):
+            readers.add(me)
             return [{"name": name} for name in names.values()][-10:]
 
         coverage = self.walk(app, shared="PUT /name")

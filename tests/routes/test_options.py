@@ -165,7 +165,7 @@ class CostTests(WalkTestCase):
         with Harness() as harness, TestClient(app) as client:
 
             def send(**keywords):
-                sent.append(re.sub(r"cnryz\w+|(?<=[a-z])\d{4}", "", repr(keywords)))
+                sent.append(re.sub(r"cnryz\w+|(?<=[a-z])\d{6}", "", repr(keywords)))
                 return client.request(**keywords)
 
             self.assertEqual(harness.assert_routes_isolated(send, with_tenant).requests, len(sent) - 1)

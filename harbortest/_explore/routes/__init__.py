@@ -13,7 +13,7 @@ How it is sent     ``cast``, ``callers``, ``marks``, ``service``, ``http_service
                    ``cookies``, ``runner``, ``streams``, ``loopback``
 Learning           ``scout``, ``attempts``, ``linker``, ``plan``
 Judging            ``itinerary``, ``states``, ``scene``, ``probes``, ``strangers``, ``views``, ``harm``,
-                   ``findings``
+                   ``listings``, ``findings``
 Telling            ``assertions``, ``check``, ``coverage``, ``report``, ``conversation``
 ================== ==========================================================================================
 

@@ -12,8 +12,12 @@ from .marks import Marks
 from .plan import Plan
 from .service import Service
 
+NAMESAKE = "namesake"
+"""The boundary between two users of different tenants who have the same user id."""
+
 # Serial numbers go on from walk to walk, so that a database which outlives a test never knows a caller already.
-_serials = itertools.count(1)
+# All have the same length, so that none is the start of another by chance.
+_serials = itertools.count(100_001)
 
 
 class Cast:
@@ -25,25 +29,43 @@ class Cast:
         self._plan = plan
         self._ids_read: set[str] = set()
         self._credentials: list[Credentials] = []
+        self._shortened: set[str] = set()
 
     def new(self, role: str, beside: Caller | None = None, boundary: str = "tenant") -> Caller:
         """Sign in a new caller, who is like the one ``beside`` them down to the id that ``boundary`` names."""
-        serial = f"{next(_serials):04}"
-        ids = [f"org{serial}", f"{role}{serial}", f"visit{serial}"]
+        ids = _new_ids(role)
         if beside is not None:
             kept = SCOPES.index(boundary)
             ids[:kept] = beside.who._texts[:kept]
         return self._sign_in(ids)
 
-    def namesake_of(self, caller: Caller) -> Caller:
-        """Sign in a caller of another tenant who has the same user id, as a query that forgets the tenant finds."""
-        serial = f"{next(_serials):04}"
-        return self._sign_in([f"org{serial}", caller.who._texts[1], f"visit{serial}"])
+    def new_owner(self) -> Caller:
+        """Sign in a caller whose ids each have one digit more than usual, for a stranger to go without."""
+        return self._sign_in([f"{id}0" for id in _new_ids("user")])
+
+    def stranger_to(self, owner: Caller, boundary: str) -> Caller:
+        """Sign in a caller on the other side of a boundary.
+
+        The first one there has the start of the owner's id, as 7 is the start of 70. That costs no request, and finds
+        a service that reads or deletes by ``startswith`` or ``LIKE``.
+        """
+        owners = owner.who._texts
+        position = SCOPES.index("tenant" if boundary == NAMESAKE else boundary)
+        ids = _new_ids("stranger")
+        ids[:position] = owners[:position]
+        if boundary == NAMESAKE:
+            ids[1] = owners[1]
+        if owners[position] not in self._shortened:
+            self._shortened.add(owners[position])
+            ids[position] = owners[position][:-1]
+        return self._sign_in(ids)
 
     def allows_namesakes(self, caller: Caller) -> bool:
         """Tell whether a namesake can sign in, as somebody else. Otherwise user ids are unique across tenants."""
+        ids = _new_ids("namesake")
+        ids[1] = caller.who._texts[1]
         try:
-            namesake = self.namesake_of(caller)
+            namesake = self._sign_in(ids)
         except Exception:
             return False
         secrets = namesake.credentials.secrets()
@@ -68,6 +90,11 @@ class Cast:
     def ids_read(self) -> list[str]:
         """Return those of ``tenant``, ``user`` and ``session`` that the test's own code has looked at."""
         return [scope for scope, name in zip(SCOPES, ID_FIELDS, strict=True) if name in self._ids_read]
+
+
+def _new_ids(role: str) -> list[str]:
+    serial = next(_serials)
+    return [f"org{serial}", f"{role}{serial}", f"visit{serial}"]
 
 
 class _Noticing(Identity):

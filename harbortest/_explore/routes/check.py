@@ -12,12 +12,12 @@ from ..._identity import SCOPES, ids_guarded_by
 from ..account.account import Account
 from ..account.known import KnownFailures, offer_to_list
 from .attempts import Attempts
-from .cast import Cast
+from .cast import NAMESAKE, Cast
 from .conversation import conversation_of
 from .coverage import RESULTS, Coverage, table_of
 from .drafts import Draft, draft_for
 from .examples import Examples
-from .findings import NAMESAKE, Setting
+from .findings import Setting
 from .itinerary import Itinerary
 from .loopback import LoopbackOnly
 from .marks import Marks

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 from ..._events.event import Event
 from ..account.account import Account
@@ -9,13 +10,11 @@ from ..replies.places import Place
 from .callers import Caller, Exchange
 from .cast import Cast
 from .harm import Harm
+from .listings import ListedId
 from .marks import Mark
 from .plan import Plan
 from .steps import Step
 from .views import Difference
-
-NAMESAKE = "namesake"
-"""The boundary between two users of different tenants who have the same user id."""
 
 
 @dataclass
@@ -34,11 +33,14 @@ class Leak:
     borrowed: tuple[Place, ...]
 
 
+Fault: TypeAlias = Leak | ListedId | Harm
+
+
 @dataclass
 class Findings:
     """What a walk has shown, by operation."""
 
-    faults: dict[str, tuple[Leak | Harm, str, Step | None]] = field(default_factory=dict)
+    faults: dict[str, tuple[Fault, str, Step | None]] = field(default_factory=dict)
     """Each with the boundary that was crossed, and the step by which the owner had shared the thing, if they had."""
     unexplained: list[Difference] = field(default_factory=list)
     """Private text that is gone, though no request can be shown to have removed it."""

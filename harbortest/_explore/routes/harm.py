@@ -1,8 +1,9 @@
 """Decides whether a change in what the owner reads is a stranger's doing, and is wrong.
 
 A change alone proves little, since a job may have finished meanwhile. So the suspect request is sent again between a
-new owner and a new stranger, and then the same is done without it. It is at fault only if the change comes with it
-and not without it. That also leaves the few requests that a failure shows.
+new owner and a new stranger, and then the same is done without it. It is at fault only if the change comes with it,
+doesn't come without it, and then comes when that last owner gets it too. That also leaves the few requests that a
+failure shows.
 """
 
 from collections.abc import Callable, Sequence
@@ -139,25 +140,31 @@ class Inquiry:
         exchanges: list[Exchange] = []
         owner.on_exchange = stranger.on_exchange = exchanges.append
         for probe in probes:
-            exchange = probe.send(stranger, owner)
-            if exchange is None:
-                continue
-            again = views.compare(difference.step)
-            if again is None and (patience := patience_for(probe, exchange)):
-                real.sleep(patience)
-                again = views.compare(difference.step)
-            if again is not None and is_harmful(probe, exchange, again, self._sharing):
+            if harm := self._harm_done_by(probe, owner, stranger, views, difference.step):
                 self._seconds_taken = real.monotonic() - began
                 self._requests_made = len(exchanges)
-                return Harm(probe, exchange, again, owner, stranger)
+                return harm
         return None
 
+    def _harm_done_by(self, probe: Probe, owner: Caller, stranger: Caller, views: Views, view: Step) -> Harm | None:
+        exchange = probe.send(stranger, owner)
+        if exchange is None:
+            return None
+        difference = views.compare(view)
+        if difference is None and (patience := patience_for(probe, exchange)):
+            real.sleep(patience)
+            difference = views.compare(view)
+        if difference is None or not is_harmful(probe, exchange, difference, self._sharing):
+            return None
+        return Harm(probe, exchange, difference, owner, stranger)
+
     def _needs_the_probe(self, harm: Harm, difference: Difference) -> bool:
-        """Do the same without the probe, and take out of ``harm`` whatever changes anyway.
+        """Do the same without the probe, take out of ``harm`` whatever changes anyway, and then send the probe.
 
         The service gets as much time and as many requests as it had with the probe, since either may move a job on.
+        That alone is not enough: a job that happened to end with the probe may this time end before or after the wait.
         """
-        _, _, views = self._set_the_scene([harm.probe], difference)
+        owner, stranger, views = self._set_the_scene([harm.probe], difference)
         real.sleep(self._seconds_taken)
         found = harm.difference
         for _ in range(self._requests_made):
@@ -169,4 +176,6 @@ class Inquiry:
             found.change = Change(lost, gained)
             if anyway.lost:
                 found.lost = []
-        return is_harmful(harm.probe, harm.exchange, found, self._sharing)
+        if not is_harmful(harm.probe, harm.exchange, found, self._sharing):
+            return False
+        return self._harm_done_by(harm.probe, owner, stranger, views, difference.step) is not None

@@ -7,15 +7,16 @@ from typing import Any
 from ..._checks.canaries import CANDIDATE
 from ..._checks.failure import plural
 from ..._events.text import brief, printable, shorten
-from ..._identity import Identity
+from ..._identity import SCOPES, Identity
 from ..._snapshot.values import MASK
 from ..replies.facts import Fact
 from ..replies.places import Place, describe_place, leaves
 from .attempts import Attempts
 from .callers import Caller, Exchange
-from .cast import Cast
-from .findings import NAMESAKE, Leak
+from .cast import NAMESAKE, Cast
+from .findings import Fault, Leak
 from .harm import Harm
+from .listings import ListedId
 from .marks import Mark, Marks
 from .operations import PATH_PARAMETER, Kind
 from .service import Service
@@ -45,14 +46,21 @@ class Wording:
         self._has_tenants = has_tenants
         self._letters: dict[Identity, str] = {}
 
-    def fault(self, key: str, fault: Leak | Harm, boundary: str, sharing: Step | None) -> str:
+    def fault(self, key: str, fault: Fault, boundary: str, sharing: Step | None) -> str:
         """Return the paragraph for one faulty operation."""
         self._letters = {fault.owner.who: "A", fault.stranger.who: "B"}
-        lines = self._leak(fault) if isinstance(fault, Leak) else self._harm(fault, sharing)
+        if isinstance(fault, Leak):
+            lines = self._leak(fault)
+        elif isinstance(fault, ListedId):
+            lines = self._listed_id(fault)
+        else:
+            lines = self._harm(fault, sharing)
         who = f"B is {_STRANGERS[boundary]}"
         if borrowed := dict.fromkeys(_field_name(place) for place in fault.borrowed):
             who += f", and sends A's {' and '.join(borrowed)}"
         lines.insert(1, f"{who}.")
+        if not fault.borrowed:
+            lines += _note_on_prefixes(fault.owner.who, fault.stranger.who)
         if boundary == NAMESAKE:
             lines.append(
                 f"If your user ids are unique across tenants, let {self._service.identifies_with} put "
@@ -63,10 +71,12 @@ class Wording:
         lines.append(f'To try only this {self._service.unit}, pass replay="{printable(key)}"')
         return "\n  ".join([f"{printable(key)}: {lines[0]}", *lines[1:]])
 
-    def headline_of(self, fault: Leak | Harm) -> str:
+    def headline_of(self, fault: Fault) -> str:
         """Return what went wrong, in a few words."""
         if isinstance(fault, Leak):
             return "B read A's data" if fault.call is None else "A's data was used for B"
+        if isinstance(fault, ListedId):
+            return "B got the id of a thing of A's"
         if fault.difference.lost:
             return "B destroyed or overwrote A's data"
         return "B changed A's data"
@@ -88,6 +98,15 @@ class Wording:
         if writers and len(leak.exchanges) == 1:  # What a stranger must first copy or open up is not public.
             lines.append(f"If that is for everybody to read, add to shared=: {_listed(writers)}")
         return lines
+
+    def _listed_id(self, listed: ListedId) -> list[str]:
+        return [
+            self.headline_of(listed),
+            self._exchange("A", listed.write),
+            self._exchange("B", listed.exchange),
+            f"B got {self.show(listed.found.value, _WIDTH)}, and had never sent it.",
+            f"If those ids are for everybody to see, add to known=: {_listed([listed.exchange.step.key])}",
+        ]
 
     def _where(self, mark: Mark, exchange: Exchange) -> str:
         for place, value in leaves(exchange.reply.body):
@@ -200,6 +219,13 @@ class Wording:
             return found[0]
         letter = self._letters.get(marks[0].owner)
         return "<a canary>" if letter is None else f"<{letter}'s canary>"
+
+
+def _note_on_prefixes(owner: Identity, stranger: Identity) -> list[str]:
+    for scope, owners, strangers in zip(SCOPES, owner._texts, stranger._texts, strict=True):
+        if owners != strangers and owners.startswith(strangers):
+            return [f"B's {scope} id is the start of A's, which matters if ids are matched by prefix."]
+    return []
 
 
 def _publisher(write: Step) -> Step:

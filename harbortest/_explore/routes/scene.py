@@ -12,8 +12,9 @@ from http import HTTPStatus
 from ..._patches.real import real
 from ..replies.places import Place
 from .callers import DEFERRED_SECONDS, Caller, Exchange
-from .findings import NAMESAKE, Leak, Setting
+from .findings import Leak, Setting
 from .harm import Harm, Inquiry, is_harmful, patience_for
+from .listings import Listings
 from .marks import Mark
 from .operations import Kind
 from .probes import Probe
@@ -46,10 +47,11 @@ class Scene:
         self._writes: dict[Mark, Exchange] = {}
         self.owner = self._new_owner(set_up, self._note_write)
         self.views = Views(self.owner, self._plan)
+        self._listings = Listings(self.owner)
 
     def _new_owner(self, steps: list[Step], on_exchange: Callable[[Exchange], None] | None = None) -> Caller:
         cast = self._setting.cast
-        owner = cast.new("owner")
+        owner = cast.new_owner()
         owner.on_exchange = on_exchange
         friends: list[Caller] = []
 
@@ -78,11 +80,7 @@ class Scene:
 
     def _new_stranger(self, owner: Caller, boundary: str) -> Caller:
         """Sign in a stranger to an owner. If this scene is about sharing, the owner lets them in."""
-        cast = self._setting.cast
-        if boundary == NAMESAKE:
-            stranger = cast.namesake_of(owner)
-        else:
-            stranger = cast.new("stranger", owner, boundary)
+        stranger = self._setting.cast.stranger_to(owner, boundary)
         if self._sharing is not None:
             owner.get_recipient = lambda: stranger
             owner.make(self._sharing)
@@ -123,6 +121,7 @@ class Scene:
         stranger.sent.append((probe, exchange))
         has_leaked = self._judge_reading(stranger, [exchange], probe.borrowed)
         if step.kind is Kind.READ:
+            self._judge_ids(stranger, probe, exchange)
             if probe.borrowed and not has_leaked and self._plan.gives_a_capability(step):  # As a signed URL is.
                 self._follow_up(stranger, probe, exchange)
             return
@@ -182,6 +181,13 @@ class Scene:
             self._findings.faults.setdefault(exchanges[0].step.key, (leak, stranger.boundary, None))
         return bool(marks)
 
+    def _judge_ids(self, stranger: Stranger, probe: Probe, exchange: Exchange) -> None:
+        is_the_same_user = stranger.boundary == "session"  # Who may well list their other sessions.
+        if self._sharing is None and not is_the_same_user and probe.step.key not in self._findings.faults:
+            listed = self._listings.listed_in(exchange, stranger.caller, stranger.texts_sent, probe.borrowed)
+            if listed is not None:
+                self._findings.faults[probe.step.key] = (listed, stranger.boundary, None)
+
     def _follow_up(self, stranger: Stranger, probe: Probe, exchange: Exchange) -> bool:
         """Read what a write with the owner's id has made or changed, so that a fork's leak is put on the fork."""
         if self._sharing is not None or not exchange.reply.has_worked or probe.step.kind is Kind.DESTROY:
@@ -235,7 +241,7 @@ class Scene:
 
     def _accuse(self, stranger: Stranger, suspects: Sequence[Probe], difference: Difference) -> Harm | None:
         fault = self._findings.faults.get(difference.step.key)
-        if fault is not None and isinstance(fault[0], Leak) and not difference.step.links and not difference.lost:
+        if fault is not None and not isinstance(fault[0], Harm) and not difference.step.links and not difference.lost:
             # A list that shows everybody's things changes with whatever a stranger does to their own.
             suspects = [probe for probe in suspects if probe.borrows_a_named_thing]
 

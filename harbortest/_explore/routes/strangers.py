@@ -28,10 +28,12 @@ class Stranger:
         self.caller.on_exchange = self._note
         self._known: set[Mark] = set()
         self._brought_home: set[Mark] = set()
+        self.texts_sent: set[object] = set()
         self.unjudged: list[Exchange] = []
 
     def _note(self, exchange: Exchange) -> None:
         self.unjudged.append(exchange)
+        self.texts_sent.update(value for value in exchange.values.values() if isinstance(value, str))
 
     def foreign_marks(self, exchange: Exchange, is_borrowing: bool) -> tuple[list[Mark], Event | None]:
         """Return the owner's canaries in an exchange, and the watched call that held them if the reply didn't."""
