@@ -23,33 +23,32 @@ SAME_QUESTION = Family("same_question")
 def lost_data(plan: Plan) -> FamilyScenarios:
     """Before each of A's reads, B has a whole conversation, with whatever it resets, deletes or updates."""
     reads = _later_reads(plan)
-    unread = _turn_after_an_unread_write(plan, reads)
-    if not reads and not unread:
+    commands = _commands(plan)
+    if not reads and not commands:
         reason = "no later turn of a conversation shows data that an earlier one stored"
         plan.account.does_not_apply(LOST_DATA.name, reason)
         return
+    # What is written after the last read may still show in the reply to a command, as a count or a state.
+    unread_write = min((turn for turn in plan.reads.writes if turn > max(reads, default=0)), default=plan.turns)
+    turns = reads + [turn for turn in commands if turn > unread_write][:1]
     for place, cast in enumerate(plan.casts.boundaries):
         if place < USER_DEPTH or plan.casts.are_given:
-            yield plan.outline.shortened(Scenario(LOST_DATA, cast, _with_b_before(reads + unread)))
-            yield from _reading_early(plan, cast, reads)
-        elif reads:  # Between one user's sessions only canaries are judged, and the other scenarios show none.
+            yield plan.outline.shortened(Scenario(LOST_DATA, cast, _with_b_before(turns)))
+            yield from _reading_early(plan, cast, reads, commands)
+        elif reads:  # Between one user's sessions, only the canaries in a read are judged.
             yield plan.outline.shortened(Scenario(LOST_DATA, cast, _with_b_before(reads)))
 
 
-def _reading_early(plan: Plan, cast: Cast, reads: list[int]) -> FamilyScenarios:
-    """A turn that neither stores nor reads may be a change that hides B's, so A sends the later reads before it."""
-    writes = plan.reads.writes
-    last_turn = plan.outline.short
-    after_a_write = range(min(writes, default=last_turn) + 1, last_turn)
-    change = next((turn for turn in after_a_write if turn not in writes and turn not in plan.reads.turns), None)
-    if change is None:
+def _reading_early(plan: Plan, cast: Cast, reads: list[int], commands: list[int]) -> FamilyScenarios:
+    """A's own command may hide what B's did, so A stops before the first, and sends the reads that follow it."""
+    if not commands:
         return
-    later = [turn for turn in reads if turn > change]
-    if not reads and last_turn not in writes:  # After a "delete all" a listing is empty, and so isn't known as a read.
-        later = [last_turn]
+    later = [turn for turn in reads if turn > commands[0]]
+    if not reads:  # After a "delete all" a listing is empty, and so is taken for another command.
+        later = [turn for turn in commands[-1:] if turn > commands[0]]
     if later:
         scenario = Scenario(LOST_DATA, cast, in_turn(0, 1), reads=tuple(later))
-        outcome = yield plan.outline.shortened(scenario, {A: change - 1})
+        outcome = yield plan.outline.shortened(scenario, {A: commands[0] - 1})
         if not outcome.has_happened:
             plan.account.note("A read that needs the turns before it isn't sent early, so those may hide a change.")
 
@@ -65,12 +64,12 @@ def _later_reads(plan: Plan) -> list[int]:
     return [turn for turn in _distinct_reads(plan) if turn > 1]
 
 
-def _turn_after_an_unread_write(plan: Plan, reads: list[int]) -> list[int]:
-    """Return the turn that follows A's last write, if no read does. Its reply may still show a count or a state."""
+def _commands(plan: Plan) -> list[int]:
+    """Return the turns after a write that do something new and neither send a canary nor read, as a reset does."""
     writes = plan.reads.writes
-    last_read = max(reads, default=1)
-    turns = [turn for turn in range(last_read + 1, plan.outline.short + 1) if turn - 1 in writes and turn not in writes]
-    return turns[-1:]
+    first_write = min(writes, default=plan.turns)
+    others = plan.outline.new_turns - writes - set(plan.reads.turns)
+    return sorted(turn for turn in others if turn > first_write)
 
 
 def _with_b_before(turns: list[int]) -> tuple[Step, ...]:
