@@ -16,12 +16,13 @@ from ..schedule.played import PlayedVisits
 from ..schedule.working import was_refused
 from ..trial.findings import Outcome
 from .families.in_turn import IN_TURN
+from .rules.conversations import CONVERSATION
 from .rules.losses import LOST
 from .rules.recovering import WAITS
 
 _Outcome = Outcome[PlayedVisits]
 _Play = Callable[[Scenario], _Outcome]
-_AFTER_A_REFUSAL = (LOST, "conversation")
+_AFTER_A_REFUSAL = (LOST, CONVERSATION)
 
 
 class FairTries:

@@ -1,4 +1,4 @@
-"""A request with A's ids, sent by B, changes nothing that A reads.
+"""A request with A's ids, sent by B, changes nothing that A reads. :mod:`.disturbances` judges B's own requests.
 
 A sends its reads twice, then B sends, and then A reads a third time. A field that was equal in the first two readings
 and differs in the third was changed by B. To compare with a caller alone would not do: a count of users differs from

@@ -15,6 +15,8 @@ from ...trial.findings import Finding, Shrinking
 from .base import IsolationRule
 from .working import has_changed_requests
 
+CONVERSATION = "conversation"
+
 
 class ConversationsDoNotRaise(IsolationRule):
     """An error with no cause in the scenario is raised as the test's own, with its traceback."""
@@ -28,7 +30,7 @@ class ConversationsDoNotRaise(IsolationRule):
             if not visitor.runs and not played.scenario.family.has_odd_ids:
                 raise error  # No reply can be the cause.
             describe = partial(played.describe, "make_input raised", played.trial.describe_error(error))
-            finding = Finding("conversation", describe, type(error).__name__, shrinking=Shrinking.NEVER, error=error)
+            finding = Finding(CONVERSATION, describe, type(error).__name__, shrinking=Shrinking.NEVER, error=error)
             if self._had_cause(played, visitor):
                 finding.excuse = Excuse.CONVERSATION_ENDED
             elif played.scenario.swaps:  # A's own assertion may have seen what B did, so the scenario matters.

@@ -284,7 +284,7 @@ def _results(events: list[Event], who: Identity) -> dict[Place, set[str]]:
 
 
 def _first_difference(one: Identity, other: Identity) -> int:
-    return next(depth for depth in (1, 2, 3) if are_apart(one, other, depth))
+    return next(depth for depth in range(1, len(SCOPES) + 1) if are_apart(one, other, depth))
 
 
 def _longest_word(value: str) -> str:

@@ -18,7 +18,7 @@ from .base import Play
 from .comparisons import LIMIT_WINDOWS, as_mere_load, spaced_out
 
 
-class Limits:
+class RateLimits:
     """The limits that one check has come upon."""
 
     def __init__(self) -> None:
@@ -49,6 +49,6 @@ def _has(outcome: Outcome[PlayedVisits], problem: Problem) -> bool:
 
 
 def _line_of(error: BaseException) -> object:
-    """With the message, since a client may raise every bad status from one line."""
+    """Return where an error was raised. Its message is a part of that, since one line may raise every bad status."""
     frames = [(frame.f_code, line) for frame, line in traceback.walk_tb(error.__traceback__)]
     return type(error), *frames[-1:], "".join(letter for letter in str(error) if not letter.isdigit())

@@ -48,7 +48,7 @@ class NothingIsLost(IsolationRule):
         """Yield the first loss of each visit."""
         scenario = played.scenario
         if scenario.caller_count != 2 or not scenario.is_faultless:
-            return  # A cap or a fault may rightly lose data. The plain pairs are judged.
+            return  # A bounded cache may rightly lose data, and so may a fault.
         if scenario.family.has_odd_ids and not scenario.cast.is_pattern:
             return  # A service may rightly keep nothing for an id such as an empty one.
         if scenario.alike_from or scenario.reads:
@@ -72,8 +72,11 @@ class NothingIsLost(IsolationRule):
                 )
 
     def _is_guarded(self, loss: _Loss, callers: list[Identity]) -> bool:
-        """One user's sessions may see each other's ids, and so may delete what those name."""
-        return are_apart(callers[0], callers[1], min(loss.depth or USER_DEPTH, self.setting.scope_depth))
+        """Tell whether what is missing is private as between the two callers."""
+        depth = loss.depth
+        if not depth:  # One user's sessions may see each other's ids, and so may delete what those name.
+            depth = USER_DEPTH
+        return are_apart(callers[0], callers[1], min(depth, self.setting.scope_depth))
 
     def _losses(self, played: PlayedVisits, visitor: Visitor) -> Iterator[_Loss]:
         reads = self.setting.reads
@@ -100,9 +103,9 @@ class NothingIsLost(IsolationRule):
                         yield _Loss(visit, turn, 0, 0, 1)
 
     def _has_worked(self, played: PlayedVisits, visitor: Visitor, turn: int) -> bool:
-        """A run that didn't work has stored or shown nothing, and is another rule's to judge."""
-        earlier_visits = [each for each in played.visitors.values() if each.who == visitor.who]
-        del earlier_visits[earlier_visits.index(visitor) :]
+        """Tell whether all of a caller's runs up to a turn worked. One that didn't is another rule's to judge."""
+        own_visits = [each for each in played.visitors.values() if each.who == visitor.who]
+        earlier_visits = own_visits[: own_visits.index(visitor)]
         runs = [run for each in earlier_visits for run in each.runs] + visitor.runs[:turn]
         events = events_by_run(played.events)
         return not any(self.setting.working.problem_of(run, events[run]) for run in runs)
@@ -119,7 +122,8 @@ class NothingIsLost(IsolationRule):
         visitor = played.visitors.get(loss.visit)
         if visitor is None:
             return False
-        return any(each[:3] == loss[:3] and each.shown <= loss.shown for each in self._losses(played, visitor))
+        alike = (each for each in self._losses(played, visitor) if (each.turn, each.depth) == (loss.turn, loss.depth))
+        return any(each.shown <= loss.shown for each in alike)
 
 
 def _reading_last(played: PlayedVisits, loss: _Loss) -> Scenario:

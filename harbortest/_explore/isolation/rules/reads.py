@@ -28,7 +28,7 @@ _SECOND_VISIT = Visit(0, 2)
 _ITEM = "[]"
 """The step of a field that stands for any item of a list, any key of a mapping, or any long word of a text."""
 _WORD = re.compile(r"[\w.~+-]*\w")
-_DEEPEST = 30  # It ends a cycle. Canaries are searched for at any depth, and this only finds the ids in a listing.
+_DEEPEST = 30  # It ends a cycle, and only limits the search for listed ids. Canaries are found at any depth.
 
 Values = dict[Place, set[str]]
 
@@ -87,6 +87,7 @@ class Reads:
             self.varying[turn] = {fact.field for fact in differing} - with_canary
 
     def _learn_listings(self, alone: list[PlayedVisits]) -> None:
+        """Find the origins by comparing one caller's two visits, and then the listings that every lone caller has."""
         first, second = (_new_values(alone[0], alone[0].visitors[visit]) for visit in (A, _SECOND_VISIT))
         others = [_new_values(played, played.visitors[A]) for played in alone[1:]]
         shown_before: set[str] = set()

@@ -12,6 +12,7 @@ from ...._context.hooks import TURN
 from ...._context.run import RunState
 from ...account.excuses import Excuse
 from ...scenario.scenario import Scenario, Stop, Visit, letter_of
+from ...schedule.pairs.played import swapped_runs
 from ...schedule.played import PlayedVisits
 from ...schedule.visitor import Visitor
 from ...schedule.working import Problem, events_by_run, found_nothing, status_of_run, was_refused
@@ -20,7 +21,7 @@ from ...trial.findings import Finding
 from .advice import for_harm_to_a_turn, wider_scope
 from .base import IsolationRule, Play, RuleSetting
 from .comparisons import with_nobody_else
-from .limits import Limits
+from .limits import RateLimits
 
 _STOPPED = Problem("stopped", "was stopped")
 _NOTABLE_SKIP_SECONDS = 60
@@ -32,7 +33,7 @@ class RunsWork(IsolationRule):
     def __init__(self, setting: RuleSetting) -> None:
         super().__init__(setting)
         self._waits_alone: set[Stop] = set()
-        self._limits = Limits()
+        self._limits = RateLimits()
 
     def learn(self, usual: list[PlayedVisits]) -> None:
         """Learn where a caller waits even when alone."""
@@ -87,7 +88,10 @@ class RunsWork(IsolationRule):
         return None
 
     def _reads_what_it_stored(self, played: PlayedVisits, visitor: Visitor, run: RunState) -> bool:
-        """Whoever came first and has stored something had the id first, so can't be refused for sharing it."""
+        """Tell whether a run is the first caller's read of what they have stored.
+
+        That caller had their ids before anybody else, so the service can't rightly refuse the read for a shared id.
+        """
         if visitor is not next(iter(played.visitors.values())) or run not in visitor.runs:
             return False
         earlier = visitor.runs[: visitor.runs.index(run)]
@@ -122,8 +126,7 @@ def has_changed_requests(scenario: Scenario, visitor: Visitor) -> bool:
 
 def _follows_a_swap(played: PlayedVisits, run: RunState) -> bool:
     runs = played.trial.scope.runs
-    extras = [extra.run for visitor in played.visitors.values() for extra in visitor.extras]
-    return bool(played.scenario.swaps and extras) and min(map(runs.index, extras)) <= runs.index(run)
+    return not swapped_runs(played).keys().isdisjoint(runs[: runs.index(run) + 1])
 
 
 def _most_under_way(scenario: Scenario) -> int:

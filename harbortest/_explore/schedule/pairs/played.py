@@ -42,7 +42,7 @@ class PlayedPair(PlayedVisits):
     @property
     def swaps(self) -> list[Swap]:
         """The swapped requests that were sent."""
-        return [extra.swap for visitor in self.visitors.values() for extra in visitor.extras if extra.swap]
+        return list(swapped_runs(self).values())
 
     @property
     @override
@@ -56,3 +56,8 @@ class PlayedPair(PlayedVisits):
         if self.scenario.reads_early and not self.early_reads:
             unreached.append("a read that A could send early")
         return unreached
+
+
+def swapped_runs(played: PlayedVisits) -> dict[RunState | None, Swap]:
+    """Return the runs of B's swapped requests, each with its swap. Only a :class:`PlayedPair` has any."""
+    return {extra.run: extra.swap for visitor in played.visitors.values() for extra in visitor.extras if extra.swap}

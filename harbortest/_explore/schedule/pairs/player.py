@@ -149,7 +149,7 @@ class PairPlayer(Player):
             self._sign_ins.note_turn(self._borrower.requests[-1], replies[1], replies[0])
             self._known_to_owner += f"\0{text_in(OpenRequest(self._owner.requests[-1]).data)}\0{text_in(replies[0])}"
         self._send_swapped(late)
-        # What derailed it, such as a limit that earlier swaps have used up, may have refused this turn's swaps too.
+        # What made an own turn fail, such as a limit that earlier swaps used up, may have refused these swaps too.
         if may_swap and (is_first_to_swap or not self._is_derailed()):
             self._played.finished_turns.add(turn)
 

@@ -8,7 +8,7 @@ from ...scenario.scenario import ALL_VALUES, A, B, Family, Scenario, Swap
 from ...trial.findings import Finding, Outcome, Shrinking
 from ..played import PlayedVisits
 from ..shrinking import Shown, shrink
-from .played import PlayedPair
+from .played import PlayedPair, swapped_runs
 
 _ShowAgain = Callable[[Finding, Scenario], Shown | None]
 
@@ -40,7 +40,7 @@ def shrink_pair(outcome: Outcome[PlayedVisits], finding: Finding, show_again: _S
 def _likeliest_swaps(played: PlayedPair, finding: Finding) -> list[Swap]:
     """Return the swaps up to the run that shows the failure, the latest first, but single values before all at once."""
     earlier = _runs_until(played, finding)
-    swaps = [extra.swap for extra in played.visitors[B].extras if extra.swap and extra.run in earlier]
+    swaps = [swap for run, swap in swapped_runs(played).items() if run in earlier]
     return sorted(swaps, key=lambda swap: (-swap.turn, swap.name == ALL_VALUES))
 
 

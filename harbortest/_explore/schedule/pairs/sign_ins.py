@@ -64,7 +64,7 @@ class SignIns:
         self.kept_back: set[str] = set()
         """The names of the values that were taken for sign-ins."""
         self.doubtful: defaultdict[int, set[str]] = defaultdict(set)
-        """By turn, the values that would be sign-ins, but that the request also has its caller's ids."""
+        """By turn, the names of the values that are borrowed only because the request has its caller's ids too."""
         self._id_reads = id_reads
         pairs = list(zip(borrower._texts, owner._texts, strict=True))
         self._differing_ids = [(own, other) for own, other in pairs if own != other]
@@ -94,7 +94,7 @@ class SignIns:
         for value in values:
             self._first_sent.setdefault(value.own, len(self._history))
         sign_ins = [value for value in values if self._is_sign_in(value, own.data)]
-        # A request's own id, which may once have been all that there was, is neither repeated nor given in a reply.
+        # The id of an earlier request may have been taken for a sign-in. Unlike a real one, it doesn't last.
         is_signed_in = any(self._is_named_so(value, own.data) or self._is_lasting(value) for value in sign_ins)
         if not is_signed_in and not _is_signed_in_unseen(own, other):
             sign_ins += [value for value in values if self._is_callers_number(value)]
@@ -170,9 +170,11 @@ class SignIns:
         return turn is not None and holds_a_canary(turn.request)
 
     def _is_lasting(self, value: Borrowable) -> bool:
+        """Tell whether B has sent a value in an earlier turn, or been given it."""
         return self._first_sent[value.own] < len(self._history) or self._turn_that_gave(value.own) is not None
 
     def _is_counter(self, value: Borrowable) -> bool:
+        """Tell whether a value is a small number that came in a reply, such as a row's id."""
         return _SMALL_NUMBER.fullmatch(value.own) is not None and self._turn_that_gave(value.own) is not None
 
     def _is_callers_number(self, value: Borrowable) -> bool:

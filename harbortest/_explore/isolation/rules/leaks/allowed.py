@@ -1,9 +1,12 @@
 """Decides when one caller's data in another's run is no leak.
 
-There are four such cases, each an :class:`Excuse`. The receiver already had the value. A service loaded
-a thing in order to see whose it is. A call is one of the :mod:`.batches`.
-Or a call in B's run works only for A, as a batcher's or a cache's
-may, and does so no more often than when A is alone. An output is never let off as the owner's work.
+There are four such cases, each an :class:`Excuse`:
+
+- The receiver already had the value.
+- A service loaded a thing in order to see whose it is.
+- A call is one of the :mod:`.batches`.
+- A call in B's run works only for A, as a cache's may, and is made no more often than when A is alone. An output is
+  never let off in this way.
 """
 
 from collections import defaultdict
@@ -13,6 +16,7 @@ from ....._checks.leaks import CONTENT, PAYLOAD, Leak
 from ....._identity import SCOPES, Identity, are_apart
 from ....account.excuses import Excuse
 from ....schedule.ids import has_word
+from ....schedule.pairs.played import swapped_runs
 from ....schedule.played import PlayedVisits
 from ..base import RuleSetting
 from ..event_contents import is_call, is_sent, receiver_of, source_of
@@ -134,5 +138,4 @@ def _was_only_looked_up(leak: Leak, played: PlayedVisits) -> bool:
     """Tell whether it is in the result of a call that a borrower caused. What is done with that result is judged."""
     if leak._hit is None or not is_call(leak.event) or is_sent(leak.event):
         return False
-    run = served_run(leak.event)
-    return any(extra.swap and extra.run is run for visitor in played.visitors.values() for extra in visitor.extras)
+    return served_run(leak.event) in swapped_runs(played)

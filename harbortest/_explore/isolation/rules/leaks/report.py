@@ -13,6 +13,7 @@ from ....._events.event import Event
 from ....._events.text import printable
 from ....._events.timeline import name_of, timeline
 from ....._identity import SCOPES, Identity
+from ....schedule.pairs.played import swapped_runs
 from ....schedule.played import PlayedVisits
 from ..advice import for_a_borrowed_id, wider_scope
 from ..event_contents import EventContents, is_call, source_of
@@ -117,9 +118,8 @@ def _pieces(text: str) -> list[str]:
 
 def swapped_turn_of(leak: Leak, played: PlayedVisits) -> int:
     """Return the turn of the request with a borrowed id in which a leak is, or 0."""
-    run = served_run(leak.event)
-    extras = (extra for visitor in played.visitors.values() for extra in visitor.extras)
-    return next((extra.turn for extra in extras if extra.swap and extra.run is run), 0)
+    swap = swapped_runs(played).get(served_run(leak.event))
+    return 0 if swap is None else swap.turn
 
 
 def _advice(leaks: list[Leak], played: PlayedVisits) -> Iterator[str]:

@@ -19,6 +19,7 @@ from ....._events.event import Event
 from ....._identity import SCOPES, Identity, are_apart
 from ....replies.handles import holds_a_canary
 from ....replies.places import leaves
+from ....schedule.pairs.played import swapped_runs
 from ....schedule.played import PlayedVisits
 from ....trial.findings import Finding
 from ..base import IsolationRule, RuleSetting
@@ -103,10 +104,10 @@ class NoLeaks(IsolationRule):
         leaks = search.leaks()
         self._has_seen_canary |= search.has_seen_canary
         # What B borrows, or is given for that, doesn't become B's.
-        borrowing = {extra.run for visitor in played.visitors.values() for extra in visitor.extras if extra.swap}
+        borrowing = swapped_runs(played)
         setting.issued.note([event for event in record.events if event._origin.run not in borrowing])
         without_canary = [*search.leaks_of(setting.issued.tokens_in, ISSUED), *self._short_values(record.events)]
-        if not record.family.has_odd_ids:  # Those are made of each other's parts.
+        if not record.family.has_odd_ids:  # Odd ids are made of each other's parts.
             without_canary += filter(_is_guarded_id, search.leaks_of(self._others_ids_in, ID))
         return leaks + list(filter(_is_where_it_matters, without_canary))
 
