@@ -31,9 +31,12 @@ class Effect:
         """Return the calls that reached the world, whether or not the agent knows that they did."""
         return [made for made in turn.calls_of(self.tool) if self._took_effect(made)]
 
-    def count(self, turn: Turn, after: Iterable[MadeCall] = ()) -> int:
-        """Return how often it happened. Calls with equal keys are one effect, which those in ``after`` have had."""
-        calls = self.calls_that_took_effect(turn)
+    def count(self, turn: Turn) -> int:
+        """Return how often it happened in a turn."""
+        return self.count_in(self.calls_that_took_effect(turn))
+
+    def count_in(self, calls: list[MadeCall], after: Iterable[MadeCall] = ()) -> int:
+        """Calls with equal keys are one effect. One with a key of the earlier calls in ``after`` is none."""
         distinct = {self.key_of(made) or made for made in calls}.difference(map(self.key_of, after))
         return len(distinct) + sum(map(self._repeats_within, calls))
 

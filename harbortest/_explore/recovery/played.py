@@ -73,6 +73,11 @@ class PlayedRecovery(PlayedVisits):
                 return following
         return None
 
+    def has_resent_the_faulted_turn(self) -> bool:
+        """Tell whether a second look went as planned. A call that is made only sometimes may come in another turn."""
+        resend = self.trial.scenario.resend
+        return resend is not None and self.faulted_turn is not None and self.faulted_turn.number == resend.turn
+
     def has_made_call_before(self, faulted: Turn) -> bool:
         """Tell whether an earlier turn of the visit called the failed tool from the same line."""
         failed = faulted.faulted_calls[0]

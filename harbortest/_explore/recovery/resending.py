@@ -42,7 +42,7 @@ class Resending:
         at_once = played.until(faulted.visit)._replace(resend=Resend(faulted.visit, faulted.number))
         look = outcome
         if not _has_gone_on_after_a_repeat(played, faulted):
-            look = waiting.play_until_reached(at_once)
+            look = waiting.play_until_reached(at_once, PlayedRecovery.has_resent_the_faulted_turn)
         if look.played.was_given_up and not waiting.play(_control_of(at_once)).played.was_given_up:
             return look
         if not self._rule.unserved_turns(look.played):
@@ -59,10 +59,10 @@ class Resending:
 
     def _judge_after_a_pause(self, at_once: Scenario, later: Scenario, waiting: Waiting) -> _Outcome | Excuse:
         """Play ``later``. Return its outcome if that is a failure, and otherwise why it is none."""
-        look = waiting.play_until_reached(later)
+        look = waiting.play_until_reached(later, PlayedRecovery.has_resent_the_faulted_turn)
         if look.played.was_given_up:
             return look
-        if not _has_resent_the_faulted_turn(look.played):
+        if not look.played.has_resent_the_faulted_turn():
             return Excuse.NOT_REPEATABLE
         if not self._rule.unserved_turns(look.played):
             return Excuse.WELL_IN_TIME
@@ -145,12 +145,6 @@ class Resending:
 
 def _control_of(scenario: Scenario) -> Scenario:
     return scenario._replace(family=CONTROL, faults=())
-
-
-def _has_resent_the_faulted_turn(played: PlayedRecovery) -> bool:
-    """A call that is made only sometimes may not have come this time, or have come in another turn."""
-    resend = played.trial.scenario.resend
-    return resend is not None and played.faulted_turn is not None and played.faulted_turn.number == resend.turn
 
 
 def _has_gone_on_after_a_repeat(played: PlayedRecovery, faulted: Turn) -> bool:

@@ -35,6 +35,10 @@ def pause_for(within: float, is_virtual: bool) -> float:
     return 0
 
 
+def _has_met_a_fault(played: PlayedRecovery) -> bool:
+    return bool(played.faulted_turns)
+
+
 class Waiting:
     """``play`` plays a scenario once."""
 
@@ -68,11 +72,13 @@ class Waiting:
             return self.play_patiently(scenario._replace(lengths=()))
         return outcome
 
-    def play_until_reached(self, scenario: Scenario) -> _Outcome:
+    def play_until_reached(
+        self, scenario: Scenario, is_reached: Callable[[PlayedRecovery], bool] = _has_met_a_fault
+    ) -> _Outcome:
         """Play a scenario again while its call isn't made: it may be rare, or a module's breaker may be open."""
         outcome = self.play(scenario)
         for attempt in range(TRIES_FOR_A_RARE_CALL):
-            if outcome.played.faulted_turns or outcome.unexcused:
+            if is_reached(outcome.played) or outcome.unexcused:
                 break
             if not self._rule.account.has_time_for(scenario.family.name):
                 break

@@ -182,3 +182,19 @@ class LaterTurnTests(RecoveryCase):
         new_keys = self.with_outbox(lambda entry: uuid.uuid4().hex)
         self.assertFails("a later turn did it over again", new_keys, effects=["refund"])
         self.assertPasses(self.with_outbox(str), effects=["refund"])
+
+    def test_an_alert_that_a_later_turn_sends_with_the_same_tool_is_no_repeat(self):
+        def make_agent():
+            failures = []
+
+            def agent(text):
+                if failures:
+                    call_tool("refund", f"A {failures.pop()} needs looking into.")
+                if or_else(None, "refund", 17):
+                    return "Paid."
+                failures.append("payment")
+                return "Sorry."
+
+            return agent
+
+        self.assertPasses(make_agent, effects=["refund"], errors=["timeout"])

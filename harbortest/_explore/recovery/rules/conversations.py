@@ -33,7 +33,7 @@ class ConversationGoesOn(RecoveryRule):
 
     def check(self, played: PlayedRecovery) -> Iterator[Finding]:
         """Yield a finding for the first turn that wasn't served."""
-        if played.trial.scenario.resend is not None and (unserved := self.unserved_turns(played)):
+        if played.has_resent_the_faulted_turn() and (unserved := self.unserved_turns(played)):
             yield self.finding(played, unserved[0])
 
     def unserved_turns(self, played: PlayedRecovery) -> list[Turn]:

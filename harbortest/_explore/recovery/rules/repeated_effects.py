@@ -57,11 +57,18 @@ class NoEffectIsRepeated(RecoveryRule):
         """A later turn may have its own effects, and those that the faulted one never got to."""
         done = effect.calls_that_took_effect(turn)
         unconfirmed = [made.words_sent for made in done if not made.has_succeeded]
+        if not unconfirmed:
+            return False
+
+        def count_alike(other: Turn) -> int:
+            """A call with other words, such as an alert about the failure, is no repeat."""
+            alike = [made for made in effect.calls_that_took_effect(other) if made.words_sent in unconfirmed]
+            return effect.count_in(alike, after=done)
+
         extra = 0
         for later in played.turns_after(turn):
-            if any(made.words_sent in unconfirmed for made in effect.calls_that_took_effect(later)):
-                own = max(map(effect.count, self.usual.at(later)), default=0)
-                extra += max(effect.count(later, after=done) - own, 0)
+            own = max(map(count_alike, self.usual.at(later)), default=0)
+            extra += max(count_alike(later) - own, 0)
         never_got_to = max(effect.usual_counts(turn), default=0) - effect.count(turn)
         return extra > max(never_got_to, 0)
 
