@@ -25,7 +25,7 @@ from ..schedule.played import PlayedVisits
 from ..schedule.player import Player
 from ..schedule.shrinking import shrink
 from ..schedule.visitor import Visitor
-from ..schedule.working import WorkingTest, was_refused
+from ..schedule.working import WorkingTest, has_failed
 from ..trial.explorer import Explorer, Scenarios
 from ..trial.findings import Finding, Outcome
 from ..trial.settings import Options, Test
@@ -245,7 +245,7 @@ class IsolationCheck(Explorer[PlayedVisits]):
 
 
 def _is_refused_only_on_return(played: PlayedVisits) -> bool:
-    refused = [visit for visit, visitor in played.visitors.items() if any(map(was_refused, visitor.runs))]
+    refused = [visit for visit, visitor in played.visitors.items() if any(map(has_failed, visitor.runs))]
     return [visit.number for visit in refused] == [2]
 
 

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from ..account.account import Account
 from ..scenario.scenario import A, Scenario, Step
 from ..schedule.played import PlayedVisits
-from ..schedule.working import was_refused
+from ..schedule.working import has_failed
 from ..trial.findings import Outcome
 from .families.in_turn import IN_TURN
 from .rules.conversations import CONVERSATION
@@ -71,7 +71,7 @@ class FairTries:
         if not _has_only_failed_runs(outcome):
             return False
         has_no_calls = bool(self._alone.faults.seen) and not outcome.played.faults.seen
-        return has_no_calls or bool(outcome.unexcused) or any(map(was_refused, outcome.played.trial.scope.runs))
+        return has_no_calls or bool(outcome.unexcused) or any(map(has_failed, outcome.played.trial.scope.runs))
 
     def _wait_for_service(self) -> float | None:
         """Return the wait after which a lone caller is served, or ``None`` if they never are."""

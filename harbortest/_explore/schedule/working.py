@@ -72,11 +72,6 @@ def events_by_run(events: list[Event]) -> defaultdict[RunState | None, list[Even
 
 
 def has_failed(run: RunState) -> bool:
-    """Tell whether a run raised, or answered with a status that says it failed."""
-    return run.error is not None or status_of_run(run) >= 400
-
-
-def was_refused(run: RunState) -> bool:
     """Tell whether a run raised, or answered with a status of 400 or more."""
     return run.error is not None or status_of_run(run) >= 400
 

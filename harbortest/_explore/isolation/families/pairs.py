@@ -11,7 +11,7 @@ from ...scenario.wording import describe_request
 from ...schedule.pairs.played import PlayedPair
 from ...schedule.requests import OpenRequest, text_in
 from ...schedule.visitor import Visitor
-from ...schedule.working import was_refused
+from ...schedule.working import has_failed
 from ..rules.changes import uses_data_up
 from .plan import FamilyScenarios, Plan
 
@@ -104,7 +104,7 @@ def _account_for_asking(plan: Plan, visitor: Visitor, first_turn: int) -> None:
     if not asked:
         return  # It ended before any request was changed, for a budget or for a cause that a rule has judged.
     has_ended_early = len(visitor.runs) < plan.outline.short
-    if all(map(was_refused, asked)) or (has_ended_early and any(map(was_refused, asked))):
+    if all(map(has_failed, asked)) or (has_ended_early and any(map(has_failed, asked))):
         reason = "a request is refused once its canary is replaced, as one with a signature or a unique name is"
         plan.account.narrowed(SAME_QUESTION.name, reason)
     elif has_ended_early and visitor.input_error is not None:

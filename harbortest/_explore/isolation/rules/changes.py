@@ -23,7 +23,7 @@ from ...scenario.scenario import A, B
 from ...scenario.wording import describe_request
 from ...schedule.pairs.played import PlayedPair, ReadBack
 from ...schedule.played import PlayedVisits
-from ...schedule.working import status_of_run, was_refused
+from ...schedule.working import has_failed, status_of_run
 from ...trial.findings import Finding
 from .advice import for_a_borrowed_id
 from .base import IsolationRule, Play, RuleSetting
@@ -79,7 +79,7 @@ class NothingIsChanged(IsolationRule):
         fields = change.fields() & self._fields_changed(play(played.scenario).played, read_back)
         if not fields:
             return Excuse.NOT_AGAIN
-        if was_refused(read_back.after.run) and played.trial.is_virtual:
+        if has_failed(read_back.after.run) and played.trial.is_virtual:
             slower = (play(spaced_out(played.scenario, seconds)).played for seconds in LIMIT_WINDOWS)
             if any(_is_served(each, read_back) for each in slower):
                 return Excuse.RATE_LIMIT
@@ -100,7 +100,7 @@ def _is_served(played: PlayedVisits, like: ReadBack) -> bool:
     """Tell whether the same read works after the same swaps."""
     assert isinstance(played, PlayedPair)
     same = [each for each in played.read_backs if each.swaps == like.swaps and each.after.turn == like.after.turn]
-    return any(not was_refused(each.after.run) for each in same)
+    return any(not has_failed(each.after.run) for each in same)
 
 
 def facts_of_reply(end: Event) -> Facts:

@@ -17,7 +17,7 @@ from ...account.excuses import Excuse
 from ...scenario.scenario import Scenario, Step, Visit, letter_of
 from ...schedule.played import PlayedVisits
 from ...schedule.visitor import Visitor
-from ...schedule.working import WorkingTest, events_by_run, status_of_run, was_refused
+from ...schedule.working import WorkingTest, events_by_run, has_failed, status_of_run
 from ...trial.findings import Finding
 from .base import IsolationRule, Play
 
@@ -94,8 +94,8 @@ def _failed_visits(played: PlayedVisits, working: WorkingTest) -> Iterator[tuple
         if visitor.visit in victims:
             continue
         for run in visitor.runs:
-            has_failed = was_refused(run) or working.is_users_own
-            if run.fatal is None and has_failed and _has_problem(working, run, events[run]):
+            is_failure = has_failed(run) or working.is_users_own
+            if run.fatal is None and is_failure and _has_problem(working, run, events[run]):
                 yield visitor, run
                 break
 

@@ -15,7 +15,7 @@ from ...scenario.scenario import Scenario, Stop, Visit, letter_of
 from ...schedule.pairs.played import swapped_runs
 from ...schedule.played import PlayedVisits
 from ...schedule.visitor import Visitor
-from ...schedule.working import Problem, events_by_run, found_nothing, status_of_run, was_refused
+from ...schedule.working import Problem, events_by_run, found_nothing, has_failed, status_of_run
 from ...trial.crashes import is_crash, raise_if_it_ends_the_test
 from ...trial.findings import Finding
 from .advice import for_harm_to_a_turn, wider_scope
@@ -97,7 +97,7 @@ class RunsWork(IsolationRule):
         earlier = visitor.runs[: visitor.runs.index(run)]
         reads = self.setting.reads
         has_stored = any(turn in reads.writes for turn in range(1, len(earlier) + 1))
-        return has_stored and len(earlier) + 1 in reads.turns and not any(map(was_refused, earlier))
+        return has_stored and len(earlier) + 1 in reads.turns and not any(map(has_failed, earlier))
 
     def _second_look(
         self, played: PlayedVisits, visitor: Visitor, run: RunState, problem: Problem, play: Play

@@ -31,7 +31,7 @@ from ..ids import has_word
 from ..player import Player
 from ..requests import OpenRequest, copy_of, text_in
 from ..visitor import END, ExtraRun, Visitor
-from ..working import found_nothing, was_refused
+from ..working import found_nothing, has_failed
 from .later_requests import later_request
 from .neutral_words import NeutralWords
 from .played import PlayedPair, ReadBack
@@ -166,7 +166,7 @@ class PairPlayer(Player):
     def _is_derailed(self) -> bool:
         """Tell whether an extra request has made an own turn fail. The later requests may then lack their ids."""
         latest = [run for visitor in (self._owner, self._borrower) for run in visitor.runs[-1:]]
-        self._has_derailed = self._has_derailed or (self._has_swapped and any(map(was_refused, latest)))
+        self._has_derailed = self._has_derailed or (self._has_swapped and any(map(has_failed, latest)))
         return self._has_derailed
 
     def _swapped_requests(self, turn: int) -> tuple[_SwappedRequests, _SwappedRequests]:
@@ -239,6 +239,7 @@ class PairPlayer(Player):
                 reads[turn] = requests[turn - 1]
             elif (request := later_request(turn, self._alone, owner.who, requests)) is not None:
                 reads[turn] = request
+            # Otherwise it needs a value that A hasn't got yet. It is sent around the later turns' swaps.
         return reads
 
     def _send_reads(self, reads: dict[int, Any]) -> list[ExtraRun]:
