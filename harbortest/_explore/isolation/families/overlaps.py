@@ -79,7 +79,7 @@ def between_lines(plan: Plan) -> FamilyScenarios:
     def effect_beside(line: ReachedStop) -> Effect:
         return plan.agent.user_code.effects_beside[line.stop.name]
 
-    firsts = first_rounds(lines, place_of_stop)
+    firsts = _first_rounds_of_lines(lines)
     # A late turn may be new only in its lines, which the runs alone didn't show.
     turns = max(plan.outline.short, plan.outline.turns_through(firsts[-1].turn))
     locksteps = _Locksteps(plan, BETWEEN_LINES, lines, turns)
@@ -99,6 +99,20 @@ def between_lines(plan: Plan) -> FamilyScenarios:
     yield from locksteps.across(plan.casts.boundaries)
     yield from locksteps.with_leads()
     yield from locksteps.at_every_round()
+
+
+def _first_rounds_of_lines(lines: list[ReachedStop]) -> list[ReachedStop]:
+    """Return each line's first round and, if the line is a whole loop, also its first inside that loop.
+
+    Since Python 3.12 a comprehension runs as the line that holds it, whose first stop comes before the loop begins.
+    One with a frame of its own, such as ``<genexpr>``, is inside its loop from the start.
+    """
+    repeats = {
+        line
+        for before, line in itertools.pairwise(lines)
+        if line.place == before.place and line.turn == before.turn and not line.stop.name.startswith("<")
+    }
+    return first_rounds(lines, lambda line: (line.place, line in repeats))
 
 
 class _Locksteps:
