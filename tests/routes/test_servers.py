@@ -81,6 +81,17 @@ class BrokenConnectionTests(WalkTestCase):
         coverage = self.through(app, is_lost)
         self.assertEqual((coverage.unproven, coverage.complete), (("GET /notes/{id}",), False))
 
+    def test_a_service_that_dies_part_of_the_way_is_an_error(self):
+        app, _ = notes_app()
+        has_died = []
+
+        @app.post("/notes/{id}/restart")
+        async def restart(id: str):
+            has_died.append(True)
+
+        with self.assertRaisesRegex(ConnectionError, r"stopped answering.*POST /notes/\{id\}/restart.*skip="):
+            self.through(app, lambda **_: has_died and httpx.ConnectError("Connection refused"))
+
     def test_what_was_sent_before_a_crash_is_judged(self):
         def crash():
             raise RuntimeError("Out of luck.")

@@ -10,6 +10,7 @@ from urllib.parse import quote, urlencode, urljoin
 
 from typing_extensions import override
 
+from ..._events.text import printable
 from ..._identity import Identity
 from ..._patches.real import real
 from ..._run.lifecycle import check_call
@@ -27,6 +28,7 @@ from .steps import FILE_CONTENT, FILE_NAME
 from .streams import Arriving
 
 _MOST_REDIRECTS = 5
+_MOST_LOST = 5
 _LONGEST_WAIT = 5
 _ALL_WAITS = 60
 _KEEPING_THE_METHOD = (HTTPStatus.TEMPORARY_REDIRECT, HTTPStatus.PERMANENT_REDIRECT)
@@ -70,6 +72,8 @@ class HttpService(Service):
         self._base_path = ""
         self._endless: set[Operation] = set()
         self._seconds_for_waiting = _ALL_WAITS
+        self._last_answered: Operation | None = None
+        self._lost_in_a_row: list[Operation] = []
         self._keywords_taken: set[str] = set()
         with suppress(TypeError, ValueError):
             self._keywords_taken = set(inspect.signature(send).parameters)
@@ -179,6 +183,7 @@ class HttpService(Service):
             # After a crash, uvicorn closes a connection that the client has kept. The next request is lost on it.
             if reply.has_lost_its_connection:
                 reply, next_url = self._send_once(who, operation, keywords)
+            self._stop_if_it_is_gone(operation, reply)
             if reply.status == HTTPStatus.TOO_MANY_REQUESTS and self._wait_out_the_limit(reply):
                 reply, next_url = self._send_once(who, operation, keywords)
             if not operation.makes_or_enters_an_account:  # Those cookies would make the caller somebody else.
@@ -198,6 +203,20 @@ class HttpService(Service):
             keywords = {**keywords, "url": next_url, "headers": headers}
             keywords.pop("params", None)
         return reply
+
+    def _stop_if_it_is_gone(self, operation: Operation, reply: Reply) -> None:
+        """A service that has died refuses every stranger and loses all data, and neither is a verdict."""
+        if not reply.has_lost_its_connection:
+            self._last_answered = operation
+            self._lost_in_a_row.clear()
+            return
+        self._lost_in_a_row.append(operation)
+        if len(self._lost_in_a_row) == _MOST_LOST:
+            suspects = dict.fromkeys(each.key for each in (self._last_answered, self._lost_in_a_row[0]) if each)
+            raise ConnectionError(
+                f"The service has stopped answering: {printable(self.runner.redacted_text(reply.body))}. "
+                f"If {printable(' or '.join(suspects))} stops it, put that in skip=."
+            )
 
     def _wait_out_the_limit(self, reply: Reply) -> bool:
         """Wait as long as a 429 asks, and tell whether the walk could afford that."""
