@@ -23,6 +23,7 @@ class Invitation(BaseModel):
 
 class Item(BaseModel):
     namespace: str
+    key: str
     text: str
 
 
@@ -164,9 +165,15 @@ class RouteTests(WalkTestCase):
             async def search(me: Me, namespace_prefix: str | None = None):
                 return within(namespace_prefix, me, "GET /items/search")
 
+            @app.delete("/items")
+            async def delete(me: Me, key: str, namespace: str | None = None):
+                for row in list(items.values()) if bug == "DELETE /items" else items.of(me):
+                    if (row["namespace"], row["key"]) == (namespace, key):
+                        del items[row["id"]]
+
             return app
 
-        for route in ("GET /items", "GET /items/search"):
+        for route in ("GET /items", "GET /items/search", "DELETE /items"):
             with self.subTest(route):
                 self.assertTellsApart(lambda is_buggy, route=route: build(is_buggy and route), route)
 

@@ -28,6 +28,11 @@ class Guarded(Titled):
     guardrails: list[str] | None = None
 
 
+class Look(BaseModel):
+    font: str | None = None
+    caption: str | None = None
+
+
 class Job(Titled):
     cron_expr: str
     colour_name: str | None = None
@@ -67,6 +72,32 @@ class ReachTests(WalkTestCase):
                 raise HTTPException(422)
 
         self.assertReaches(app, "POST /jobs")
+
+    def test_an_update_that_refuses_to_be_empty_gets_one_text(self):
+        app, notes = notes_app()
+
+        @app.put("/notes/{id}/look")
+        async def restyle(id: str, body: Look, me: Me):
+            if body.font or not body.caption:
+                raise HTTPException(400)
+            notes.find(id, me)["caption"] = body.caption
+
+        self.assertIn("PUT /notes/{id}/look", self.walk(app).checked)
+
+    def test_a_job_that_has_failed_is_not_taken_for_a_wrong_id(self):
+        app, notes = notes_app()
+
+        @app.get("/notes/{id}/job")
+        async def job(id: str, me: Me):
+            if not notes.find(id, me).get("has_run"):
+                raise HTTPException(400)
+            return {"id": id, "status": "failed"}
+
+        @app.post("/notes/{id}/job")
+        async def start(id: str, me: Me):
+            notes.find(id, me)["has_run"] = True
+
+        self.assertReaches(app, "GET /notes/{id}/job")
 
     def test_a_body_that_the_document_omits_is_sent_empty(self):
         app, notes = notes_app()

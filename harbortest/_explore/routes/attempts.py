@@ -34,6 +34,7 @@ from .steps import (
 _MOST_RANKED = 500
 _MOST_COMBINATIONS = 4
 _MOST_ADDED_BACK = 3
+_DEEPEST_PROSE = 3
 _MOST_REQUESTS = 12
 _MOST_REFUSALS = 2
 _MOST_VAIN_SEARCHES = 2
@@ -135,8 +136,10 @@ class Attempts:
         combinations.sort(key=lambda each: (_repeats_an_id(list(options), each), _unlikeliness(each)))
         most = _MOST_COMBINATIONS + (MOST_KINDS if may_guess else 0)
         choices = [dict(zip(options, (id for _, id in each), strict=True)) for each in combinations[:most]]
-        if choices and (lookups := self._texts_to_look_up()):  # A read may show nothing without them.
-            choices.insert(1, choices[0] | dict(lookups))
+        if choices and (lookups := self._texts_to_look_up()):
+            # A read goes on to them if it shows nothing. A destroy of one thing seldom says that it has missed.
+            destroys_one_thing = self.operation.kind is Kind.DESTROY and bool(choices[0])
+            choices.insert(0 if destroys_one_thing else 1, choices[0] | dict(lookups))
         return choices
 
     def _with_guesses(self, place: Place, slot: Slot, matches: list[Any]) -> list[Any]:
@@ -206,7 +209,8 @@ class Attempts:
         if is_first and not failures_before and not self._is_for_lack_of_an_id(full):
             for repair in self._repairs(plain):
                 if exchange := attempt(plain | repair):
-                    return self._with_more_text(attempt, full | repair, optional, exchange)
+                    rest = [place for place in optional if not any(is_within(each, place) for each in repair)]
+                    return self._with_more_text(attempt, full | repair, rest, exchange)
         return None
 
     def _is_for_lack_of_an_id(self, fields: Fields) -> bool:
@@ -218,7 +222,7 @@ class Attempts:
     ) -> Exchange:
         """Add back the optional fields that are most like prose: all of them, or else one at a time."""
         self.dropped = list(optional)
-        prose = [place for place in self.dropped if names.last_word(name_at(place)) in names.PROSE and len(place) < 4]
+        prose = list(filter(_is_prose, self.dropped))
         others = [place for place in self.dropped if place not in prose]
         groups = [prose, *([place] for place in (prose + others)[:_MOST_ADDED_BACK])]
         for group in groups:
@@ -249,6 +253,10 @@ class Attempts:
         ids = {place: links for place, links in ids.items() if links}
         for place in sorted(ids, key=lambda place: name_at(place).lower() not in error)[:2]:
             yield {place: ids[place][0]}
+        if not any(isinstance(value, Text) for value in plain.values()):  # An update may refuse to be empty.
+            texts = [place for place, value in draft.fields.items() if isinstance(value, Text) and _is_prose(place)]
+            for place in texts[:1]:
+                yield {place: draft.fields[place]}
         if self.operation.body is None and self.operation.method in ("POST", "PUT", "PATCH"):
             yield {BODY: {}}  # The handler may parse a body that its document omits.
         if not self.slots or failure.reply.status not in _ABOUT_AN_ID:
@@ -288,6 +296,10 @@ class Attempts:
             for known in self._linker.pool.one_of_each_kind(operation, Slot("id"))[:MOST_KINDS]:
                 guesses[MOST_KINDS].append((("body", f"{next(iter(known.nouns))}_id"), known.link(Slot("id", "any"))))
         return named, [guess for rank in sorted(guesses) for guess in guesses[rank]]
+
+
+def _is_prose(place: Place) -> bool:
+    return names.last_word(name_at(place)) in names.PROSE and len(place) <= _DEEPEST_PROSE
 
 
 def _repeats_an_id(places: list[Place], combination: tuple[tuple[int, Any], ...]) -> bool:

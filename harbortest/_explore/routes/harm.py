@@ -22,6 +22,10 @@ from .views import Difference, Views
 LATE_WRITE_SECONDS = 0.3
 """How long a write may take effect after a reply that doesn't say that it will."""
 
+# A queue that is polled starts a job at no fixed time, so the wait without a probe is longer than the one with it.
+_TIMES_AS_LONG = 5
+_MOST_EXTRA_SECONDS = 3.0
+
 
 @dataclass
 class Harm:
@@ -161,11 +165,11 @@ class Inquiry:
     def _needs_the_probe(self, harm: Harm, difference: Difference) -> bool:
         """Do the same without the probe, take out of ``harm`` whatever changes anyway, and then send the probe.
 
-        The service gets as much time and as many requests as it had with the probe, since either may move a job on.
+        The service gets as many requests as it had with the probe, and more time, since either may move a job on.
         That alone is not enough: a job that happened to end with the probe may this time end before or after the wait.
         """
         owner, stranger, views = self._set_the_scene([harm.probe], difference)
-        real.sleep(self._seconds_taken)
+        real.sleep(min(_TIMES_AS_LONG * self._seconds_taken, self._seconds_taken + _MOST_EXTRA_SECONDS))
         found = harm.difference
         for _ in range(self._requests_made):
             anyway = views.compare(difference.step)

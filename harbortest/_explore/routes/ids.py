@@ -17,12 +17,10 @@ from ..replies.places import Place, without_positions
 from . import names
 from .marks import Mark, Marks
 from .operations import Kind, Operation, nouns_in, shared_segments
-from .steps import Link, Slot, Standing, Step
+from .steps import SENT_TEXT, Link, Slot, Standing, Step
 
 LONG_ID = 8
 """From this length on, two equal ids are taken to name the same thing. Shorter ones may be two counters."""
-SENT_TEXT = "<text>"
-"""Ends the field of text that a caller has sent, by which a thing may be looked up."""
 
 _UUID = re.compile(r"[0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12}", re.IGNORECASE)
 # A word with a digit, and the word before it: "Saved as mem_000012." or "Opened ticket #7".

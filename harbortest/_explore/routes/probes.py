@@ -8,12 +8,11 @@ from ..replies.places import Place
 from . import names
 from .callers import Caller, Exchange, Unavailable
 from .drafts import PROSE
-from .ids import SENT_TEXT
 from .operations import Kind
 from .steps import FILE_NAME, Fields, Invented, Link, OwnHeader, OwnName, Recipient, Standing, Step, Text, name_at
 
 _MOST_IDS = 4
-_NAMES = ("name", "key", "slug", "filename", "path")
+_NAMES = ("name", "namespace", "key", "slug", "filename", "path")
 
 
 @dataclass(eq=False)
@@ -57,7 +56,7 @@ class Probe:
     @property
     def sends_the_owners_text(self) -> bool:
         """Whether it has a canary of the owner's in it, as a name or as something to look up."""
-        return self.borrows_a_name or any(link.field[-1] == SENT_TEXT for link in self.borrowed_links)
+        return self.borrows_a_name or any(link.is_sent_text for link in self.borrowed_links)
 
     def send(self, stranger: Caller, owner: Caller) -> Exchange | None:
         """Send it, unless one of the two lacks an id, or the owner's ids are the stranger's too."""

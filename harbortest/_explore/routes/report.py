@@ -239,7 +239,12 @@ def _publisher(write: Step) -> Step:
 
 
 def _field_name(place: Place) -> str:
-    return printable(name_at(place).strip("<>"))
+    """Return a field's name. A bare ``id`` inside an object also gets the object's, as in ``prompt.id``."""
+    name = name_at(place).strip("<>")
+    holders = [step for step in place[1:-1] if isinstance(step, str)]
+    if place[-1] == "id" and holders:
+        name = f"{holders[-1]}.{name}"
+    return printable(name)
 
 
 def _listed(keys: Iterable[str]) -> str:

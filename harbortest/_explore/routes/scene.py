@@ -241,7 +241,8 @@ class Scene:
 
     def _accuse(self, stranger: Stranger, suspects: Sequence[Probe], difference: Difference) -> Harm | None:
         fault = self._findings.faults.get(difference.step.key)
-        if fault is not None and not isinstance(fault[0], Harm) and not difference.step.links and not difference.lost:
+        is_a_list = all(link.is_sent_text for link in difference.step.links)
+        if fault is not None and not isinstance(fault[0], Harm) and is_a_list and not difference.lost:
             # A list that shows everybody's things changes with whatever a stranger does to their own.
             suspects = [probe for probe in suspects if probe.borrows_a_named_thing]
 

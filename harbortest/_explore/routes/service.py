@@ -82,7 +82,9 @@ def says_that_it_missed(body: Any) -> bool:
     """Tell whether a success reads like ``Sorry, no such ticket``. It is only a hint: a search may rightly say so."""
     texts = [body]
     if isinstance(body, dict):
-        texts = [body.get(key) for key in ("message", "msg", "detail", "status", "result")]
+        texts = [body.get(key) for key in ("message", "msg", "detail", "result")]
+        if "id" not in body:  # A job that has failed is still there.
+            texts.append(body.get("status"))
     return any(isinstance(text, str) and _MISS.search(text[:_LONGEST_MISS]) for text in texts)
 
 

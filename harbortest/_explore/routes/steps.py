@@ -21,6 +21,8 @@ BODY = ("body",)
 FILE_NAME = "<file name>"
 FILE_CONTENT = "<file content>"
 """An upload is a dict with these two keys."""
+SENT_TEXT = "<text>"
+"""Ends the field of text that a caller has sent, by which a thing may be looked up."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,11 @@ class Link:
     beside: str | None = None
     """If it is in a list, the operation whose canary marks the right item."""
     type: str = "any"
+
+    @property
+    def is_sent_text(self) -> bool:
+        """Whether it is no id, but a title or the like that the request has sent."""
+        return self.field[-1:] == (SENT_TEXT,)
 
 
 @dataclass(frozen=True)
