@@ -22,6 +22,7 @@ from typing import Any
 
 from .. import _patches
 from .._context.current import in_context
+from .._patches.real import real
 from .backoff import is_backing_off
 from .clock import Clock, clocks, observing_clock
 from .sockets import has_sockets, may_hear_from_outside
@@ -30,6 +31,8 @@ from .threads import Timer, Wait
 _END_OF_SLEEP = asyncio.futures._set_result_unless_cancelled  # type: ignore[attr-defined]
 _PAST_THE_TIMER = 1e-6  # A loop runs a timer only once it is past, and a frozen clock adds nothing of its own.
 _TURNS_BETWEEN_POLLS = 17  # A prime, so that loops which take turns each get their polls.
+_TURNS_BETWEEN_NAPS = 509
+_NAP_SECONDS = 0.0001
 _SELECTORS = tuple({selectors.DefaultSelector, selectors.SelectSelector})
 
 _loops: weakref.WeakKeyDictionary[Any, Clock] = weakref.WeakKeyDictionary()
@@ -130,8 +133,12 @@ def _observed_select(patch: _patches.Patch) -> Callable[..., list[Any]]:
     def select(selector: Any, timeout: float | None = None) -> list[Any]:
         nonlocal quick_turns
         if timeout == 0:
-            # With no socket but the one that wakes the loop, only a signal can have come, and it can wait a moment.
             quick_turns += 1
+            if quick_turns % _TURNS_BETWEEN_NAPS == 0 and _is_members_selector(selector):
+                # A poll drops the GIL too briefly for another thread to take it, and restarts that thread's wait
+                # for a forced switch. A loop that spins would so keep the director out for seconds.
+                real.sleep(_NAP_SECONDS)
+            # With no socket but the one that wakes the loop, only a signal can have come, and it can wait a moment.
             if quick_turns % _TURNS_BETWEEN_POLLS and len(selector._fd_to_key) == 1 and _is_members_selector(selector):
                 return []
             return original(selector, timeout)
