@@ -28,7 +28,8 @@ def isolate(build):
     with Harness() as harness:
         for tool in TOOLS:
             harness.catalog.register(tool)
-        harness.watch(desks.charge)
+        if build.func is desk:
+            harness.watch(desks.charge)
         return message_of(harness.assert_isolated, make_agent, make_input), len(runs)
 
 
@@ -66,7 +67,8 @@ def row(title, check, sign, pairs, correct=()):
     """Each of ``pairs`` builds a buggy agent or its repair. The report of a bug must hold ``sign``."""
     buggy = [check(partial(build, False)) for build in pairs]
     caught = [runs for message, runs in buggy if sign in message]
-    messages = [check(build)[0] for build in (*(partial(build, True) for build in pairs), *correct)]
+    repairs = [partial(build, True) for build in pairs]
+    messages = [check(build)[0] for build in (*repairs, *map(partial, correct))]
     verdicts = f"{len(caught)} of {len(buggy)}", f"{messages.count('')} of {len(messages)}"
     return [title, *verdicts, f"{statistics.median(caught):g}", str(sorted(caught)[len(caught) * 95 // 100])]
 
