@@ -12,6 +12,7 @@ import json
 import math
 import re
 import struct
+import sys
 import threading
 import uuid
 import zlib
@@ -34,7 +35,8 @@ def serving(**rules):
         try:
             yield f"http://127.0.0.1:{server.server_port}"
         finally:
-            server.shutdown()
+            if not sys.is_finalizing():  # Then its thread is gone, and would be waited for in vain.
+                server.shutdown()
 
 
 # What the model does, in any format

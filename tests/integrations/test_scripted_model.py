@@ -11,7 +11,7 @@ from typing import Literal
 
 from harbortest import HarborTestCase
 from tests.integrations import require
-from tests.integrations.processes import ROOT
+from tests.integrations.processes import ROOT, python
 from tests.support import failure_of
 
 require("anthropic", "openai")
@@ -244,6 +244,10 @@ class FileTests(unittest.TestCase):
         modules = [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
         modules += [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
         self.assertLessEqual({name.partition(".")[0] for name in modules}, sys.stdlib_module_names)
+
+    def test_a_model_that_is_never_stopped_lets_the_process_end(self):
+        script = f"import runpy; model = runpy.run_path({str(PATH)!r})['serving'](); print(model.__enter__())"
+        self.assertRegex(python("-c", script), r"\Ahttp://127.0.0.1:\d+\n\Z")
 
     def test_the_package_never_imports_it(self):
         sources = ROOT.glob("harbortest/**/*.py")
