@@ -5,6 +5,7 @@ import pathlib
 import socket
 import tempfile
 from unittest import mock
+from urllib.parse import urlsplit
 
 from tests.routes.support import Me, WalkTestCase, notes_app
 
@@ -43,6 +44,18 @@ class LoopbackTests(WalkTestCase):
     def test_a_name_is_not_even_looked_up(self):
         message = self.failure(self.reaching(lambda: socket.create_connection(("mail.invalid", 25))))
         self.assertIn("pass hosts=['mail.invalid']", message)
+        self.look_up.assert_not_called()
+
+    def test_a_host_that_the_walk_made_up_is_refused_with_another_remedy(self):
+        app, _ = notes_app()
+
+        @app.post("/imports")
+        async def fetch(url: str, me: Me):
+            socket.create_connection((urlsplit(url).hostname, 80)).close()
+
+        message = self.failure(app)
+        self.assertIn("pass that in examples=", message)
+        self.assertNotIn("hosts=", message)
         self.look_up.assert_not_called()
 
     def test_an_address_is_refused_and_a_pass_says_so(self):

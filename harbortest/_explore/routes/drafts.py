@@ -13,6 +13,7 @@ from typing import Any
 from ..._checks.canaries import LENGTH, PREFIX, canary_of
 from ..replies.places import Place, describe_place
 from . import names
+from .loopback import MADE_UP_HOST, MADE_UP_MAIL_HOST
 from .marks import SHORTEST_MARK
 from .openapi import is_file_shown_as_a_link
 from .operations import FORM, MULTIPART, Kind, Operation
@@ -52,8 +53,8 @@ _USUAL_VALUES = {
     "schedule": _RARELY,
     "timezone": "UTC",
 }
-_ADDRESS = Text("http://nowhere.invalid/{}")
-_EMAIL = Text("{}@nowhere.example")  # As reserved as .invalid, which validators of addresses refuse.
+_ADDRESS = Text("http://" + MADE_UP_HOST + "/{}")
+_EMAIL = Text("{}@" + MADE_UP_MAIL_HOST)
 _PASSWORD = "Harbor-test-9-Xq!"
 
 
@@ -294,7 +295,7 @@ def _text_for(name: str, schema: dict[str, Any]) -> Any:
     if form == "email" or word == "email":
         return _EMAIL
     if form == "hostname" or word in names.HOSTS:
-        return "nowhere.invalid"
+        return MADE_UP_HOST
     if word in ("password", "passwd"):
         return _PASSWORD
     if longest < SHORTEST_MARK or not _fits(schema.get("pattern"), _SAMPLE[:longest]):

@@ -13,6 +13,11 @@ from typing import Any, Self
 from ... import _patches
 from ..._arguments import several
 
+MADE_UP_HOST = "nowhere.invalid"
+"""The host of the URLs that a walk generates."""
+MADE_UP_MAIL_HOST = "nowhere.example"
+"""As reserved as .invalid, which validators of addresses refuse."""
+
 
 class LoopbackOnly:
     """A context manager. ``hosts`` are the other names and addresses that may be reached."""
@@ -73,6 +78,8 @@ class LoopbackOnly:
 
     def _refuse(self, host: object) -> str:
         name = _as_text(host)
+        if name in (MADE_UP_HOST, MADE_UP_MAIL_HOST):  # Allowing it would be no remedy.
+            return f"harbortest made up the host {name}. If the operation needs a real one, pass that in examples="
         if name not in self.refused:
             self.refused.append(name)
         return f"harbortest allows only loopback during this check. To allow this host, pass hosts=[{name!r}]"
