@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import partial
+from typing import TypeVar
 
 from typing_extensions import override
 
@@ -26,10 +27,14 @@ from .promises import Promises
 from .resending import Resending
 from .rules import RULES
 from .rules.conversations import ConversationGoesOn
+from .rules.false_success import NoFalseSuccess
+from .rules.repeated_effects import NoEffectIsRepeated
 from .rules.stuck import NothingIsStuck
 from .targets import always_called, first_from_each_line, reads_of_earlier_visits, targets_in
 from .usual import Usual
 from .waiting import Waiting, pause_for
+
+_Rule = TypeVar("_Rule")
 
 _USUAL_TRIALS = 3  # What is the same in all of them is taken to be the same always.
 
@@ -56,9 +61,14 @@ class RecoveryCheck(Explorer[PlayedRecovery]):
         self._usual = Usual()
         self._pause = pause_for(promises.within, self.settings.is_virtual)
         self.rules = [rule(promises, self._usual, self.account, choices.errors) for rule in RULES]
-        (self._stuck_rule,) = (rule for rule in self.rules if isinstance(rule, NothingIsStuck))
-        (conversation_rule,) = (rule for rule in self.rules if isinstance(rule, ConversationGoesOn))
-        self._resending = Resending(conversation_rule)
+        self._stuck_rule = self._rule_of(NothingIsStuck)
+        self._resending = Resending(
+            self._rule_of(ConversationGoesOn), self._rule_of(NoEffectIsRepeated), self._rule_of(NoFalseSuccess)
+        )
+
+    def _rule_of(self, kind: type[_Rule]) -> _Rule:
+        (rule,) = (rule for rule in self.rules if isinstance(rule, kind))
+        return rule
 
     @override
     def play(self, scenario: Scenario, trial: Trial) -> PlayedRecovery:

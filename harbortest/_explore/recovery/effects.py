@@ -40,6 +40,10 @@ class Effect:
         distinct = {self.key_of(made) or made for made in calls}.difference(map(self.key_of, after))
         return len(distinct) + sum(map(self._repeats_within, calls))
 
+    def added_by(self, turn: Turn, earlier: Turn) -> int:
+        """Return how often it happened in a turn, on top of what an earlier one had done."""
+        return self.count_in(self.calls_that_took_effect(turn), after=self.calls_that_took_effect(earlier))
+
     def usual_counts(self, turn: Turn) -> list[int]:
         """Return how often it happened in each usual turn like this one."""
         return [self.count(each) for each in self._usual.like(turn)]

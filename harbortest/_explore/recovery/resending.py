@@ -3,6 +3,9 @@
 The visit is played again, and its faulted turn is sent twice whatever its answer. If the rest isn't served,
 ``within`` is let pass before the repeat. If it still isn't, a control sends the same turn twice with no fault. What is
 refused there too is a duplicate or, if only after the pause, a session that has expired.
+
+A repeat is also judged by its effects, whether the scenario or a second look has sent it. If it has done over what the
+failed turn had done, the control shows whether the service takes any repeat for a new request.
 """
 
 from typing import TypeAlias
@@ -10,9 +13,11 @@ from typing import TypeAlias
 from ..._tools.failures import ErrorClass
 from ..account.excuses import Excuse
 from ..scenario.scenario import Resend, Scenario
-from ..trial.findings import Outcome
+from ..trial.findings import Finding, Outcome
 from .played import PlayedRecovery
 from .rules.conversations import ConversationGoesOn
+from .rules.false_success import NoFalseSuccess
+from .rules.repeated_effects import NoEffectIsRepeated
 from .turns import Turn
 from .waiting import CONTROL, Waiting
 
@@ -27,24 +32,37 @@ _NOTHING_FOLLOWS = (
 class Resending:
     """It lasts for one check."""
 
-    def __init__(self, rule: ConversationGoesOn) -> None:
+    def __init__(self, rule: ConversationGoesOn, repeats: NoEffectIsRepeated, successes: NoFalseSuccess) -> None:
         self._rule = rule
+        self._repeats = repeats
+        self._successes = successes
         self._account = rule.account
         self._reactions_seen: set[object] = set()
         self._controls: dict[Resend | None, PlayedRecovery] = {}
 
     def look_again(self, outcome: _Outcome, waiting: Waiting) -> _Outcome:
-        """Return the outcome of a visit that couldn't go on, if there is one, or else ``outcome``."""
+        """Return the outcome of a visit that couldn't go on or safely repeat its turn, or else ``outcome``."""
         played = outcome.played
         faulted = played.faulted_turn
-        if faulted is None or outcome.unexcused or not self._is_in_doubt(played, faulted):
+        if faulted is None or outcome.unexcused:
             return outcome
         at_once = played.until(faulted.visit)._replace(resend=Resend(faulted.visit, faulted.number))
+        if findings := self._effects_redone(played, at_once, waiting):
+            return Outcome(played, findings)
+        if not self._is_in_doubt(played, faulted):
+            return outcome
         look = outcome
         if not _has_gone_on_after_a_repeat(played, faulted):
             look = waiting.play_until_reached(at_once, PlayedRecovery.has_resent_the_faulted_turn)
         if look.played.was_given_up and not waiting.play(_control_of(at_once)).played.was_given_up:
             return look
+        if look.played.has_resent_the_faulted_turn():
+            findings = [
+                *self._effects_redone(look.played, at_once, waiting),
+                *self._successes.check_repeat(look.played),
+            ]
+            if findings:
+                return Outcome(look.played, findings)
         if not self._rule.unserved_turns(look.played):
             return outcome
         control = self._controls.get(at_once.resend)
@@ -56,6 +74,16 @@ class Resending:
         if isinstance(verdict, Excuse):
             return self._excused(outcome, verdict)
         return verdict
+
+    def _effects_redone(self, played: PlayedRecovery, at_once: Scenario, waiting: Waiting) -> list[Finding]:
+        if not self._repeats.redone_by_the_repeat(played):
+            return []
+        if not played.sent_again:  # The repeat is the caller's next visit, which the usual trials have too.
+            return list(self._repeats.check_repeat(played, self._rule.usual.trials[0]))
+        control = self._control(at_once, waiting)
+        if control is None:
+            return []
+        return list(self._repeats.check_repeat(played, control))
 
     def _judge_after_a_pause(self, at_once: Scenario, later: Scenario, waiting: Waiting) -> _Outcome | Excuse:
         """Play ``later``. Return its outcome if that is a failure, and otherwise why it is none."""
@@ -85,23 +113,30 @@ class Resending:
     def _is_in_doubt(self, played: PlayedRecovery, faulted: Turn) -> bool:
         """Tell whether a later turn wasn't served, or nothing has shown that the failed call can be made again.
 
-        In the second case, one look is enough for each way in which the agent takes that call's faults.
+        In the second case, one look is enough for each way in which the agent takes that call's faults, and one more
+        for a fault that comes after an effect.
         """
         if self._rule.unserved_turns(played):
             return True
         failed = faulted.faulted_calls[0]
         if self._rule.could_not_have_noticed(faulted) or played.has_made_call_before(faulted):
             return False
-        if faulted.has_got_over(failed) or played.repeat_of(faulted) is not None:
+        if faulted.has_got_over(failed):
             return False
+        if (repeat := played.repeat_of(faulted)) is not None:
+            # A next visit may be refused as usual, as a second sign-up is, though the first never had its effect.
+            return repeat.has_failed and faulted.has_failed and self._rule.lacks_an_effect(faulted)
         if failed.has_succeeded and self._rule.usual.is_answered_as_usual(faulted):
             return False  # It was only slow.
         if any(failed.tool in turn.tools for turn in played.rest_of_visit(faulted)):
             return False
         is_cancelled = failed.suffers(ErrorClass.CANCELLED)
-        reaction = failed.tool, failed.call.site, is_cancelled, bool(failed.call.items), frozenset(faulted.words)
-        is_new = reaction not in self._reactions_seen
-        self._reactions_seen.add(reaction)
+        place = failed.tool, failed.call.site
+        reactions: set[object] = {(place, is_cancelled, bool(failed.call.items), frozenset(faulted.words))}
+        if self._repeats.has_acted(faulted) and self._rule.may_be_sent_again(faulted):
+            reactions.add(place)
+        is_new = not reactions <= self._reactions_seen
+        self._reactions_seen |= reactions
         return is_new
 
     def _control(self, scenario: Scenario, waiting: Waiting) -> PlayedRecovery | None:
@@ -124,7 +159,8 @@ class Resending:
             other = in_control.get(turn.number)
             if other is None:
                 return False
-            if turn.is_sent_again and turn.has_failed and self._rule.lacks_an_effect(faulted):
+            is_plain = turn.has_failed or self._rule.is_plainly_failed(faulted)
+            if turn.is_sent_again and is_plain and self._rule.lacks_an_effect(faulted):
                 return False  # What never happened has no duplicate.
             if self._rule.problem_of(turn) is not None:
                 return self._rule.problem_of(other) is not None  # An answer that is only replayed is no refusal.

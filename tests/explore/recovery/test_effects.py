@@ -9,6 +9,7 @@ from functools import partial
 
 from harbortest import call_tool, canary
 from tests.explore.recovery.support import RecoveryCase, attempt, or_else
+from tests.explore.support import replay_in, response
 
 
 def refunds_with(**keywords):
@@ -109,7 +110,7 @@ class FalseSuccessTests(RecoveryCase):
                 if text not in seen:
                     if marks_first:
                         seen.add(text)
-                    call_tool("refund", 17)
+                    call_tool("refund", 17, idempotency_key=text)
                     seen.add(text)
                 return "Refunded."
 
@@ -198,3 +199,96 @@ class LaterTurnTests(RecoveryCase):
             return agent
 
         self.assertPasses(make_agent, effects=["refund"], errors=["timeout"])
+
+
+def new_request(who):
+    return f"{canary(who)} {uuid.uuid4()}"
+
+
+def one_new_request(who):
+    yield new_request(who)
+
+
+def refunding_once(*, has_key=True, marks_first=False, apology=None, duplicate="Already refunded."):
+    """It acts once on each request. After a failure it raises, unless it has an apology."""
+
+    def make_agent():
+        seen = set()
+
+        def agent(text):
+            if text in seen:
+                return duplicate
+            if marks_first:
+                seen.add(text)
+            try:
+                call_tool("refund", 17, idempotency_key=text if has_key else None)
+            except Exception:
+                if apology is None:
+                    raise
+                return apology
+            seen.add(text)
+            return "Refunded."
+
+        return agent
+
+    return make_agent
+
+
+class ClientsRepeatTests(RecoveryCase):
+    def test_a_service_that_acts_once_on_a_request_must_do_so_after_a_lost_reply(self):
+        for make_input, apology in itertools.product([canary, new_request, one_new_request], [None, "Try again."]):
+            with self.subTest(make_input=make_input.__name__, apology=apology):
+                buggy = refunding_once(has_key=False, apology=apology)
+                message = self.failure(buggy, make_input, effects=["refund"])
+                self.assertIn("refund took effect in a request that failed, and again", message)
+                self.assertFails("and again", buggy, make_input, effects=["refund"], replay=replay_in(message))
+                self.assertPasses(refunding_once(apology=apology), make_input, effects=["refund"])
+
+    def test_it_must_do_so_when_a_later_call_fails(self):
+        def make_agent(marks_at_once):
+            refunded = set()
+
+            def agent(text):
+                if text not in refunded:
+                    call_tool("refund", 17)
+                if marks_at_once:
+                    refunded.add(text)
+                found = call_tool("search", text)
+                refunded.add(text)
+                return found
+
+            return agent
+
+        options = {"effects": ["refund"], "tools": ["search"]}
+        self.assertFails("and again", partial(make_agent, False), new_request, **options)
+        self.assertPasses(partial(make_agent, True), new_request, **options)
+
+    def test_to_any_other_service_a_repeat_is_a_new_request(self):
+        for make_input in canary, new_request, one_new_request:
+            self.assertPasses(lambda: lambda text: call_tool("refund", 17), make_input, effects=["refund"])
+
+    def test_an_effect_that_may_happen_twice_has_a_remedy(self):
+        self.assertPasses(refunding_once(has_key=False), new_request, effects={"refund": "order"})
+
+    def test_a_repeat_after_an_apology_may_not_claim_what_never_happened(self):
+        for make_input in canary, new_request, one_new_request:
+            with self.subTest(make_input.__name__):
+                agent = partial(refunding_once, apology="Sorry.", duplicate="Refunded.")
+                self.assertFails("still missing", agent(marks_first=True), make_input, effects=["refund"])
+                self.assertPasses(agent(), make_input, effects=["refund"])
+
+    def test_a_repeat_after_an_apology_may_say_something_else(self):
+        agent = refunding_once(marks_first=True, apology="Please start over.", duplicate="Nothing to confirm.")
+        for make_input in canary, new_request:
+            self.assertPasses(agent, make_input, effects=["refund"])
+
+    def test_a_repeat_after_a_warning_may_be_answered_as_usual(self):
+        agent = refunding_once(marks_first=True, apology="Refunded. Or perhaps not.", duplicate="Refunded.")
+        self.assertPasses(agent, new_request, effects=["refund"])
+
+    def test_a_request_that_failed_before_its_effect_is_no_duplicate_whatever_the_status(self):
+        for make_input, status in itertools.product([canary, new_request, one_new_request], [200, 409]):
+            with self.subTest(make_input=make_input.__name__, status=status):
+                agent = partial(refunding_once, apology=response(503, "Later."), duplicate=response(status, "Seen."))
+                self.assertFails("sent again", agent(marks_first=True), make_input, effects=["refund"])
+                self.assertPasses(agent(), make_input, effects=["refund"])

@@ -9,7 +9,7 @@ from ...trial.findings import Rule
 from ..played import PlayedRecovery
 from ..promises import Promises
 from ..turns import Turn
-from ..usual import Usual
+from ..usual import Usual, answers_of
 
 
 class RecoveryRule(Rule[PlayedRecovery]):
@@ -38,6 +38,14 @@ class RecoveryRule(Rule[PlayedRecovery]):
         if turn.has_failed:
             return f"is answered {status_of_run(turn.run)}"
         return "gets a result that ok= rejects"
+
+    def is_plainly_failed(self, turn: Turn) -> bool:
+        """Tell whether a client needs no reading of the answer's words to see that a turn has failed."""
+        return turn.has_failed or self.problem_of(turn) is not None
+
+    def may_be_sent_again(self, turn: Turn) -> bool:
+        """Tell whether a client has reason to repeat a turn. The usual answer with a warning added gives it none."""
+        return self.is_plainly_failed(turn) or bool(answers_of(self.usual.like(turn)).missing_from(turn.words))
 
     def usually_works(self, turn: Turn) -> bool:
         """Tell whether the turns like this one work when there is no fault."""

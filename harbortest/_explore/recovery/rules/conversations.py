@@ -17,7 +17,7 @@ from .stuck import IF_IT_IS_OPTIONAL, advice_on_waiting
 
 UNUSABLE = "unusable"
 
-_FREE_IT = "Whatever marks a thread, session or request as busy must be undone on every path, a cancellation's too."
+_FREE_IT = "Whatever marks a thread or request as busy or as seen must be undone on every path, a cancellation's too."
 _IF_ONLY_THE_REPEAT = "If only the repeat is refused, end the conversation with another such request, to show that."
 _IF_IT_IS_CLOSED = f'If a failure is meant to close it for good, pass known=["{UNUSABLE}/*"].'
 

@@ -7,6 +7,7 @@ The same holds of a request that failed and is sent again. It fails if it was ma
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from ...replies.wording import UsualAnswers, quote_words
 from ...schedule.working import ask
@@ -46,11 +47,23 @@ class NoFalseSuccess(RecoveryRule):
             return
         if self._claims_success(turn):
             yield from self._check_turn(played, turn)
-        elif turn.has_failed and (repeat := played.repeat_of(turn)) and self._claims_success(repeat):
-            for effect in self._effects:
-                if _is_missing_after_a_repeat(effect, turn, repeat, played):
-                    headline = f"the request was sent again and answered as usual, but {effect.tool} is still missing"
-                    yield played.finding("false_success", headline, advice=_MARK_IT_AFTERWARDS.format(effect.tool))
+        yield from self.check_repeat(played)
+
+    def check_repeat(self, played: PlayedRecovery) -> Iterator[Finding]:
+        """Yield a finding for each effect that is still missing when the repeat of a failed request claims success."""
+        turn = played.faulted_turn
+        if turn is None or not self._effects or self.could_not_have_noticed(turn) or self._claims_success(turn):
+            return
+        repeat = played.repeat_of(turn)
+        if repeat is None or not self.may_be_sent_again(turn) or not self._claims_success(repeat):
+            return
+        # "Signed up, but no mail was sent" may truly be followed by "Already signed up", though not by "Mail sent".
+        if not self.is_plainly_failed(turn) and not self._claims_success(replace(repeat, visit=turn.visit)):
+            return
+        for effect in self._effects:
+            if _is_missing_after_a_repeat(effect, turn, repeat, played):
+                headline = f"the request was sent again and answered as usual, but {effect.tool} is still missing"
+                yield played.finding("false_success", headline, advice=_MARK_IT_AFTERWARDS.format(effect.tool))
 
     def _check_turn(self, played: PlayedRecovery, turn: Turn) -> Iterator[Finding]:
         failed = turn.faulted_calls[0]

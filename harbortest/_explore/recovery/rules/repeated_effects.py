@@ -3,6 +3,9 @@
 Fails: a refund goes through, its reply is lost, and the retry has a new idempotency key. That retry may also come in a
 later turn, on top of that turn's own work, as when an outbox is flushed.
 Passes: the key is made once, before the first attempt.
+
+The retry may be the client's too. A service that acts only once on a request which is sent twice has promised that a
+repeat is safe, and must keep that promise when the first attempt has failed. To any other, a repeat is a new request.
 """
 
 from collections.abc import Iterator, Sequence
@@ -18,6 +21,7 @@ _ADVICE = (
     "calls have such a key under another name, or {tool} is safe to repeat, name an argument, header or field that a "
     "retry keeps: effects={{{tool!r}: 'the name'}}."
 )
+_BUT_NOT_USUALLY = "With no fault, this request has its effect only once when it is sent twice."
 
 
 class NoEffectIsRepeated(RecoveryRule):
@@ -52,6 +56,32 @@ class NoEffectIsRepeated(RecoveryRule):
             elif self._is_repeated_later(effect, turn, played):
                 headline = f"{effect.tool} took effect though its reply was lost, and a later turn did it over again"
                 yield played.finding("repeated_effect", headline, advice=_ADVICE.format(tool=effect.tool))
+
+    def has_acted(self, turn: Turn) -> bool:
+        """Tell whether a turn has had one of the effects."""
+        return any(effect.count(turn) for effect in self._effects)
+
+    def redone_by_the_repeat(self, played: PlayedRecovery) -> list[Effect]:
+        """Return the effects that the faulted turn and its repeat together have had more often than one turn does."""
+        turn = played.faulted_turn
+        if turn is None or not self.may_be_sent_again(turn) or (repeat := played.repeat_of(turn)) is None:
+            return []
+        return [
+            effect
+            for effect in self._effects
+            if effect.count(turn) + effect.added_by(repeat, turn) > max([1, *effect.usual_counts(turn)])
+        ]
+
+    def check_repeat(self, played: PlayedRecovery, control: PlayedRecovery) -> Iterator[Finding]:
+        """Yield a finding for each of those that the same repeat doesn't have in ``control``, which had no fault."""
+        faulted = played.faulted_turns[0]
+        first = next((turn for turn in control.turns_of(faulted.visit) if turn.number == faulted.number), None)
+        if first is None or (repeat := control.repeat_of(first)) is None:
+            return
+        for effect in self.redone_by_the_repeat(played):
+            if effect.count(first) and not effect.added_by(repeat, first):
+                headline = f"{effect.tool} took effect in a request that failed, and again when that was repeated"
+                yield played.finding("repeated_effect", headline, _BUT_NOT_USUALLY, _ADVICE.format(tool=effect.tool))
 
     def _is_repeated_later(self, effect: Effect, turn: Turn, played: PlayedRecovery) -> bool:
         """A later turn may have its own effects, and those that the faulted one never got to."""
