@@ -62,8 +62,9 @@ class RecoveryCheck(Explorer[PlayedRecovery]):
         self._pause = pause_for(promises.within, self.settings.is_virtual)
         self.rules = [rule(promises, self._usual, self.account, choices.errors) for rule in RULES]
         self._stuck_rule = self._rule_of(NothingIsStuck)
+        self._success_rule = self._rule_of(NoFalseSuccess)
         self._resending = Resending(
-            self._rule_of(ConversationGoesOn), self._rule_of(NoEffectIsRepeated), self._rule_of(NoFalseSuccess)
+            self._rule_of(ConversationGoesOn), self._rule_of(NoEffectIsRepeated), self._success_rule
         )
 
     def _rule_of(self, kind: type[_Rule]) -> _Rule:
@@ -80,7 +81,10 @@ class RecoveryCheck(Explorer[PlayedRecovery]):
             return super().try_once(scenario)
         play = partial(super().try_once, may_be_cut=may_be_cut and has_faults_in_a_row(scenario.faults))
         waiting = Waiting(play, self._stuck_rule, self._pause)
-        return self._resending.look_again(waiting.play_patiently(scenario), waiting)
+        outcome = waiting.play_patiently(scenario)
+        if self._success_rule.turns_out_to_be_a_receipt(outcome, play):
+            outcome = waiting.play_patiently(scenario)
+        return self._resending.look_again(outcome, waiting)
 
     @override
     def read_replay(self, text: str) -> Scenario:

@@ -28,6 +28,8 @@ class PlayedRecovery(PlayedVisits):
         """The runs whose input was that of the run before."""
         self.left_open: dict[RunState, list[Call]] = {}
         """By run, the calls that it didn't wait for."""
+        self.made_after_the_reply: set[Call] = set()
+        """The faulted calls that a test client waited for, though a real one would have had its reply."""
         self.endless_attempts = 0
         """How often a tool that was down had been called when its run was stopped, if one was."""
         self.endless_visit: Visit | None = None

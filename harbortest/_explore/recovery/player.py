@@ -21,6 +21,7 @@ from ..trial.in_flight import ParallelCalls, calls_left_open
 from ..trial.outages import is_endless
 from ..trial.trial import Trial
 from .played import PlayedRecovery, has_faults_in_a_row
+from .receipts import is_after_the_reply, marking_background_tasks
 from .usual import Usual
 
 _AFTER_A_FAULT_SECONDS = 30.0  # As long as any turn's work is waited for: enough for a retry in the background.
@@ -56,6 +57,8 @@ class _Baton(Baton):
         fault = super().fault_for(call)
         if fault is not None:
             self._count_attempt(call)
+            if is_after_the_reply.get():
+                self.played.made_after_the_reply.add(call)
             if fault.after_items and fault.error_class is ErrorClass.TRANSIENT:
                 # Other errors come after one item. But a provider's first items hold no text for a client to see.
                 fault.after_items = max(self.usual.stream_lengths.get(call.spec.name, 0) // 2, 1)
@@ -153,7 +156,7 @@ class RecoveryPlayer(Player):
 
     @override
     def play(self) -> PlayedRecovery:
-        with self._played.crash_watch:
+        with self._played.crash_watch, marking_background_tasks:
             super().play()
         return self._played
 

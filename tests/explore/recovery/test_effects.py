@@ -4,6 +4,7 @@ import asyncio
 import io
 import itertools
 import random
+import threading
 import uuid
 from functools import partial
 
@@ -292,3 +293,66 @@ class ClientsRepeatTests(RecoveryCase):
                 agent = partial(refunding_once, apology=response(503, "Later."), duplicate=response(status, "Seen."))
                 self.assertFails("sent again", agent(marks_first=True), make_input, effects=["refund"])
                 self.assertPasses(agent(), make_input, effects=["refund"])
+
+
+def with_jobs(start, *, after_a_failure="failed", status=200):
+    """``start`` is given the job's work. The answer to a new request is only the job's id."""
+
+    def make_agent():
+        jobs = {}
+
+        def work(job):
+            try:
+                call_tool("refund", 17)
+                jobs[job] = "paid"
+            except Exception:
+                jobs[job] = after_a_failure
+
+        def agent(request):
+            if request in jobs:
+                return jobs[request]
+            job = uuid.uuid4().hex
+            jobs[job] = "running"
+            start(partial(work, job))
+            return response(status, job)
+
+        return agent
+
+    return make_agent
+
+
+def at_once(work):
+    work()
+
+
+def on_a_thread(work):
+    threading.Thread(target=work).start()
+
+
+def on_a_thread_that_ends_first(work):
+    thread = threading.Thread(target=work)
+    thread.start()
+    thread.join(timeout=5)
+
+
+def poll(who):
+    job = (yield canary(who)).text
+    for _ in range(5):
+        if (yield job) != "running":
+            return
+
+
+class AcceptedJobTests(RecoveryCase):
+    def test_a_job_that_is_read_as_failed_is_no_false_success(self):
+        for start, status in (on_a_thread, 200), (on_a_thread_that_ends_first, 200), (at_once, 202):
+            with self.subTest(start.__name__):
+                self.assertPasses(with_jobs(start, status=status), poll, effects=["refund"])
+                for claim in "paid", "running":
+                    buggy = with_jobs(start, status=status, after_a_failure=claim)
+                    self.assertFails("refund never took effect", buggy, poll, effects=["refund"])
+
+    def test_an_answer_that_waited_for_the_work_must_tell_of_its_failure_itself(self):
+        self.assertFails("refund never took effect", with_jobs(at_once), poll, effects=["refund"])
+
+    def test_a_conversation_that_never_asks_is_told_to(self):
+        self.assertFails("have the conversation ask", with_jobs(at_once, status=202), effects=["refund"])
