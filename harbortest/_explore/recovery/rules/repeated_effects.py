@@ -22,6 +22,7 @@ _ADVICE = (
     "retry keeps: effects={{{tool!r}: 'the name'}}."
 )
 _BUT_NOT_USUALLY = "With no fault, this request has its effect only once when it is sent twice."
+_IF_IT_WAS_UNDONE = "Do the same if the failed request had undone it, as with a refund."
 
 
 class NoEffectIsRepeated(RecoveryRule):
@@ -81,7 +82,8 @@ class NoEffectIsRepeated(RecoveryRule):
         for effect in self.redone_by_the_repeat(played):
             if effect.count(first) and not effect.added_by(repeat, first):
                 headline = f"{effect.tool} took effect in a request that failed, and again when that was repeated"
-                yield played.finding("repeated_effect", headline, _BUT_NOT_USUALLY, _ADVICE.format(tool=effect.tool))
+                advice = f"{_ADVICE.format(tool=effect.tool)} {_IF_IT_WAS_UNDONE}"
+                yield played.finding("repeated_effect", headline, _BUT_NOT_USUALLY, advice)
 
     def _is_repeated_later(self, effect: Effect, turn: Turn, played: PlayedRecovery) -> bool:
         """A later turn may have its own effects, and those that the faulted one never got to."""
