@@ -270,6 +270,16 @@ class LaterTurnTests(RecoveryCase):
         self.assertFails("A's visit had not ended.*raise within=", lambda: make_agent(math.inf), poll)
         self.assertPasses(lambda: make_agent(120), poll, errors=["transient"])
 
+        def poll_five_times(who):
+            job = uuid.uuid4().hex
+            yield "start", job
+            for _ in range(5):
+                if (yield "read", job) != "running":
+                    return
+
+        self.assertIn("poll with no bound", str(self.assertPasses(lambda: make_agent(math.inf), poll_five_times)))
+        self.assertNotIn("poll with no bound", str(self.assertPasses(lambda: make_agent(0), poll_five_times)))
+
     def test_a_repeat_may_be_given_the_result_of_a_call_that_outlived_its_run(self):
         def make_agent():
             under_way = {}

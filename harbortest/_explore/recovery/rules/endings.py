@@ -17,6 +17,10 @@ _END_THE_JOB = (
     "If it polls a job, mark the job as failed on every path. If the job is meant to take longer, raise within=. If "
     "the reply does tell of the failure, have make_input stop there."
 )
+_GAVE_UP_POLLING = (
+    "After a fault, a conversation kept getting the same answer until it gave up, so a job that never ends would "
+    "pass. To see that, poll with no bound, and stop at a failure."
+)
 _RELEASE_IT = "Release each lock and slot on every path, a cancellation's too, with `with` or `finally`."
 KEEP_THE_WORKER_ALIVE = "A shared worker must catch the error, pass it to the caller whose job it was, and go on."
 
@@ -32,6 +36,17 @@ class EverythingEnds(RecoveryRule):
         if finding is not None:
             finding.shrinking = Shrinking.NEVER  # Each try would take seconds.
             yield finding
+        elif self._has_given_up_polling(played):
+            self.account.note(_GAVE_UP_POLLING)
+
+    def _has_given_up_polling(self, played: PlayedRecovery) -> bool:
+        """Whether that was at "failed" or at "running" is in the words, so it is no finding."""
+        if played.faulted_turn is None:
+            return False
+        turns = [turn for turn in played.rest_of_visit(played.faulted_turn) if not turn.is_sent_again]
+        if len(turns) < 2 or turns[-1].number <= self.usual.most_turns:
+            return False
+        return turns[-1].input == turns[-2].input and turns[-1].words == turns[-2].words
 
 
 def _why_it_was_stopped(played: PlayedRecovery) -> Finding | None:
