@@ -44,6 +44,12 @@ class Effect:
         """Return how often it happened in a turn, on top of what an earlier one had done."""
         return self.count_in(self.calls_that_took_effect(turn), after=self.calls_that_took_effect(earlier))
 
+    def has_spent_key(self, turn: Turn, earlier: Turn) -> bool:
+        """Tell whether a turn has used, with other arguments, a key that took effect in an earlier one."""
+        spent = {self.key_of(made): made.words_sent for made in self.calls_that_took_effect(earlier)}
+        calls = [made for made in self.calls_that_took_effect(turn) if self.key_of(made)]
+        return any(spent.get(self.key_of(made), made.words_sent) != made.words_sent for made in calls)
+
     def usual_counts(self, turn: Turn) -> list[int]:
         """Return how often it happened in each usual turn like this one."""
         return [self.count(each) for each in self._usual.like(turn)]

@@ -124,6 +124,45 @@ class FalseSuccessTests(RecoveryCase):
             self.assertFails("sent again.*still missing", lambda: make_agent(True), make_input, effects=["refund"])
             self.assertPasses(lambda: make_agent(False), make_input, effects=["refund"])
 
+    def test_a_key_that_is_kept_for_a_retry_may_not_go_to_the_next_request(self):
+        def make_agent(slot_of):
+            keys = {}
+
+            def agent(order):
+                key = keys.setdefault(slot_of(order), uuid.uuid4().hex)
+                if or_else(None, "refund", order, idempotency_key=key) is None:
+                    return "Sorry."
+                del keys[slot_of(order)]
+                return "Refunded."
+
+            return agent
+
+        def chat(who):
+            yield 17
+            yield 18
+
+        self.assertFails("the failed one's key", partial(make_agent, lambda order: "open"), chat, effects=["refund"])
+        self.assertPasses(partial(make_agent, lambda order: order), chat, effects=["refund"])
+
+    def test_a_later_request_may_make_the_retry_beside_its_own_work(self):
+        def make_agent():
+            outbox = {}
+
+            def agent(order):
+                outbox[uuid.uuid4().hex] = order, itertools.count(1)
+                for key, (each, tries) in list(outbox.items()):
+                    if or_else(None, "refund", each, attempt=next(tries), idempotency_key=key):
+                        del outbox[key]
+                return "Noted."
+
+            return agent
+
+        def chat(who):
+            yield 17
+            yield 18
+
+        self.assertPasses(make_agent, chat, effects=["refund"], errors=["timeout"])
+
     def test_succeeded_finds_a_claim_whose_text_varies(self):
         chance = random.Random(0)
 

@@ -27,6 +27,7 @@ from .base import RecoveryRule
 FALSE_SUCCESS = "false_success"
 
 _IF_BY_DESIGN = "Tell the user that it failed. If the agent may go on without {0}, pass optional=[{0!r}]."
+_ONE_KEY_EACH = "That key has had its effect, so this call has none. Keep a key only for a retry of the same request."
 _IF_IT_IS_A_JOB = "If a later request tells how the job ended, have the conversation ask, and stop at a failure."
 _MARK_IT_AFTERWARDS = (
     "Mark a request as done only once {0} has succeeded. If the agent may go on without it, pass optional=[{0!r}]."
@@ -61,6 +62,7 @@ class NoFalseSuccess(RecoveryRule):
             yield from self.check_repeat(played)
         elif not (self._is_told_later(played, turn) and self._receipts.was_given_in(played)):
             yield from self._check_turn(played, turn)
+        yield from self._check_for_spent_keys(played, turn)
 
     def turns_out_to_be_a_receipt(
         self, outcome: Outcome[PlayedRecovery], play: Callable[[Scenario], Outcome[PlayedRecovery]]
@@ -125,6 +127,23 @@ class NoFalseSuccess(RecoveryRule):
                 headline = f"the agent answered as if all was well, but {effect.tool} was sent less than usual"
                 evidence = played.trial.safe(f"Its arguments lack {lost}, and have nothing in their place.")
                 yield played.finding(FALSE_SUCCESS, headline, evidence, _IF_BY_DESIGN.format(failed.tool))
+
+    def _check_for_spent_keys(self, played: PlayedRecovery, turn: Turn) -> Iterator[Finding]:
+        """A key that is kept for a retry must not go to the next request, which a backend would take for the retry."""
+        for later in played.rest_of_visit(turn):
+            if later.input == turn.input or not self.usual.like(later):
+                continue
+            for effect in self._effects:
+                if not effect.has_spent_key(later, turn) or not self._claims_success(later):
+                    continue
+                usual = min(effect.added_by(each, first) for first, each in self._usual_pairs(turn, later))
+                if effect.added_by(later, turn) < usual:  # If not, it has only made the retry beside its own work.
+                    headline = f"a later request was answered as usual, but gave {effect.tool} the failed one's key"
+                    yield played.finding(FALSE_SUCCESS, headline, advice=_ONE_KEY_EACH)
+
+    def _usual_pairs(self, turn: Turn, later: Turn) -> Iterator[tuple[Turn, Turn]]:
+        """Yield the turns that stand where these two do, in each usual visit."""
+        return zip(self.usual.like(turn), self.usual.like(later), strict=False)
 
     def _claims_success(self, turn: Turn) -> bool:
         if self.promises.succeeded is None:
