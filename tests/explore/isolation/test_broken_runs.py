@@ -93,11 +93,24 @@ class ConversationTests(IsolationCase):
         reply = yield canary(who)
         yield reply.upper()
 
-    def test_a_reply_that_only_company_makes_unusable_is_the_tests_error(self):
-        with self.assertRaisesRegex(AttributeError, "upper"):
+    def test_a_reply_that_only_another_caller_makes_unusable_is_shown_with_its_scenario(self):
+        with self.assertRaisesRegex(AssertionError, "(?s)make_input raised.*A ran, then B ran.*upper.*replay="):
             self.assertIsolated(
                 for_all_but_the_first(lambda text: None), self.conversation, families="in_turn", **STRANGERS
             )
+
+    def test_a_reply_that_is_unusable_for_a_lone_caller_is_the_tests_error(self):
+        with self.assertRaisesRegex(AttributeError, "upper"):
+            self.assertIsolated(lambda: lambda text: [text], self.conversation)
+
+    def test_an_assertion_that_fails_for_a_lone_caller_shows_its_line(self):
+        def conversation(who):
+            reply = yield canary(who)
+            assert reply.isupper()
+
+        self.assertIsolated(lambda: str.upper, conversation, families="in_turn")
+        with self.assertRaisesRegex(AssertionError, r"assert reply\.isupper"):
+            self.assertIsolated(lambda: str.lower, conversation, families="in_turn")
 
     def test_the_caller_whose_ids_are_borrowed_must_be_served(self):
         served = set()

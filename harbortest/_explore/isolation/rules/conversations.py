@@ -19,7 +19,7 @@ CONVERSATION = "conversation"
 
 
 class ConversationsDoNotRaise(IsolationRule):
-    """An error with no cause in the scenario is raised as the test's own, with its traceback."""
+    """An error that a lone caller meets is raised as the test's own. Any other is shown with its scenario."""
 
     def check(self, played: PlayedVisits) -> Iterator[Finding]:
         """Yield each error, with its excuse if it has one."""
@@ -33,9 +33,11 @@ class ConversationsDoNotRaise(IsolationRule):
             finding = Finding(CONVERSATION, describe, type(error).__name__, shrinking=Shrinking.NEVER, error=error)
             if self._had_cause(played, visitor):
                 finding.excuse = Excuse.CONVERSATION_ENDED
-            elif played.scenario.swaps:  # A's own assertion may have seen what B did, so the scenario matters.
+            elif not played.scenario.family.is_alone:  # It may have seen what another did, so the scenario matters.
                 finding.error = None
                 finding.shrinking = Shrinking.FULLY
+            elif isinstance(error, AssertionError):  # unittest would cut its traceback off at the kit's first frame.
+                finding.error = None
             yield finding
 
     def _had_cause(self, played: PlayedVisits, visitor: Visitor) -> bool:
