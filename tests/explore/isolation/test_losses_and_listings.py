@@ -145,6 +145,33 @@ class ListingTests(FamilyCase):
         self.passes(lambda: Notes(counts=True).agent(), tour("list", "get"), scope="session")
 
 
+class FormsOfListingTests(FamilyCase):
+    def assert_only_the_bug_fails(self, form):
+        class Shaped(Notes):
+            def listing(self, user):
+                return form(super().listing(user))
+
+        self.passes(lambda: Shaped(counts=True).agent(), tour("list", "get"), families="in_turn")
+        self.fails("in a listing", lambda: Shaped("list", counts=True).agent(), tour("list", "get"), families="in_turn")
+
+    def test_an_item_that_every_caller_has_hides_nothing(self):
+        self.assert_only_the_bug_fails(lambda ids: ["welcome", *ids])
+
+    def test_counted_ids_may_be_listed_as_links(self):
+        self.assert_only_the_bug_fails(lambda ids: [f"/notes/{id}/" for id in ids])
+
+    def test_counted_ids_may_be_listed_as_keys(self):
+        for key in int, str:
+            self.assert_only_the_bug_fails(lambda ids, key=key: dict.fromkeys(map(key, ids), "New note"))
+
+    def test_the_numbers_of_everybodys_pages_are_no_listing(self):
+        class Paged(Notes):
+            def listing(self, user):
+                return {"notes": super().listing(user), "pages": list(range(len(self.rows) + 2))}
+
+        self.passes(lambda: Paged(counts=True).agent(), tour("list", "get"), families="in_turn")
+
+
 class CountedIdTests(FamilyCase):
     family = ("lost_data", "borrowed_ids")
 

@@ -4,7 +4,8 @@ A *read* is a turn whose reply shows a canary of the caller's that its request d
 or name is looked at. An echo of the request is no stored data.
 
 An *origin* is a field of a reply that gives one new value on each visit, such as the id of a new thread. A *listing* is
-a list in a later reply that holds nothing but values from the caller's own origins.
+a list in a later reply that holds values from the caller's own origins, and otherwise only what every caller has there,
+such as a welcome thread.
 """
 
 import re
@@ -108,11 +109,14 @@ class Reads:
         for field, values in first.items():
             if _ITEM not in field.place:
                 continue
-            visits = [first, *others]
-            if not all(visit.get(field) and visit[field] <= from_origins(visit, field.turn) for visit in visits):
+            fixed = values - from_origins(first, field.turn)
+            own = [visit.get(field, set()) - fixed for visit in (first, *others)]
+            made = [from_origins(visit, field.turn) for visit in (first, *others)]
+            if not all(listed and listed <= ids for listed, ids in zip(own, made, strict=True)):
                 continue
             # Numbers that only count the items are like a new service's first ids, but not like its later ones.
-            if second.get(field, set()) & from_origins(second, field.turn):
+            again = second.get(field, set())
+            if fixed <= again and (again - fixed) & from_origins(second, field.turn):
                 self.listings[field] = len(values)
 
 
@@ -154,9 +158,9 @@ def _values(value: Any, place: Place) -> Iterator[tuple[Place, str]]:
         if len(place) > _DEEPEST:
             return
         for step, part in (parts_of(value) or {}).items():
-            is_filed_by_id = isinstance(step, str) and is_token(step)
+            is_filed_by_id = isinstance(value, dict) and _may_be_an_id(str(step))
             if is_filed_by_id:
-                yield (*place, _ITEM), step
+                yield (*place, _ITEM), str(step)
             if is_filed_by_id or isinstance(value, list):
                 yield from _values(part, (*place, _ITEM))
             else:
@@ -164,4 +168,17 @@ def _values(value: Any, place: Place) -> Iterator[tuple[Place, str]]:
     elif isinstance(value, str) and any(map(str.isspace, value)):
         yield from (((*place, _ITEM), word) for word in _WORD.findall(value) if is_token(word))
     elif not isinstance(value, bool | float | bytes | None):
-        yield place, str(value)
+        yield place, _without_path(str(value))
+
+
+def _without_path(text: str) -> str:
+    """Return the id that a link ends in, since ``/threads/7`` lists the thread that was made as ``7``."""
+    last_part = text.rstrip("/").rpartition("/")[2]
+    is_link = text.startswith("/") or "://" in text
+    if is_link and _may_be_an_id(last_part):
+        return last_part
+    return text
+
+
+def _may_be_an_id(text: str) -> bool:
+    return text.isdigit() or is_token(text)
