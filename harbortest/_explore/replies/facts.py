@@ -100,7 +100,8 @@ def _facts(value: Any, field: Place, is_own: Callable[[Any], bool] | None, depth
             yield from _facts(part, (*field, step), is_own, depth + 1)
 
 
-def _without_times(facts: Facts) -> Facts:
+def without_times(facts: Facts) -> Facts:
+    """Return facts with one mask for every time, since a clock changes those."""
     kept: Facts = Counter()
     for (field, value), count in facts.items():
         # By whole words, or "chat" would end in "at". A time that was empty and is now set is still a change.
@@ -119,18 +120,18 @@ class SteadyFacts:
     """The facts on which two readings of one thing agree."""
 
     def __init__(self, first: Facts, second: Facts) -> None:
-        first = _without_times(first)
-        self._facts = _without_times(second)
+        first = without_times(first)
+        self._facts = without_times(second)
         self.unsteady = {fact.field for fact in (first - self._facts) + (self._facts - first)}
         """The fields that change by themselves. A check may add to them."""
 
     def change_in(self, later: Facts) -> Change:
         """Return how a later reading differs, in the steady fields."""
-        later = _without_times(later)
+        later = without_times(later)
         lost = [fact for fact in self._facts - later if fact.field not in self.unsteady]
         gained = [fact for fact in later - self._facts if fact.field not in self.unsteady]
         return Change(lost, gained)
 
     def accept(self, later: Facts) -> None:
         """Take a later reading as the one to compare with from now on."""
-        self._facts = _without_times(later)
+        self._facts = without_times(later)

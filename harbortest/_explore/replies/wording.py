@@ -8,9 +8,9 @@ Only an agent's own answers are compared, so nothing here rests on what a word m
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from .facts import Fact, Facts, facts_of, opened
+from .facts import Fact, Facts, facts_of, opened, without_times
 from .handles import holds_a_canary
 from .places import Place, leaves, without_positions
 
@@ -19,6 +19,10 @@ _TIME = r"(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d(?::\d\d(?:[.,]\d+)?)?(?:Z|[+-]\d\d:?
 _FLOAT = re.compile(r"\d+\.\d+(?:e-?\d+)?|\d+e-\d+")
 _SYMBOL = r"[^\x00-\x7f\s]"  # A tick or a cross may be all that tells two answers apart.
 _WORD = re.compile(rf"(?P<uuid>{_UUID})|(?P<time>{_TIME})|(?P<float>{_FLOAT.pattern})|\w+|{_SYMBOL}")
+_WORD_OR_SIGN = re.compile(rf"{_WORD.pattern}|\S")
+_DURATION = re.compile(r"\b\d+(?:\.\d+)? ?(?:ms|s|secs?|seconds?)\b")
+_AMOUNT = re.compile(r"\d{1,9}")  # A longer number is an id or a time.
+_MOST_NUMBERS = 12  # A text's later numbers are compared together, so that one that keeps growing has no new pieces.
 _SHORTEST_ID = 5
 _MASK = "#"  # No word has it.
 
@@ -37,28 +41,75 @@ def words_in(text: str, callers_ids: Sequence[str] = ()) -> list[str]:
     return [_masked(word, callers_ids) for word in _WORD.finditer(text)]
 
 
-def masked_facts(facts: Facts) -> Facts:
-    """Return facts with one mask for all that is new in every run, so that two callers' replies can be compared."""
-    masked: Facts = Counter()
-    for (field, value), count in facts.items():
-        if isinstance(value, bytes):
-            value = text_of(value)
-        masked[Fact(masked_place(field), _with_one_mask(value))] += count
-    return masked
+class Piece(NamedTuple):
+    """What can differ on its own between two replies: a field, or a part of the text in one."""
+
+    field: Place
+    part: str | int | None = None
+    """A word, or the position of a number among the text's numbers, or ``None`` for the whole field."""
+
+    @property
+    def whole(self) -> "Piece":
+        """The field that it is in."""
+        return Piece(self.field)
+
+
+def differing_pieces(one: Facts, other: Facts) -> set[Piece]:
+    """Return where two callers' replies differ by more than their canaries, long ids and times.
+
+    A text is taken apart, or the row's number in ``#7 Buy milk (done)`` would hide the word that matters.
+    """
+    first = _count_pieces(one)
+    second = _count_pieces(other)
+    return {piece for piece, _ in (first - second) + (second - first)}
+
+
+def _count_pieces(facts: Facts) -> Counter[tuple[Piece, Any]]:
+    pieces: Counter[tuple[Piece, Any]] = Counter()
+    for (place, value), count in without_times(facts).items():
+        for each in _pieces_of(masked_place(place), value):
+            pieces[each] += count
+    return pieces
+
+
+def _pieces_of(field: Place, value: Any) -> Iterator[tuple[Piece, Any]]:
+    if not isinstance(value, str | bytes):
+        yield Piece(field), value
+        return
+    words = [_unless_new(word) for word in _WORD_OR_SIGN.finditer(_DURATION.sub(_MASK, text_of(value)))]
+    if len(words) <= 1:
+        yield Piece(field), "".join(words)
+        return
+    position = 0
+    for word in words:
+        if any(map(str.isdigit, word)):
+            position = min(position + 1, _MOST_NUMBERS)
+            yield Piece(field, position), word
+        else:
+            yield Piece(field, word), word
+
+
+def _unless_new(word: re.Match[str]) -> str:
+    """Return a word, or the mask if it is new in every run. A number may be a balance, so it is kept."""
+    if word["float"] or _AMOUNT.fullmatch(word[0]) or not _masked(word, ()).startswith(_MASK):
+        return word[0]
+    return _MASK
 
 
 def masked_place(place: Place) -> Place:
-    """Return a place with that mask for each key that is an id."""
-    return tuple(map(_with_one_mask, place))
+    """Return a place with one mask for each key that is an id, however short."""
+    return tuple(map(_masked_key, place))
 
 
-def _with_one_mask(value: Any) -> Any:
+def _masked_key(key: Any) -> Any:
     def mask(word: re.Match[str]) -> str:
         return _MASK if _masked(word, ()).startswith(_MASK) else word[0]
 
-    if isinstance(value, str):
-        return _WORD.sub(mask, value)
-    return value
+    if str(key).isdigit():
+        return _MASK
+    if isinstance(key, str):
+        return _WORD.sub(mask, key)
+    return key
 
 
 def text_of(value: object) -> str:

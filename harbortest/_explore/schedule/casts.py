@@ -14,6 +14,7 @@ earlier trial. A cast is named for how its callers differ:
 """
 
 import itertools
+import math
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -76,6 +77,13 @@ class Casts:
         """Return the cast in which the caller of an ``alone`` cast meets the first one."""
         return self._boundary_of_alone.get(alone, self.boundaries[0])
 
+    def with_a_stranger_third(self, cast: Cast) -> Cast:
+        """Return a cast in which A and B are as in this one, and the later callers are like its strangers."""
+        if cast.strangers is None or cast.name not in SCOPES:
+            return cast
+        place = SCOPES.index(cast.name)
+        return replace(cast, make_callers=lambda: self._callers(place, place + 1, new_serial(), 0, first_stranger=2))
+
     def ids_in(self, text: str) -> list[str]:
         """Return the callers' ids that stand in a text as whole words."""
         # Most of a prompt is no id, and a search with no look-behind and in one letter case skips that much faster.
@@ -112,8 +120,8 @@ class Casts:
             )
         return Cast(name, lambda: self._callers(place, place + 1, make_serial(), first), strangers, True)
 
-    def _callers(self, start: int, end: int, serial: str, first: int) -> Callers:
-        """Return callers who differ from the first in the ids from ``start`` to before ``end``."""
+    def _callers(self, start: int, end: int, serial: str, first: int, first_stranger: float = math.inf) -> Callers:
+        """Return callers who differ from the first in the ids from ``start`` to before ``end``, or to the last."""
         if start in self._lacking:
             end = len(SCOPES)
 
@@ -124,7 +132,8 @@ class Casts:
                 # B keeps A's serial, which reads well in a message, unless it is to share no id with any earlier B.
                 is_plain_b = first + number == 1 and end == start + 1
                 own_serial = serial if is_plain_b else new_serial()
-                ids[start:end] = [name + own_serial for name in OTHER_NAMES[start:end]]
+                own = slice(start, end if number < first_stranger else None)
+                ids[own] = [name + own_serial for name in OTHER_NAMES[own]]
             who = Identity(*ids)
             for each in ids:
                 self._owners[each].append(who)

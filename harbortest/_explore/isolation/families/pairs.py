@@ -18,6 +18,7 @@ from .plan import FamilyScenarios, Plan
 BORROWED_IDS = Family("borrowed_ids", borrows=True)
 LOST_DATA = Family("lost_data")
 SAME_QUESTION = Family("same_question")
+_MOST_COMMANDS = 3  # Each costs up to three conversations, and a long tour of a service has many.
 
 
 def lost_data(plan: Plan) -> FamilyScenarios:
@@ -28,27 +29,27 @@ def lost_data(plan: Plan) -> FamilyScenarios:
         reason = "no later turn of a conversation shows data that an earlier one stored"
         plan.account.does_not_apply(LOST_DATA.name, reason)
         return
-    # What is written after the last read may still show in the reply to a command, as a count or a state.
-    unread_write = min((turn for turn in plan.reads.writes if turn > max(reads, default=0)), default=plan.turns)
-    turns = reads + [turn for turn in commands if turn > unread_write][:1]
+    # No read shows what A has just before these. Their own replies may, as a count or a state.
+    unread = [turn for turn in commands if turn - 1 not in plan.reads.turns][:_MOST_COMMANDS]
     for place, cast in enumerate(plan.casts.boundaries):
-        if place < USER_DEPTH or plan.casts.are_given:
-            yield plan.outline.shortened(Scenario(LOST_DATA, cast, _with_b_before(turns)))
-            yield from _reading_early(plan, cast, reads, commands)
-        elif reads:  # Between one user's sessions, only the canaries in a read are judged.
+        if reads:
             yield plan.outline.shortened(Scenario(LOST_DATA, cast, _with_b_before(reads)))
+        if place >= USER_DEPTH and not plan.casts.are_given:
+            continue  # Between one user's sessions, only the canaries in a read are judged.
+        if unread:
+            yield plan.outline.shortened(Scenario(LOST_DATA, cast, _with_b_before(unread)))
+        for command in sorted({*commands[:1], *unread}):
+            yield from _reading_early(plan, cast, command, reads, commands[-1])
 
 
-def _reading_early(plan: Plan, cast: Cast, reads: list[int], commands: list[int]) -> FamilyScenarios:
-    """A's own command may hide what B's did, so A stops before the first, and sends the reads that follow it."""
-    if not commands:
-        return
-    later = [turn for turn in reads if turn > commands[0]]
-    if not reads:  # After a "delete all" a listing is empty, and so is taken for another command.
-        later = [turn for turn in commands[-1:] if turn > commands[0]]
+def _reading_early(plan: Plan, cast: Cast, command: int, reads: list[int], last_command: int) -> FamilyScenarios:
+    """A's own command may hide what B's did, so A stops before it, and sends the reads that follow it."""
+    later = [turn for turn in reads if turn > command]
+    if not later and last_command > command:  # A count, or a listing that is empty by then, is taken for a command.
+        later = [last_command]
     if later:
         scenario = Scenario(LOST_DATA, cast, in_turn(0, 1), reads=tuple(later))
-        outcome = yield plan.outline.shortened(scenario, {A: commands[0] - 1})
+        outcome = yield plan.outline.shortened(scenario, {A: command - 1})
         if not outcome.has_happened:
             plan.account.note("A read that needs the turns before it isn't sent early, so those may hide a change.")
 
