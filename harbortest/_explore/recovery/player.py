@@ -7,6 +7,7 @@ from typing import Any
 
 from typing_extensions import override
 
+from ..._context.replies import is_after_the_reply
 from ..._errors import HarborError
 from ..._tools.call import Call
 from ..._tools.failures import ErrorClass
@@ -21,7 +22,6 @@ from ..trial.in_flight import ParallelCalls, calls_left_open
 from ..trial.outages import is_endless
 from ..trial.trial import Trial
 from .played import PlayedRecovery, has_faults_in_a_row
-from .receipts import is_after_the_reply, marking_background_tasks
 from .usual import Usual
 
 _AFTER_A_FAULT_SECONDS = 30.0  # As long as any turn's work is waited for: enough for a retry in the background.
@@ -156,7 +156,7 @@ class RecoveryPlayer(Player):
 
     @override
     def play(self) -> PlayedRecovery:
-        with self._played.crash_watch, marking_background_tasks:
+        with self._played.crash_watch:
             super().play()
         return self._played
 

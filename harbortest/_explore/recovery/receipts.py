@@ -4,37 +4,14 @@ A 202 says so itself. Otherwise the failed call must end after the answer. A qui
 answer that never waited for it, so the visit is played once more with that call held back.
 """
 
-import sys
-from collections.abc import Callable, Iterator
-from contextvars import ContextVar
+from collections.abc import Callable
 from http import HTTPStatus
-from typing import Any
 
-from ... import _patches
 from ..._tools.failures import ErrorClass
 from ..scenario.scenario import Injection, Scenario
 from ..schedule.working import status_of_run
 from ..trial.findings import Outcome
 from .played import PlayedRecovery
-
-is_after_the_reply: ContextVar[bool] = ContextVar("harbortest_after_the_reply", default=False)
-"""A server sends the reply before it runs Starlette's ``BackgroundTasks``, but a test client waits for them."""
-
-
-async def _run_background_task(run: Callable[..., Any], task: Any, args: Any, kwargs: Any) -> Any:
-    token = is_after_the_reply.set(True)
-    try:
-        return await run(*args, **kwargs)
-    finally:
-        is_after_the_reply.reset(token)
-
-
-def _install() -> Iterator[_patches.Patch]:
-    if task_class := getattr(sys.modules.get("starlette.background"), "BackgroundTask", None):
-        yield _patches.wrap(task_class, "__call__", _run_background_task)
-
-
-marking_background_tasks = _patches.PatchGroup(_install)
 
 
 class Receipts:

@@ -51,6 +51,7 @@ _RUNTIMES = (
     _Runtime("sqlite3", "sqlite3"),
     _Runtime("celery", "celery", "celery.Task.apply"),
     _Runtime("anyio", "anyio", "anyio.to_thread.run_sync"),
+    _Runtime("starlette", "starlette.background"),
     _Runtime("uvicorn", "uvicorn"),
     _Runtime("aiohttp", "aiohttp.web_protocol"),
 )
