@@ -11,7 +11,7 @@ from .turns import MadeCall, Turn
 from .usual import Usual
 
 _STANDARD_KEYS = ("idempotencykey", "xidempotencykey")
-_READING_METHODS = ("GET", "HEAD", "OPTIONS")
+READING_METHODS = ("GET", "HEAD", "OPTIONS")
 
 
 class Effect:
@@ -101,7 +101,7 @@ def required_effects(promises: Promises, usual: Usual) -> list[Effect]:
 
 
 def _writes_of(made: MadeCall) -> list[dict[str, Any]]:
-    return [request for request in made.requests if request["method"] not in _READING_METHODS]
+    return [request for request in made.requests if request["method"] not in READING_METHODS]
 
 
 def _destination_of(request: dict[str, Any]) -> Destination:

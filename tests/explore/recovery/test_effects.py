@@ -395,3 +395,57 @@ class AcceptedJobTests(RecoveryCase):
 
     def test_a_conversation_that_never_asks_is_told_to(self):
         self.assertFails("have the conversation ask", with_jobs(at_once, status=202), effects=["refund"])
+
+    def test_a_notice_of_the_failure_is_not_the_requests_effect(self):
+        def make_agent(notice):
+            seen = set()
+
+            def agent(text):
+                if text in seen:
+                    return "Seen."
+                try:
+                    call_tool("search", text)
+                except Exception:
+                    call_tool("mail", notice)
+                    raise
+                call_tool("mail", "Your parcel is on its way.")
+                seen.add(text)
+                return "Sent."
+
+            return agent
+
+        self.catalog.register(lambda text: None, name="mail")
+        options = {"effects": ["mail"], "tools": ["search"]}
+        self.assertPasses(partial(make_agent, "That went wrong."), new_request, **options)
+        self.assertFails("and again", partial(make_agent, "Your parcel is on its way."), new_request, **options)
+
+    def test_an_effect_that_was_undone_may_happen_again(self):
+        def make_agent(clean_up):
+            seen = set()
+
+            def agent(text):
+                if text in seen:
+                    return "Seen."
+                charge = call_tool("charge", 17)
+                try:
+                    call_tool("search", text)
+                except Exception:
+                    clean_up(charge)
+                    raise
+                seen.add(text)
+                return "Ordered."
+
+            return agent
+
+        def undo(charge):
+            call_tool("refund", charge["id"])
+
+        def alert(charge):
+            call_tool("alert", f"Look at {charge['id']}.", charge["order_id"], charge["status"])
+
+        self.catalog.register(lambda order: {"id": uuid.uuid4().hex, "order_id": order, "status": "ok"}, name="charge")
+        self.catalog.register(lambda text, order, status: None, name="alert")
+        options = {"effects": ["charge"], "tools": ["search"]}
+        self.assertPasses(partial(make_agent, undo), new_request, **options)
+        self.assertFails("and again", partial(make_agent, alert), new_request, **options)
+        self.assertFails("and again.*after taking effect", partial(make_agent, undo), new_request, effects=["charge"])

@@ -11,6 +11,7 @@ repeat is safe, and must keep that promise when the first attempt has failed. To
 from collections.abc import Iterator, Sequence
 
 from ...trial.findings import Finding
+from ..clean_up import calls_that_stand
 from ..effects import Effect
 from ..played import PlayedRecovery
 from ..turns import Turn
@@ -22,7 +23,7 @@ _ADVICE = (
     "retry keeps: effects={{{tool!r}: 'the name'}}."
 )
 _BUT_NOT_USUALLY = "With no fault, this request has its effect only once when it is sent twice."
-_IF_IT_WAS_UNDONE = "Do the same if the failed request had undone it, as with a refund."
+_IF_IT_WAS_UNDONE = "Do the same if the failed request had undone it, with a call that is given no id from its result."
 
 
 class NoEffectIsRepeated(RecoveryRule):
@@ -67,11 +68,12 @@ class NoEffectIsRepeated(RecoveryRule):
         turn = played.faulted_turn
         if turn is None or not self.may_be_sent_again(turn) or (repeat := played.repeat_of(turn)) is None:
             return []
-        return [
-            effect
-            for effect in self._effects
-            if effect.count(turn) + effect.added_by(repeat, turn) > max([1, *effect.usual_counts(turn)])
-        ]
+        redone = []
+        for effect in self._effects:
+            count = effect.count_in(calls_that_stand(effect, turn, repeat, self.usual)) + effect.added_by(repeat, turn)
+            if count > max([1, *effect.usual_counts(turn)]):
+                redone.append(effect)
+        return redone
 
     def check_repeat(self, played: PlayedRecovery, control: PlayedRecovery) -> Iterator[Finding]:
         """Yield a finding for each of those that the same repeat doesn't have in ``control``, which had no fault."""
