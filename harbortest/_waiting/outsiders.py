@@ -23,6 +23,7 @@ from typing import Any, NamedTuple
 from .._context.sites import KIT
 from .lock import locked
 from .sockets import is_readable, local_servers, may_hear_from_outside
+from .threads import is_any_thread_starting
 
 _CONDITION_WAIT = threading.Condition.wait.__code__
 _POOL_WORKER = pools._worker.__code__
@@ -58,6 +59,8 @@ def disregard(thread: threading.Thread) -> None:
 @locked
 def may_any_answer(members: Set[int]) -> bool:
     """Tell whether a thread other than ``members`` is running, in I/O, or due to wake by itself."""
+    if is_any_thread_starting():  # First, since by the time that it no longer is, it has a frame.
+        return True
     for thread, frame in sys._current_frames().items():
         if thread not in members and not _is_idle(thread, frame) and not _is_disregarded(thread):
             return True

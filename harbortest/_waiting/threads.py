@@ -23,6 +23,7 @@ All of this is read and changed under the lock of :mod:`.lock`.
 
 import math
 import sys
+import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -173,7 +174,9 @@ class Threads:
 
     def has_expected_work(self) -> bool:
         """Tell whether a thread or a pool job is about to begin."""
-        return bool(self._expected) and any(map(self._can_start, self._expected.values()))
+        if self._expected and any(map(self._can_start, self._expected.values())):
+            return True
+        return is_any_thread_starting()
 
     def has_io(self, waits: list[Wait]) -> bool:
         """Tell whether a socket or a child process could still bring news."""
@@ -191,6 +194,15 @@ class Threads:
             return True
         is_pool_full = job.pool is not None and self._running_jobs[job.pool] >= job.pool._max_workers
         return not job.future.cancelled() and not is_pool_full
+
+
+def is_any_thread_starting() -> bool:
+    """Tell whether ``Thread.start`` waits for a thread that the system has yet to run, and that so has no frame.
+
+    No job may be expected by then: a pool starts a worker for one, and an older worker can take it first.
+    """
+    starting = threading._limbo.copy()  # type: ignore[attr-defined]
+    return any(not thread._started.is_set() for thread in starting)
 
 
 def live_threads() -> set[int]:

@@ -28,6 +28,16 @@ class LateAnswerTests(unittest.TestCase):
             answered.set()
             self.assertTrue(clock.may_outsider_answer())
 
+    def test_to_wait_for_a_thread_to_start_is_no_stall(self):
+        clock = Clock(list)
+        clock.threads.states[-1] = WaitUntil(lambda: False)
+        thread = threading.Thread()
+        # Nothing can hold a real thread between the call of start() and its first line.
+        with mock.patch.dict(threading._limbo, {thread: thread}):
+            self.assertFalse(clock.threads.waits_if_stalled(clock.now()))
+            self.assertTrue(outsiders.may_any_answer(set(sys._current_frames())))
+        self.assertTrue(clock.threads.waits_if_stalled(clock.now()))
+
 
 class Handler(http.server.BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
