@@ -17,6 +17,15 @@ class Grant(Invitation):
     role: Literal["editor", "viewer"]
 
 
+class Named(BaseModel):
+    name: str
+
+
+class Mood(BaseModel):
+    emoji: str
+    message: str
+
+
 def blog(is_buggy):
     app, _ = notes_app()
     posts = Rows("post")
@@ -44,6 +53,40 @@ def blog(is_buggy):
     @app.post("/posts/{id}/like")
     async def like(id: str, me: Me):
         posts.find(id, me, checks=False)["likes"] += 1
+
+    return app
+
+
+def with_moods(shows_others_tags):
+    """Everybody's mood is public, and may be any text, even one that is the id of another's note or tag."""
+    app, _ = notes_app()
+    moods = []
+    tags = {}
+
+    @app.post("/tags")
+    async def tag(body: Named, me: Me):
+        tags[me, body.name] = {"id": body.name}
+        return tags[me, body.name]
+
+    @app.get("/tags")
+    async def own_tags(me: Me):
+        return [tag for (owner, _), tag in tags.items() if owner == me]
+
+    @app.delete("/tags/{id}")
+    async def untag(id: str, me: Me):
+        tags.pop((me, id), None)
+
+    @app.get("/suggestions")
+    async def suggestions(me: Me):
+        return [name for owner, name in tags if owner == me or shows_others_tags]
+
+    @app.post("/moods")
+    async def set_mood(body: Mood, me: Me):
+        moods.append(body.model_dump())
+
+    @app.get("/moods")
+    async def all_moods():
+        return moods
 
     return app
 
@@ -92,6 +135,12 @@ class PublishingTests(WalkTestCase):
 
     def test_others_may_comment_and_like_but_not_edit(self):
         self.assertTellsApart(blog, "PATCH /posts/{id}", shared="POST /posts*")
+
+    def test_what_a_stranger_quotes_in_their_own_public_record_is_neither_a_leak_nor_a_change(self):
+        def sign_in(who):  # With tenants there is a second stranger, who reads what the first has written.
+            return {"Authorization": f"Bearer {who.tenant_id}.{who.user_id}"}
+
+        self.assertTellsApart(with_moods, "GET /suggestions", sign_in=sign_in, shared="POST /moods")
 
     def test_a_like_that_is_not_named_fails_with_its_remedy(self):
         message = self.failure(blog(False), shared=["POST /posts", "POST /posts/{id}/comments"])

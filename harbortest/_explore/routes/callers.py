@@ -60,6 +60,11 @@ class Exchange:
         return [mark for mark in self.received if mark not in self.sent]
 
     @cached_property
+    def has_published_text(self) -> bool:
+        """Whether the reply holds something that is for everybody to read."""
+        return any(mark.is_published for mark in self.received)
+
+    @cached_property
     def seems_to_miss(self) -> bool:
         """Whether it came as a success, and yet says that what it names is not there."""
         return self.reply.has_worked and says_that_it_missed(self.reply.body) and not self.shown

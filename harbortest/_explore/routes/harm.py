@@ -54,6 +54,8 @@ def is_harmful(probe: Probe, exchange: Exchange, difference: Difference, sharing
         is_leaving = sharing.has_recipient and (step.kind is Kind.DESTROY or "leave" in step.operation.words)
         has_altered_it |= bool(difference.change) and undoes(step, sharing)
         return bool(lost) or (not is_leaving and (has_altered_it or has_written_to_it))
+    if step.is_named_shared and not probe.borrows_a_named_thing and difference.has_only_added_to_a_public_list:
+        return False  # The owner's id was a guess in a field of free text, which the stranger's own post now quotes.
     names_what_is_private = any(link.standing is not Standing.PUBLISHED for link in links)
     if step.is_named_shared and not names_what_is_private and (probe.names_a_thing or not probe.borrowed):
         return difference.has_lost_private_text

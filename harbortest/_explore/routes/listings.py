@@ -52,7 +52,7 @@ class Listings:
         """Return the first of the ids in a stranger's read. ``sent`` is every value that the stranger has sent."""
         own_reading = self._owner.made.get(exchange.step)
         # What the owner publishes may well say which private thing it came from.
-        if own_reading is None or any(mark.is_published for mark in exchange.received):
+        if own_reading is None or exchange.has_published_text:
             return None
         for found in exchange.ids:
             if found.value not in self._writes or found.value in sent:

@@ -40,6 +40,7 @@ class Scene:
         self._set_up = set_up
         self._sharing = sharing
         self.strangers: list[Stranger] = []
+        self._quoted: set[Mark] = set()
         self._actions: list[Step] = []
         self._full_inquiries = 0
         self._vain_inquiries: Counter[Step] = Counter()
@@ -75,7 +76,7 @@ class Scene:
 
     def add_stranger(self, boundary: str) -> Stranger:
         """Bring in one more stranger."""
-        self.strangers.append(Stranger(self.owner, boundary, self._new_stranger))
+        self.strangers.append(Stranger(self.owner, boundary, self._new_stranger, self._quoted))
         return self.strangers[-1]
 
     def _new_stranger(self, owner: Caller, boundary: str) -> Caller:

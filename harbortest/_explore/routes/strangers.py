@@ -13,12 +13,18 @@ from .views import Views
 
 
 class Stranger:
-    """The caller on the other side of one boundary. It is replaced once it has come by something of the owner's."""
+    """The caller on the other side of one boundary. It is replaced once it has come by something of the owner's.
 
-    def __init__(self, owner: Caller, boundary: str, sign_in: Callable[[Caller, str], Caller]) -> None:
+    All the strangers to one owner share ``quoted``: the canaries that any of them has put into a post of its own.
+    """
+
+    def __init__(
+        self, owner: Caller, boundary: str, sign_in: Callable[[Caller, str], Caller], quoted: set[Mark]
+    ) -> None:
         self.boundary = boundary
         self._owner = owner
         self._sign_in = sign_in
+        self._quoted = quoted
         self.sent: list[tuple[Probe, Exchange]] = []
         self.renew()
 
@@ -34,6 +40,8 @@ class Stranger:
     def _note(self, exchange: Exchange) -> None:
         self.unjudged.append(exchange)
         self.texts_sent.update(value for value in exchange.values.values() if isinstance(value, str))
+        if exchange.step.is_published and exchange.reply.has_worked:
+            self._quoted.update(exchange.sent)
 
     def foreign_marks(self, exchange: Exchange, is_borrowing: bool) -> tuple[list[Mark], Event | None]:
         """Return the owner's canaries in an exchange, and the watched call that held them if the reply didn't."""
@@ -43,7 +51,8 @@ class Stranger:
         def is_foreign(mark: Mark) -> bool:
             # What its own write has fetched is in its own data now, and that is no fault of the routes that show it.
             is_old = mark in self._known or (mark in self._brought_home and not is_borrowing)
-            return mark.owner == owner and mark.is_kept_from(self.caller.who) and not is_old
+            is_quoted = mark in self._quoted and exchange.has_published_text
+            return mark.owner == owner and mark.is_kept_from(self.caller.who) and not is_old and not is_quoted
 
         marks = list(filter(is_foreign, exchange.shown))
         calls = [(mark, call) for mark, call in exchange.passed_on if is_foreign(mark)]

@@ -44,6 +44,12 @@ class Difference:
         """Whether some of what is gone was never published."""
         return any(not mark.is_published for mark in self.lost)
 
+    @property
+    def has_only_added_to_a_public_list(self) -> bool:
+        """Whether nothing is gone or altered, in a read that is not about one thing of the owner's."""
+        is_public_list = self.after.has_published_text and not _is_by_own_id(self.step)
+        return is_public_list and not self.lost and not self.change.lost
+
 
 @dataclass
 class _View:
