@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from tests.routes.support import Me, Rows, Titled, WalkTestCase, notes_app
 
 # isort: split
-from fastapi import FastAPI, Header, HTTPException, Request
+from fastapi import FastAPI, Form, Header, HTTPException, Request, UploadFile
 from pydantic import BaseModel, Field
 
 
@@ -83,6 +83,17 @@ class ReachTests(WalkTestCase):
             notes.find(id, me)["caption"] = body.caption
 
         self.assertIn("PUT /notes/{id}/look", self.walk(app).checked)
+
+    def test_an_optional_upload_is_sent_whole_when_other_fields_are_refused(self):
+        app, notes = notes_app()
+
+        @app.post("/notes/{id}/import")
+        async def load(id: str, me: Me, file: UploadFile | None = None, label: Annotated[str | None, Form()] = None):
+            if label or file is None:
+                raise HTTPException(400)
+            notes.find(id, me)["text"] = (await file.read()).decode()
+
+        self.assertIn("POST /notes/{id}/import", self.walk(app).checked)
 
     def test_a_job_that_has_failed_is_not_taken_for_a_wrong_id(self):
         app, notes = notes_app()

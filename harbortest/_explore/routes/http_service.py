@@ -29,6 +29,7 @@ from .streams import Arriving
 
 _MOST_REDIRECTS = 5
 _MOST_LOST = 5
+_PLAIN_UPLOAD = {FILE_NAME: "notes.txt", FILE_CONTENT: "Some text."}
 _LONGEST_WAIT = 5
 _ALL_WAITS = 60
 _KEEPING_THE_METHOD = (HTTPStatus.TEMPORARY_REDIRECT, HTTPStatus.PERMANENT_REDIRECT)
@@ -375,7 +376,8 @@ def _form_keywords(body: dict[str, Any]) -> dict[str, Any]:
     others = {}
     for name, value in body.items():
         upload = value[0] if isinstance(value, list) and value else value
-        if isinstance(upload, dict) and FILE_NAME in upload:
+        if isinstance(upload, dict) and upload.keys() & _PLAIN_UPLOAD.keys():
+            upload = _PLAIN_UPLOAD | upload  # The search for a working request takes fields out one by one.
             content = upload[FILE_CONTENT]
             media_type = _FILE_TYPES.get(upload[FILE_NAME].rpartition(".")[2], "application/octet-stream")
             files[name] = (upload[FILE_NAME], content.encode() if isinstance(content, str) else content, media_type)
