@@ -8,7 +8,7 @@ from tests.routes.support import Me, Rows, Titled, WalkTestCase, blamed, notes_a
 from tests.support import failure_of
 
 # isort: split
-from fastapi import FastAPI, Header, HTTPException
+from fastapi import FastAPI, Header, HTTPException, UploadFile
 from pydantic import BaseModel
 
 
@@ -83,6 +83,27 @@ class RouteTests(WalkTestCase):
             return app
 
         self.assertTellsApart(build, "POST /search")
+
+    def test_a_file_is_named_by_the_end_of_the_path_that_the_service_gave_it(self):
+        def build(is_buggy):
+            app, notes = notes_app(files=dict)
+
+            @app.post("/notes/{id}/upload")
+            async def upload(id: str, file: UploadFile, me: Me):
+                name = f"stored_{file.filename}"
+                notes.find(id, me)["files"][name] = (await file.read()).decode()
+                return {"file_path": f"{id}/{name}"}
+
+            @app.get("/notes/{id}/download/{file_name}")
+            async def download(id: str, file_name: str, me: Me):
+                files = notes.find(id, me, checks=not is_buggy)["files"]
+                if file_name not in files:
+                    raise HTTPException(404)
+                return files[file_name]
+
+            return app
+
+        self.assertTellsApart(build, "GET /notes/{id}/download/{file_name}")
 
     def test_a_signed_url_is_for_whoever_holds_it_and_only_the_owner_may_get_one(self):
         def build(is_buggy):

@@ -89,6 +89,10 @@ def _ids_in_value(value: str | int, field: Place, beside: tuple[Mark, ...], mark
             yield Found(field, value, key, "", beside)
     elif (is_named_so and len(text) <= _LONGEST_ID) or _UUID.fullmatch(text):
         yield Found(field, value, key, holder, beside)
+        folder, _, last = text.rpartition("/")
+        if folder and last and field[0] == "body" and names.last_word(key) == "path":
+            # The service has renamed an upload, and a download takes only the new name.
+            yield Found((*field, "<last segment>"), last, "file_name", holder, beside)
     elif field[0] == "request":
         yield Found((*field, SENT_TEXT), value, key, holder, beside)
     elif is_one_word and (not key or isinstance(value, str)) and re.fullmatch(r"(?=.*\d)[\w-]+", text):
