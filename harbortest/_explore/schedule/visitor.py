@@ -140,7 +140,7 @@ class Visitor(VisitState):
                 input = next(made)
                 while True:
                     yield input
-                    input = made.send(self._last_reply())
+                    input = made.send(self._last_reply()) if _takes_a_reply(made) else next(made)
             except StopIteration:
                 return
 
@@ -174,3 +174,10 @@ class Visitor(VisitState):
         if self.tracer is None or self._agent.is_async:
             return nullcontext()  # An async agent's loop is shared. Only the threads that it starts are traced.
         return self.tracer.prepare(None)
+
+
+def _takes_a_reply(conversation: Any) -> bool:
+    """Nothing can be sent into a ``yield from`` over a list, however deep it is."""
+    while inspect.isgenerator(conversation) and conversation.gi_yieldfrom is not None:
+        conversation = conversation.gi_yieldfrom
+    return hasattr(conversation, "send")

@@ -63,3 +63,13 @@ class MistakeTests(IsolationCase):
         ]:
             with self.subTest(words), self.assertRaisesRegex(error, words):
                 self.assertIsolated(make_agent, **options)
+
+    def test_a_conversation_may_yield_from_a_list_and_is_still_sent_its_other_replies(self):
+        def small_talk():
+            yield from ["hello", "how are you?"]
+
+        def chat(who):
+            yield from small_talk()
+            self.assertEqual((yield canary(who)), canary(who))
+
+        self.assertTrue(self.assertIsolated(harmless, chat, families=["in_turn"]).complete)
