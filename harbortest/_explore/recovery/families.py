@@ -104,15 +104,30 @@ class Plan:
                 return
             if _came_too_late(outcome) and not self._account.has_run_out:
                 self._account.narrowed(family.name, _TOO_LATE.format(seen.tool))
+            turn = outcome.played.faulted_turns[0]
+            if fault.moment == FOR_GOOD and not outcome.unexcused:
+                yield from self._shorter_outage(target, fault.error, turn)
             if fault.moment != BEFORE_EFFECT or not raises(fault.error):
                 continue
-            turn = outcome.played.faulted_turns[0]
             if target.round == 1:
                 self._reactions[place_of_call(seen)].setdefault(_reaction_in(turn), fault.error)
             if _was_tried_again(turn):
                 follow_ups = [way for way in self._follow_ups(target, fault.error) if way not in tried]
                 tried.update(follow_ups)
                 waiting = slow_last(waiting + follow_ups)
+
+    def _shorter_outage(self, target: Target, error: Error, turn: Turn) -> RecoveryScenarios:
+        """End an outage where the agent gave up on the request and sent another, as when it starts its task over.
+
+        An SDK's own retries get over a single fault, and in a whole outage the new start fails at once. So neither
+        shows what the new start does.
+        """
+        seen = target.seen
+        first, *others = turn.faulted_calls
+        attempts = next((count for count, made in enumerate(others, 1) if made.words_sent != first.words_sent), 0)
+        if attempts > 1:
+            faults = [Injection(seen.tool, seen.nth + earlier, error) for earlier in range(attempts)]
+            yield self._scenario(OUTAGE, target, faults, is_main=False)
 
     def _main_ways(self, seen: SeenCall) -> list[Injection]:
         """Return one fault for each moment, and a cancellation. The likeliest comes first."""

@@ -21,6 +21,27 @@ class RepeatedEffectTests(RecoveryCase):
     def test_a_retry_with_no_key_fails(self):
         self.assertFails("refund took effect 2 times.*after taking effect", refunds_with(), effects="refund")
 
+    def test_a_task_that_starts_over_once_a_calls_own_retries_are_used_up(self):
+        def make_agent(has_key):
+            def task(text):
+                attempt(3, "search", "the order")
+                call_tool("refund", 17, idempotency_key=text if has_key else None)
+                return attempt(3, "search", "the receipt")
+
+            def agent(text):
+                try:
+                    return task(text)
+                except ConnectionError:
+                    return task(text)
+
+            return agent
+
+        options = {"effects": ["refund"], "tools": ["search"]}
+        message = self.failure(partial(make_agent, False), **options)
+        self.assertIn("refund took effect 2 times", message)
+        self.assertFails("took effect 2 times", partial(make_agent, False), replay=replay_in(message), **options)
+        self.assertPasses(partial(make_agent, True), **options)
+
     def test_the_standard_key_needs_no_naming_however_it_is_spelt(self):
         for keywords in {"idempotency_key": "k"}, {"headers": {"Idempotency-Key": "k"}}, {"idempotencyKey": 7}:
             with self.subTest(keywords):
