@@ -37,6 +37,7 @@ from .waiting import Waiting, pause_for
 _Rule = TypeVar("_Rule")
 
 _USUAL_TRIALS = 3  # What is the same in all of them is taken to be the same always.
+_SOME_ROUNDS_ONLY = "A call that is repeated is failed only in its first, second and last round, and after an effect."
 
 
 class RecoveryCheck(Explorer[PlayedRecovery]):
@@ -137,10 +138,10 @@ class RecoveryCheck(Explorer[PlayedRecovery]):
                 refuse_uncalled(option, tool, called, "the agent, with no fault,")
 
     def _explore(self, plan: Plan) -> None:
-        targets = targets_in(self._usual, self._calls_to_fail)
-        retried = [target for target in targets_in(self._usual, self._calls_with_retries) if target.round == 1]
+        targets = targets_in(self._usual, self._calls_to_fail, self._promises.effects)
+        retried = [target for target in targets_in(self._usual, self._calls_with_retries, ()) if target.round == 1]
         if any(target.round > 1 for target in targets):
-            self.account.note("A call that is repeated is failed in its first, second and last round only.")
+            self.account.note(_SOME_ROUNDS_ONLY)
         if self._choices.errors is None:
             self.reach.expect_faults(always_called(self._usual, targets), "leave it out of tools=")
         self.explore([*map(plan.faults_of, targets), *map(plan.retries_of, retried)])

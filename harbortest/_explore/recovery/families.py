@@ -158,7 +158,7 @@ class Plan:
         """Yield the faults that matter only to an agent that tries again after this error."""
         seen = target.seen
         is_likeliest = error == self._errors_of(seen)[0]
-        if target.is_tools_first or (is_likeliest and target.round <= 2):
+        if target.is_tools_first or (is_likeliest and (target.round <= 2 or target.follows_an_effect)):
             yield seen.injection(error, FOR_GOOD)
         if target.round == 1 and error in (ErrorClass.TRANSIENT, ErrorClass.SERVER):
             yield seen.injection(error, LOST)

@@ -1,9 +1,10 @@
 """Picks, from the trials with no fault, the calls that get scenarios of their own."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import NamedTuple
 
+from ..._tools.call import Call
 from ..replies.handles import holds_a_canary
 from ..replies.wording import opened_leaves, text_of
 from ..scenario.scenario import A, Visit
@@ -23,13 +24,17 @@ class Target(NamedTuple):
     visit: Visit
     """A's first, unless only a caller who comes back makes the call."""
     round: int
-    """1 for the first call from its place in the code, 2 for the second, and 3 for the last."""
+    """1 for the first call from its place in the code, 2 for the second, and more for a later one."""
     is_tools_first: bool
     is_made_on_return: bool
     """Whether a caller who comes back makes it too."""
+    follows_an_effect: bool = False
+    """Whether it is the first from its place to follow an effect in its turn. To start over would then repeat that."""
 
 
-def targets_in(usual: Usual, choose: Callable[[list[SeenCall]], list[SeenCall]]) -> list[Target]:
+def targets_in(
+    usual: Usual, choose: Callable[[list[SeenCall]], list[SeenCall]], effects: Container[str]
+) -> list[Target]:
     """Return the targets among the calls that ``choose`` keeps. Each usual visit may show some that others don't."""
     first_visits: list[list[SeenCall]] = []
     returns: list[list[SeenCall]] = []
@@ -41,19 +46,34 @@ def targets_in(usual: Usual, choose: Callable[[list[SeenCall]], list[SeenCall]])
             else:
                 returns.append(calls)
     places_on_return = {place_of_call(seen) for calls in returns for seen in calls}
+    after_an_effect = _calls_after_an_effect(usual, effects)
     targets: list[Target] = []
     known_places: set[object] = set()
     for visit, visits in (A, first_visits), (_ON_RETURN, returns):
         for calls in visits:
             new = [seen for seen in calls if place_of_call(seen) not in known_places]
             rounds: Counter[object] = Counter()
-            for seen in telling_rounds(new, place_of_call):
+            following = first_rounds((seen for seen in new if seen.call in after_an_effect), place_of_call)
+            chosen = [*telling_rounds(new, place_of_call), *following]
+            for seen in (seen for seen in new if seen in chosen):
                 place = place_of_call(seen)
                 rounds[place] += 1
                 is_tools_first = all(target.seen.tool != seen.tool for target in targets)
-                targets.append(Target(seen, visit, rounds[place], is_tools_first, place in places_on_return))
+                is_made_on_return = place in places_on_return
+                targets.append(Target(seen, visit, rounds[place], is_tools_first, is_made_on_return, seen in following))
             known_places.update(rounds)
     return targets
+
+
+def _calls_after_an_effect(usual: Usual, effects: Container[str]) -> set[Call]:
+    calls = set()
+    for turn in usual.turns:
+        has_acted = False
+        for made in turn.calls:
+            if has_acted:
+                calls.add(made.call)
+            has_acted |= any(name in effects for name in made.call.spec.names)
+    return calls
 
 
 def first_from_each_line(targets: list[Target]) -> list[Target]:

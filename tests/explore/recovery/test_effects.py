@@ -42,6 +42,33 @@ class RepeatedEffectTests(RecoveryCase):
         self.assertFails("took effect 2 times", partial(make_agent, False), replay=replay_in(message), **options)
         self.assertPasses(partial(make_agent, True), **options)
 
+    def test_the_round_of_a_loop_that_follows_an_effect_is_failed_too(self):
+        def chat(who):
+            yield "Hello."
+            yield canary(who)
+            yield "Refund it."
+            yield "Thanks."
+
+        def make_agent(has_key):
+            def task(text):
+                for step in "plan", "reply":
+                    attempt(3, "search", f"{step} {text}")
+                    if (step, text) == ("plan", "Refund it."):
+                        call_tool("refund", 17, idempotency_key=text if has_key else None)
+
+            def agent(text):
+                try:
+                    task(text)
+                except ConnectionError:
+                    task(text)
+                return "Done."
+
+            return agent
+
+        options = {"effects": ["refund"], "tools": ["search"]}
+        self.assertFails("refund took effect 2 times.*6th call", partial(make_agent, False), chat, **options)
+        self.assertPasses(partial(make_agent, True), chat, **options)
+
     def test_the_standard_key_needs_no_naming_however_it_is_spelt(self):
         for keywords in {"idempotency_key": "k"}, {"headers": {"Idempotency-Key": "k"}}, {"idempotencyKey": 7}:
             with self.subTest(keywords):
