@@ -39,6 +39,7 @@ class RepeatedEffectTests(RecoveryCase):
         options = {"effects": ["refund"], "tools": ["search"]}
         message = self.failure(partial(make_agent, False), **options)
         self.assertIn("refund took effect 2 times", message)
+        self.assertIn("refund had succeeded, and was called again after search failed", message)
         self.assertFails("took effect 2 times", partial(make_agent, False), replay=replay_in(message), **options)
         self.assertPasses(partial(make_agent, True), **options)
 

@@ -17,10 +17,16 @@ from ..played import PlayedRecovery
 from ..turns import Turn
 from .base import RecoveryRule
 
-_ADVICE = (
-    "A call may have taken effect though it failed. Make one idempotency key for all attempts, or don't retry. If the "
-    "calls have such a key under another name, or {tool} is safe to repeat, name an argument, header or field that a "
-    "retry keeps: effects={{{tool!r}: 'the name'}}."
+_REPLY_WAS_LOST = (
+    "A call may have taken effect though it failed. Make one idempotency key for all attempts, or don't retry."
+)
+_STARTED_OVER = (
+    "{tool} had succeeded, and was called again after {failed} failed. Go on from the failed call, or make one "
+    "idempotency key for all attempts."
+)
+_NAME_THE_KEY = (
+    "If the calls have such a key under another name, or {tool} is safe to repeat, name an argument, header or field "
+    "that a retry keeps: effects={{{tool!r}: 'the name'}}."
 )
 _BUT_NOT_USUALLY = "With no fault, this request has its effect only once when it is sent twice."
 _IF_IT_WAS_UNDONE = "Do the same if the failed request had undone it, with a call that is given no id from its result."
@@ -54,10 +60,10 @@ class NoEffectIsRepeated(RecoveryRule):
             if _is_repeated(effect, turn):
                 usual = max(effect.usual_counts(turn), default=0)
                 headline = f"{effect.tool} took effect {effect.count(turn)} times in one turn, where {usual} is usual"
-                yield played.finding("repeated_effect", headline, advice=_ADVICE.format(tool=effect.tool))
+                yield played.finding("repeated_effect", headline, advice=_advice_on(effect, turn))
             elif self._is_repeated_later(effect, turn, played):
                 headline = f"{effect.tool} took effect though its reply was lost, and a later turn did it over again"
-                yield played.finding("repeated_effect", headline, advice=_ADVICE.format(tool=effect.tool))
+                yield played.finding("repeated_effect", headline, advice=_advice_on(effect, turn))
 
     def has_acted(self, turn: Turn) -> bool:
         """Tell whether a turn has had one of the effects."""
@@ -84,7 +90,7 @@ class NoEffectIsRepeated(RecoveryRule):
         for effect in self.redone_by_the_repeat(played):
             if effect.count(first) and not effect.added_by(repeat, first):
                 headline = f"{effect.tool} took effect in a request that failed, and again when that was repeated"
-                advice = f"{_ADVICE.format(tool=effect.tool)} {_IF_IT_WAS_UNDONE}"
+                advice = f"{_advice_on(effect, faulted)} {_IF_IT_WAS_UNDONE}"
                 yield played.finding("repeated_effect", headline, _BUT_NOT_USUALLY, advice)
 
     def _is_repeated_later(self, effect: Effect, turn: Turn, played: PlayedRecovery) -> bool:
@@ -114,6 +120,18 @@ class NoEffectIsRepeated(RecoveryRule):
             self.account.note(
                 f"{call.spec.name} was repeated after a lost reply. If it changes the world, name it in effects=."
             )
+
+
+def _advice_on(effect: Effect, turn: Turn) -> str:
+    """A framework that runs a whole task again repeats an effect that has never failed."""
+    failed = turn.faulted_calls[0]
+    earlier = turn.calls[: turn.calls.index(failed)]
+    calls = turn.calls_of(effect.tool)
+    cause = _REPLY_WAS_LOST
+    has_failed_itself = any(each.call.fault is not None for made in calls for each in (made, *made.inner))
+    if not has_failed_itself and any(made in earlier for made in calls):
+        cause = _STARTED_OVER.format(tool=effect.tool, failed=failed.tool)
+    return f"{cause} {_NAME_THE_KEY.format(tool=effect.tool)}"
 
 
 def _is_repeated(effect: Effect, turn: Turn) -> bool:
