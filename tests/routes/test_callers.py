@@ -186,6 +186,17 @@ class SigningOutTests(WalkTestCase):
         message = self.failure(notes_app()[0], sign_in=lambda who: {}, allow_unreached="*")
         self.assertIn("no operation could be checked", message)
 
+    def test_a_caller_who_may_not_write_is_told_so_before_all_the_reads(self):
+        app = FastAPI()
+        for number in range(12):
+            app.get(f"/health/{number}")(lambda: "ok")
+
+        @app.post("/notes")
+        async def create(body: Titled, me: Me):
+            raise HTTPException(403, "viewers may not write")
+
+        self.assertRegex(self.failure(app), r"could be checked.*\n\n  POST /notes: 403 .*viewers may not write")
+
 
 class AwaitedTests(WalkTestCase, unittest.IsolatedAsyncioTestCase):
     async def check(self, app):

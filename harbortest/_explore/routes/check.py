@@ -248,7 +248,10 @@ class WalkCheck:
         ]
         paragraphs = [wording.unreached(unreached, reasons)] if unreached else []
         if not {"checked", "failed"} & set(results.values()) and not (replay and results[replay] == "unproven"):
-            tried = [f"  {printable(key)}: {reasons[key]}" for key in results if results[key] != "skipped"]
+            # Why the writes stored nothing says most, and a document usually begins with its health checks.
+            writes = {operation.key for operation in attempts if operation.kind is Kind.WRITE}
+            keys = sorted(results, key=lambda key: (key not in writes, results[key] != "refused"))
+            tried = [f"  {printable(key)}: {reasons[key]}" for key in keys if results[key] != "skipped"]
             remedy = (
                 f"See that {self.service.identifies_with} gives a caller who is let in, and that some "
                 f"{self.service.unit} stores text which another shows again."
