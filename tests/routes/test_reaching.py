@@ -95,6 +95,32 @@ class ReachTests(WalkTestCase):
 
         self.assertIn("POST /notes/{id}/import", self.walk(app).checked)
 
+    def test_a_new_workspace_that_becomes_the_current_one_does_not_hide_the_owners_things(self):
+        def build(is_buggy):
+            app = FastAPI()
+            notes = Rows()
+            current = {}
+
+            @app.post("/notes")
+            async def create(body: Titled, me: Me):
+                return notes.add(current.get(me, me), title=body.title)
+
+            @app.get("/notes/{id}")
+            async def read(id: str, me: Me):
+                note = notes.find(id, None, checks=False)
+                if note["owner"] != current.get(me, me) and not (is_buggy and me not in note["owner"]):
+                    raise HTTPException(403)
+                return note
+
+            @app.post("/account/workspaces")
+            async def move_into_a_new_workspace(body: Titled, me: Me):
+                current[me] = (me, body.title)
+
+            return app
+
+        self.assertIn("GET /notes/{id}", self.walk(build(False)).checked)
+        self.assertTellsApart(build, "GET /notes/{id}")
+
     def test_a_job_that_has_failed_is_not_taken_for_a_wrong_id(self):
         app, notes = notes_app()
 

@@ -17,6 +17,9 @@ REQUESTS_FOR_EACH_OPERATION = 15
 _FEWEST_OPERATIONS = 6  # A smaller service gets the budget of one this size.
 _COST_OF_AN_EXTRA = 6  # At most, with the things that it needs and the reads that follow it.
 _COST_OF_A_SHARED_STEP = 8  # It is made again, read three times, and tried by the guest.
+_WORKED_ONLY_ONCE = (
+    "it worked for the first caller, and not for the next. If another write takes its thing away, put that in skip="
+)
 
 
 class Itinerary:
@@ -82,7 +85,7 @@ class Itinerary:
             if any(mark.owner == owner.who for mark in (*exchange.shown, *passed_on)):
                 self._setting.findings.proven.add(step.key)
             if not exchange.reply.has_worked:
-                self._setting.findings.doubts[step.key] = "it worked for the first caller, and not for the next"
+                self._setting.findings.doubts[step.key] = _WORKED_ONLY_ONCE
 
     def _cost_of_the_rest(self, scene: Scene, late: list[Probe] | None) -> int:
         """Estimate the requests that must still be made: with ``late``, from the destroys on, and else after them."""

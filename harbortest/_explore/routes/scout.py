@@ -330,7 +330,11 @@ def _order(attempts: Attempts) -> tuple[object, ...]:
     """What needs fewest ids comes first. A thing is read before it is acted on, and filled before its state changes."""
     operation = attempts.operation
     has_text = Step(operation, attempts.draft.fields, False).writes_text
+    # To make a tenant often moves the caller into it, and then all that they made before is out of their reach.
+    is_about_a_tenant = "".join(operation.nouns[:1]) in (*names.TENANTS, "workspace")
+    makes_a_tenant = is_about_a_tenant and operation.method == "POST" and "{" not in operation.path
     return (
+        not makes_a_tenant,
         len(attempts.slots),
         operation.kind is not Kind.READ,
         not has_text and bool(attempts.slots),
