@@ -95,7 +95,7 @@ class ReachTests(WalkTestCase):
 
         self.assertIn("POST /notes/{id}/import", self.walk(app).checked)
 
-    def test_a_new_workspace_that_becomes_the_current_one_does_not_hide_the_owners_things(self):
+    def test_a_move_to_another_workspace_does_not_hide_the_owners_things(self):
         def build(is_buggy):
             app = FastAPI()
             notes = Rows()
@@ -115,6 +115,10 @@ class ReachTests(WalkTestCase):
             @app.post("/account/workspaces")
             async def move_into_a_new_workspace(body: Titled, me: Me):
                 current[me] = (me, body.title)
+
+            @app.post("/account/workspaces/switch")
+            async def move_back(me: Me):
+                current.pop(me, None)
 
             return app
 

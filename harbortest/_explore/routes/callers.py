@@ -142,6 +142,21 @@ class Caller:
             if step not in self.made and step not in self._under_way:
                 self.make(step)
 
+    def forget(self, makers: Iterable[Step]) -> None:
+        """Let some things, and all that was made in them, be made anew when they are next needed."""
+        gone = set(makers)
+        for step in list(self.made):
+            if step in gone or any(not gone.isdisjoint(self._plan.origins(link)) for link in step.links):
+                gone.add(step)
+                del self.made[step]
+
+    def allow_for_a_switch(self, exchange: Exchange) -> None:
+        """Forget its things if a request may have switched it to another tenant, where they don't exist."""
+        step = exchange.step
+        is_a_switch = step.kind is Kind.WRITE and step.operation.is_about_a_tenant and not step.writes_text
+        if is_a_switch and exchange.reply.has_worked:
+            self.forget(each for each in self.made if each.kind is Kind.WRITE and not each.operation.is_about_a_tenant)
+
     def wait_for_its_work(self) -> None:
         """Give the service time for the requests that it has only accepted."""
         real.sleep(max(self._done_at - real.monotonic(), 0))

@@ -104,6 +104,11 @@ class Operation:
         return not names.DESTROYING.isdisjoint(last_words) or "delete" in self.words
 
     @cached_property
+    def is_about_a_tenant(self) -> bool:
+        """Whether it seems to act on a tenant or a workspace. The second noun counts, as in ``/workspaces/switch``."""
+        return any(noun in names.TENANTS or noun == "workspace" for noun in self.nouns[:2])
+
+    @cached_property
     def makes_or_enters_an_account(self) -> bool:
         """Whether it seems to sign up or in. What it stores and returns is then not its caller's."""
         makes_a_user = self.method == "POST" and self.nouns[:1] == ("user",) and "{" not in self.path

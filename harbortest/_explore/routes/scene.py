@@ -131,6 +131,7 @@ class Scene:
         if probe.borrowed and _may_have_worked(exchange):
             has_leaked = has_leaked or self._follow_up(stranger, probe, exchange)
             has_harmed = self._look_for_harm(stranger, probe, exchange)
+        stranger.caller.allow_for_a_switch(exchange)
         if probe.borrowed and (has_leaked or has_harmed or step.signs_out):
             stranger.renew()
 

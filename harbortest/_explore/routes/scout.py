@@ -116,6 +116,7 @@ class Scout:
         if operation.kind is not Kind.READ:
             exchange = self._see_what_it_did(attempts, exchange)
         self._adopt(exchange)
+        self._caller.allow_for_a_switch(exchange)
 
     def _send(self, operation: Operation, fields: Fields) -> Exchange | None:
         step = Step(operation, fields, operation in self._shared)
@@ -141,7 +142,7 @@ class Scout:
         makers = self._plan.with_origins([step])[:-1]
         if not any(maker.kind is Kind.WRITE for maker in makers):
             return None
-        self._forget(makers)
+        self._caller.forget(makers)
         self._caller.ensure(makers)
         for action in self._plan.steps.values():
             is_on_the_same = action.kind is Kind.WRITE and action.links and set(action.links) <= set(step.links)
@@ -171,14 +172,6 @@ class Scout:
                     self._plan.steps[step.key] = step
                     return
 
-    def _forget(self, makers: list[Step]) -> None:
-        """Let some things, and all that was made in them, be made anew when they are next needed."""
-        gone = set(makers)
-        for step in list(self._caller.made):
-            if step in gone or any(not gone.isdisjoint(self._plan.origins(link)) for link in step.links):
-                gone.add(step)
-                del self._caller.made[step]
-
     def _start_afresh(self) -> None:
         self._last_write = None
         self._become(self._another_user("scout"))
@@ -198,7 +191,7 @@ class Scout:
         if signs_out or not things:
             self._start_afresh()
         else:
-            self._forget(things)
+            self._caller.forget(things)
         doubtful = [place for place in attempts.draft.optional if names.last_word(name_at(place)) not in names.PROSE]
         plainer = without(step.fields, doubtful)
         if plainer != step.fields and (again := self._send(step.operation, plainer)) and again.reply.has_worked:
@@ -331,8 +324,7 @@ def _order(attempts: Attempts) -> tuple[object, ...]:
     operation = attempts.operation
     has_text = Step(operation, attempts.draft.fields, False).writes_text
     # To make a tenant often moves the caller into it, and then all that they made before is out of their reach.
-    is_about_a_tenant = "".join(operation.nouns[:1]) in (*names.TENANTS, "workspace")
-    makes_a_tenant = is_about_a_tenant and operation.method == "POST" and "{" not in operation.path
+    makes_a_tenant = operation.is_about_a_tenant and has_text and "{" not in operation.path
     return (
         not makes_a_tenant,
         len(attempts.slots),
