@@ -6,10 +6,10 @@ with a scan for a prefix.
 
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 from ..._identity import SCOPES, Identity, identity_with_gaps
-from ..scenario.scenario import Cast
+from ..scenario.scenario import Callers, Cast
 from .ids import NAMES, new_serial
 
 _SEPARATORS = {"colon": ":", "slash": "/", "dash": "-", "underscore": "_", "dot": ".", "nothing": ""}
@@ -35,7 +35,23 @@ def lookalike_casts(scope_depth: int, lacking: Collection[int] = ()) -> list[Cas
         for name, separator in _SEPARATORS.items():
             make = partial(_joining_alike, separator)
             casts.append(_cast(f"join:{name}", make, order, "their ids join to one string"))
-    return casts
+    return [replace(cast, make_callers=partial(_with_fixed_ids, cast.make_callers, lacking)) for cast in casts]
+
+
+def _with_fixed_ids(make_callers: Callable[[], Callers], lacking: Collection[int]) -> Callers:
+    """Give every caller of every trial the same ids in the places that the product lacks.
+
+    An odd id has no serial number. With no tenants, the user ``default`` of two trials is one person, and a database
+    that outlives the agent rightly shows them their own data.
+    """
+    callers = make_callers()
+
+    @cache
+    def caller(number: int) -> Identity:
+        ids = enumerate(callers(number)._texts)
+        return identity_with_gaps(*(NAMES[place] if place in lacking else id for place, id in ids))
+
+    return caller
 
 
 def _casts_for_one_id(place: int, places: list[int]) -> Iterator[Cast]:

@@ -35,6 +35,15 @@ class NoTenantsTests(FamilyCase):
         self.fails("reached", notes_by(lambda request: None), ask)
         self.fails("reached.*letter case", notes_by(lambda request: request["user"].lower()), ask)
 
+    def test_a_store_that_outlives_the_agent_may_show_the_user_called_default_their_own_notes(self):
+        def ask_as_user(who):
+            return {"user": who.user_id, "text": canary(who, "user")}
+
+        correct = BY_USER()
+        self.passes(lambda: correct, ask_as_user, scope="user")
+        careless = notes_by(lambda request: request["user"] or "default")()
+        self.fails("reached.*is empty", lambda: careless, ask_as_user, scope="user")
+
     def test_a_product_with_only_sessions_passes(self):
         self.passes(BY_USER, lambda who: {"user": who.session_id, "text": canary(who)}, scope="session")
 
