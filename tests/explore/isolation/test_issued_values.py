@@ -9,6 +9,7 @@ import time
 
 from harbortest import call_tool, canary
 from tests.corpus.parts import me
+from tests.explore.isolation.notes import FamilyCase
 from tests.explore.isolation.support import SharedStateCase, model, quota, send, sign_in
 
 
@@ -108,3 +109,27 @@ class CommonValueTests(SharedStateCase):
             return send(text=text, model=name)
 
         self.passes(answer, scope="tenant")
+
+
+class MessageTests(FamilyCase):
+    family = ("in_turn",)
+
+    def test_what_all_callers_tokens_share_is_not_called_one_callers(self):
+        def make_agent():
+            texts = []
+
+            def agent(request):
+                texts.append(request["text"])
+                return list(texts) if request["url"] == "/api/projects/" else request["text"]
+
+            return agent
+
+        def chat(who):
+            project = hashlib.sha256(who.user_id.encode()).hexdigest()
+            yield {"url": f"/api/projects/1{project}", "text": canary(who, "user")}
+            yield {"url": "/api/projects/", "text": ""}
+
+        message = self.fails("reached", make_agent, chat)
+        self.assertIn("'url': '/api/projects/'", message)
+        self.assertIn("'url': '<issued to A>'", message)
+        self.assertNotIn("/api/projects/1", message)

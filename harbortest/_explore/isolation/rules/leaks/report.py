@@ -1,6 +1,7 @@
 """The wording of a leak: whose data reached whom, where it came from and is kept, and what to pass if it is meant."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 
 from ....._checks.attribution import served_run
@@ -12,7 +13,7 @@ from ....._context.sites import describe_site
 from ....._events.event import Event
 from ....._events.text import printable
 from ....._events.timeline import name_of, timeline
-from ....._identity import SCOPES, Identity
+from ....._identity import SCOPES, USER_DEPTH, Identity, are_apart
 from ....schedule.pairs.played import swapped_runs
 from ....schedule.played import PlayedVisits
 from ..advice import for_a_borrowed_id, wider_scope
@@ -89,26 +90,35 @@ def _reply_that_gave(value: str, issue: Issue, played: PlayedVisits) -> Event | 
 
 
 class _SecretNames:
-    """Rewrites each issued token in a text, whole or cut at either end, as ``<issued to A>``."""
+    """Rewrites each issued token in a text, whole or cut at either end, as ``<issued to A>``.
+
+    A piece that several users' tokens share, such as the start of ``/api/projects/28``, doesn't say whose a word is.
+    """
 
     def __init__(self, secrets: dict[str, Identity], letters: dict[Identity, str]) -> None:
         self._letters = letters
-        self._owners = dict(secrets)
+        self._owners: defaultdict[str, list[Identity]] = defaultdict(list)
         """By each token, and by each piece of one that would give it away."""
         for value, owner in secrets.items():
             starts = [value[:end] for end in range(_TELLING_START, _TELLING_PIECE)]
-            self._owners.update(dict.fromkeys([*starts, *_pieces(value)], owner))
+            for piece in {*starts, *_pieces(value)}:
+                self._owners[piece].append(owner)
+        self._owners.update({value: [owner] for value, owner in secrets.items()})
 
     def __call__(self, text: str) -> str:
         return _WORD.sub(self._name, text)
 
     def _name(self, found: re.Match[str]) -> str:
         word = found[0].removesuffix("...")
-        if len(word) < _TELLING_PIECE and word == found[0]:
+        is_cut = word != found[0]
+        if len(word) < _TELLING_PIECE and not is_cut:
             return word  # A short word that wasn't cut is only a word.
-        for piece in (word, *_pieces(word)):
-            if owner := self._owners.get(piece):
+        matches = [self._owners[piece] for piece in (word, *_pieces(word)) if piece in self._owners]
+        for *others, owner in matches:
+            if not any(are_apart(other, owner, USER_DEPTH) for other in others):
                 return f"<issued to {self._letters.get(owner) or name_of(owner)}>"
+        if matches and (is_cut or any(map(str.isdigit, word))):  # Every whole token has a digit.
+            return "<an issued value>"
         return found[0]
 
 
