@@ -109,6 +109,8 @@ class Player:
 
     def should_end_early(self) -> bool:
         """Tell whether to leave out the visits that have not begun."""
+        if not self._played.taken:
+            return False  # Time may run out while the agent is built, and the rules need something to judge.
         return self._trial.may_be_cut and not self._trial.account.has_time_for(self._plan.family.name)
 
     def _let_blocked_visits_finish(self) -> bool:
