@@ -26,6 +26,12 @@ from .steps import Fields, Invented, Link, OwnHeader, OwnName, Recipient, Step, 
 DEFERRED_SECONDS = 1.0
 """How long work may take that a service has only accepted, with a 202."""
 
+LATE_WRITE_SECONDS = 0.3
+"""How long a write may take effect after a reply that doesn't say that it will."""
+
+_LISTING_SECONDS = 2.0  # How long a list may take to show a thing, when it has shown the scout theirs.
+_FIRST_PAUSE = 0.05
+
 
 class Unavailable(Exception):
     """A caller has no id for a link, since the request that should give it didn't."""
@@ -42,6 +48,7 @@ class Exchange:
     marks: Marks
     done_at: float = 0
     """If the service has only accepted the request, the real time by which its work should be done."""
+    answered_at: float = 0
 
     @cached_property
     def sent(self) -> set[Mark]:
@@ -86,6 +93,10 @@ class Exchange:
         made_up = {at: value for at, value in self.values.items() if isinstance(blanks.get(at), Text | Invented)}
         return ids_in({"body": self.reply.body, "headers": self.reply.headers, "request": nested(made_up)}, self.marks)
 
+    def has_id_at(self, field: Place) -> bool:
+        """Tell whether it has an id in a field."""
+        return any(found.field == field for found in self.ids)
+
 
 class Caller:
     """One signed-in user. It sends a step only when asked to, or when another step needs an id from it."""
@@ -108,6 +119,7 @@ class Caller:
         self._listed: dict[tuple[Step, Place, Exchange], Any] = {}
         """By a list, a field of it and the write that made one of its items, that item's id."""
         self._done_at = 0.0
+        self._wrote_at = 0.0
 
     def send(self, step: Step, values: Fields | None = None) -> Exchange:
         """Send a step, by default with its own values. It may raise :class:`Unavailable`."""
@@ -116,9 +128,11 @@ class Caller:
         if values is None:
             values = self.fill(step, step.fields)
         reply = self._service.send(self.who, self.credentials, step.operation, nested(values))
-        exchange = Exchange(step, values, reply, self._marks)
-        if reply.status == HTTPStatus.ACCEPTED and step.kind is not Kind.READ:
-            exchange.done_at = self._done_at = real.monotonic() + DEFERRED_SECONDS
+        exchange = Exchange(step, values, reply, self._marks, answered_at=real.monotonic())
+        if reply.has_worked and step.kind is not Kind.READ:
+            self._wrote_at = exchange.answered_at
+            if reply.status == HTTPStatus.ACCEPTED:
+                exchange.done_at = self._done_at = exchange.answered_at + DEFERRED_SECONDS
         if self.on_exchange is not None:
             self.on_exchange(exchange)
         return exchange
@@ -160,6 +174,11 @@ class Caller:
     def wait_for_its_work(self) -> None:
         """Give the service time for the requests that it has only accepted."""
         real.sleep(max(self._done_at - real.monotonic(), 0))
+
+    def wait_for_late_writes(self) -> None:
+        """Give the service time for all of its writes, since an index or a title may be written in the background."""
+        self.wait_for_its_work()
+        real.sleep(max(self._wrote_at + LATE_WRITE_SECONDS - real.monotonic(), 0))
 
     def fill(self, step: Step, fields: Fields) -> Fields:
         """Return fields with this caller's values in their blanks."""
@@ -206,15 +225,28 @@ class Caller:
         if any(self.made[origin].done_at for origin in self._plan.origins(blank) if origin in self.made):
             self.wait_for_its_work()
         value = self._look_up(blank)
-        if value is None and was_made and blank.beside is not None:  # The list was read before the thing was in it.
-            self.make(blank.source)
-            value = self._look_up(blank)
+        if value is None and blank.beside is not None:
+            value = self._look_again(blank, is_stale=was_made)
         if value is None:
             raise Unavailable
         if blank.type == "string":
             return str(value)
         if blank.type == "integer" and str(value).isdigit():
             return int(value)
+        return value
+
+    def _look_again(self, link: Link, is_stale: bool) -> Any:
+        """Read a list until a thing is in it. It may have been read before the write, or before the write showed."""
+        if is_stale:
+            self.make(link.source)
+        maker = self.made.get(self._plan.origins(link)[0])
+        if not self.may_send or maker is None or not maker.reply.has_worked:
+            return self._look_up(link)
+        pause = _FIRST_PAUSE
+        while (value := self._look_up(link)) is None and real.monotonic() < maker.answered_at + _LISTING_SECONDS:
+            real.sleep(pause)
+            pause *= 2
+            self.make(link.source)
         return value
 
     def _look_up(self, link: Link) -> Any:
@@ -233,6 +265,6 @@ class Caller:
                 return self._listed[item]
         own = [found for found in candidates if any(mark.owner == self.who for mark in found.beside)]
         best = newest or own or candidates
-        if not best or (link.beside is not None and not own):
+        if not best or (link.is_marked and not own):
             return None
         return best[0].value

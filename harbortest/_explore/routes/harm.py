@@ -12,15 +12,12 @@ from dataclasses import dataclass
 from ..._patches.real import real
 from ..replies.facts import Change
 from ..replies.places import Place
-from .callers import DEFERRED_SECONDS, Caller, Exchange
+from .callers import DEFERRED_SECONDS, LATE_WRITE_SECONDS, Caller, Exchange
 from .operations import Kind
 from .plan import Plan
 from .probes import Probe
 from .steps import Standing, Step
 from .views import Difference, Views
-
-LATE_WRITE_SECONDS = 0.3
-"""How long a write may take effect after a reply that doesn't say that it will."""
 
 # A queue that is polled starts a job at no fixed time, so the wait without a probe is longer than the one with it.
 _TIMES_AS_LONG = 5

@@ -85,7 +85,7 @@ def _ids_in_value(value: str | int, field: Place, beside: tuple[Mark, ...], mark
         if field[0] != "request" and before:
             yield Found((*field, "<last segment>"), unquote(last), "id", before[-1], beside)
     elif field[0] == "headers":
-        if names.is_id(key):
+        if names.is_id(key) or _UUID.fullmatch(text):
             yield Found(field, value, key, "", beside)
     elif (is_named_so and len(text) <= _LONGEST_ID) or _UUID.fullmatch(text):
         yield Found(field, value, key, holder, beside)
@@ -116,13 +116,15 @@ class KnownId:
     standing: Standing | None
     """``None`` until another caller has been asked whether they get the same."""
     beside: str | None
+    """If it is in a list, the operation that makes the item."""
+    is_marked: bool
 
     def link(self, slot: Slot) -> Link:
         """Return the blank that stands for it."""
         standing = self.standing or Standing.COMMON
         if standing is Standing.PRIVATE and names.last_word(slot.name) in names.SECRETS:  # As in a signed URL.
             standing = Standing.CAPABILITY
-        return Link(self.step, self.found.field, standing, self.beside, slot.type)
+        return Link(self.step, self.found.field, standing, self.beside, slot.type, self.is_marked)
 
     def fits(self, slot: Slot) -> bool:
         """Tell whether it has the type that a slot asks for."""
@@ -161,7 +163,7 @@ class IdPool:
                 continue
             beside = next((mark.step for mark in _own_marks(found, who)), None) if step.kind is Kind.READ else None
             standing = _standing_of(step, found, nouns, who, beside)
-            known = KnownId(step, found, {}, standing, beside.key if beside else None)
+            known = KnownId(step, found, {}, standing, beside.key if beside else None, beside is not None)
             self._by_value[identity] = known
             if (step.key, found.field, known.beside) not in self._fields:  # One item stands for its whole list.
                 self._fields.add((step.key, found.field, known.beside))

@@ -39,7 +39,7 @@ class Itinerary:
         """Send every probe, and return the main scene."""
         plan = self._plan
         scene = Scene(self._setting, plan.set_up)
-        scene.views.learn(step for step in plan.reads if not step.needs_sharing)
+        scene.learn_every_view()
         self._note_evidence(scene)
         steps = [step for step in self._steps if not step.needs_sharing or step.shares]
         probes = [probe for step in steps for probe in borrowing_probes(step) if not _needs_sharing(probe)]

@@ -24,6 +24,7 @@ class Linker:
     def __init__(self, pool: IdPool, classify: Callable[[KnownId], None]) -> None:
         self.pool = pool
         self._classify = classify
+        self._classified: set[KnownId] = set()
         self.vain_searches: Counter[str] = Counter()
         """By what a slot asks for, how often no kind of id would do. The service may have no such things."""
 
@@ -56,9 +57,10 @@ class Linker:
         return [known.link(slot) for known in found[:1]]
 
     def _learn_standings(self, ids: list[KnownId]) -> None:
-        """Finding out whose an id is takes a request, so it waits until the id is wanted."""
+        """Finding out whose an id is, and what made it, takes requests. So it waits until the id is wanted."""
         for known in ids:
-            if known.standing is None:
+            if known not in self._classified:
+                self._classified.add(known)
                 self._classify(known)
 
     def guesses(self, operation: Operation, slot: Slot) -> list[Link]:

@@ -54,7 +54,7 @@ class Plan:
         for step in self.steps.values():
             extra_ids = [value for _, value in (*step.optional_ids, *step.guessed_ids) if isinstance(value, Link)]
             needed += [origin for link in (*step.links, *extra_ids) for origin in self.origins(link)]
-        return [step for step in self.with_origins([*needed, *self.questions]) if _is_harmless(step)]
+        return [step for step in self.with_origins([*needed, *self.questions]) if is_harmless(step)]
 
     @cached_property
     def reads(self) -> list[Step]:
@@ -67,7 +67,7 @@ class Plan:
         actions = {
             _outline(step.operation): step
             for step in self.steps.values()
-            if step.kind is Kind.WRITE and step.links and not step.writes_text and _is_harmless(step)
+            if step.kind is Kind.WRITE and step.links and not step.writes_text and is_harmless(step)
         }
         pairs = {}
         for step in self.steps.values():
@@ -108,7 +108,8 @@ class Plan:
         return {step: position for position, step in enumerate(self.set_up)}
 
 
-def _is_harmless(step: Step) -> bool:
+def is_harmless(step: Step) -> bool:
+    """Tell whether a caller can send a step and still have all their things, and have them to themselves."""
     if step.kind is Kind.DESTROY or step.follows is not None:
         return False
     return not (step.needs_sharing or step.operation.makes_or_enters_an_account)

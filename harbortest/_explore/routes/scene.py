@@ -25,6 +25,7 @@ from .views import Difference, Views
 _MOST_LOOKS = 3
 _MOST_FULL_INQUIRIES = 3
 _MOST_VAIN_INQUIRIES = 3
+_HAD_NO_ID = "the owner had no id for it, though the first caller had. The request that gives the id may be too slow"
 
 
 class Scene:
@@ -47,6 +48,7 @@ class Scene:
         self._patience = 0.0
         self._writes: dict[Mark, Exchange] = {}
         self.owner = self._new_owner(set_up, self._note_write)
+        self._note_what_went_unsent(set_up)
         self.views = Views(self.owner, self._plan)
         self._listings = Listings(self.owner)
 
@@ -73,6 +75,19 @@ class Scene:
     def _note_write(self, exchange: Exchange) -> None:
         if exchange.step.kind is Kind.WRITE:
             self._writes.update((mark, exchange) for mark in exchange.sent if mark not in self._writes)
+
+    def _note_what_went_unsent(self, steps: list[Step]) -> None:
+        self._findings.doubts.update((step.key, _HAD_NO_ID) for step in steps if step not in self.owner.made)
+
+    def learn_every_view(self) -> None:
+        """Let the owner read all that they can. A read that shows none of their text gets a later try too."""
+        reads = [step for step in self._plan.reads if not step.needs_sharing]
+        self.views.learn(reads)
+        readings = [self.owner.made[step] for step in reads if step in self.owner.made]
+        if bare := [each.step for each in readings if not each.shown and not each.reply.is_cut_short]:
+            self.owner.wait_for_late_writes()
+            self.views.learn(bare)
+        self._note_what_went_unsent(reads)
 
     def add_stranger(self, boundary: str) -> Stranger:
         """Bring in one more stranger."""

@@ -18,12 +18,13 @@ from .drafts import PROSE, SEARCH_TERM, Draft
 from .ids import IdPool, KnownId
 from .linker import Linker
 from .operations import Kind, Operation
-from .plan import Plan
+from .plan import Plan, is_harmless
 from .steps import Fields, OwnHeader, Standing, Step, name_at, without
 
 _ROUNDS = (False, False, True, True)  # Whether ids may be guessed or made up, which is the last resort.
 _MOST_ANONYMOUS_READS = 6
 _MOST_DESTROYS = 2
+_MOST_MAKERS = 8
 
 
 class Scout:
@@ -46,7 +47,8 @@ class Scout:
         linker = Linker(self._pool, self._classify)
         self.attempts = {operation: Attempts(operation, draft, linker) for operation, draft in drafts.items()}
         self._twin: Caller | None = None
-        self._adopted: set[Step] = set()
+        self._adopted: dict[Step, Exchange] = {}
+        """The steps that work, each with the first exchange in which it did."""
         self._reads_of: defaultdict[object, list[Step]] = defaultdict(list)
         """By a step that makes a thing, or by a path, the reads that show it."""
         self._written: set[object] = set()
@@ -87,16 +89,41 @@ class Scout:
         return self._cast.new(role, self._caller, boundary)
 
     def _classify(self, known: KnownId) -> None:
+        known.standing = known.standing or self._standing_of(known)
+        came_with_a_write = known.step.kind is Kind.READ and not self._adopted[known.step].has_id_at(known.found.field)
+        if came_with_a_write and known.standing is Standing.PRIVATE and not known.is_marked:
+            known.beside = self._find_maker(known)
+
+    def _standing_of(self, known: KnownId) -> Standing:
         """Tell what the test's set-up has given this caller from what everybody gets, by asking as a second one."""
         twin = self._get_twin()
         twin.ensure([known.step])
         exchange = twin.made.get(known.step)
         if exchange is None or any(found.value == known.found.value for found in exchange.ids):
-            known.standing = Standing.COMMON
-        elif known.nouns.get("user") == 1:
-            known.standing = Standing.PERSON
-        else:
-            known.standing = Standing.PRIVATE
+            return Standing.COMMON
+        return Standing.PERSON if known.nouns.get("user") == 1 else Standing.PRIVATE
+
+    def _find_maker(self, known: KnownId) -> str | None:
+        """Return the write that puts an item into a list which shows none of its text, by trying each as a new user."""
+        listing = known.step
+        holders = {link.source for link in listing.links if link.standing is Standing.PRIVATE}
+
+        def could_be_it(write: Step) -> bool:
+            is_on_its_holders = holders <= {link.source for link in write.links}
+            return write.kind is Kind.WRITE and is_harmless(write) and is_on_its_holders
+
+        def unlikeliness(write: Step) -> tuple[bool, bool, int]:
+            names_another_thing = any(found.field[0] == "body" for found in self._adopted[write].ids)
+            return set(write.operation.nouns).isdisjoint(listing.operation.nouns), names_another_thing, len(write.links)
+
+        newcomer = self._another_user("newcomer")
+        for write in sorted(filter(could_be_it, self._adopted), key=unlikeliness)[:_MOST_MAKERS]:
+            newcomer.ensure([write])
+            newcomer.wait_for_late_writes()
+            reading = newcomer.make(listing)
+            if reading is not None and reading.has_id_at(known.found.field):
+                return write.key
+        return None
 
     def _learn_ids(self, exchange: Exchange) -> None:
         step = exchange.step
@@ -242,7 +269,7 @@ class Scout:
         self._plan.steps[step.key] = step
         if step.kind is Kind.DESTROY:
             return
-        self._adopted.add(step)
+        self._adopted[step] = exchange
         self._caller.made[step] = exchange
         self._learn_ids(exchange)
         things = [link.source for link in step.links if link.standing is not Standing.COMMON]
@@ -259,6 +286,8 @@ class Scout:
         lacks_ids = any(
             not each.choices_of_ids(False) for each in candidates if each.operation.key not in self._plan.steps
         )
+        if lacks_ids:
+            self._caller.wait_for_late_writes()
         for attempts in candidates:
             operation = attempts.operation
             step = self._plan.steps.get(operation.key)

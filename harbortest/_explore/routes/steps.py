@@ -65,8 +65,10 @@ class Link:
     """Where in that exchange, without list positions."""
     standing: Standing
     beside: str | None = None
-    """If it is in a list, the operation whose canary marks the right item."""
+    """If it is in a list, the operation that makes the item."""
     type: str = "any"
+    is_marked: bool = False
+    """Whether that item has the operation's canary, which tells it from the others."""
 
     @property
     def is_sent_text(self) -> bool:

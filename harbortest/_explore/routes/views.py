@@ -168,7 +168,8 @@ class Views:
         views = self.showing([probe.step, *makers])
         for view in self._without_text:
             is_above = shared_segments(view.operation, probe.step.operation) == len(view.operation.segments)
-            if probe.borrowed and is_above and view in self._views and view not in views:
+            gave_the_id = view in makers
+            if probe.borrowed and (is_above or gave_the_id) and view in self._views and view not in views:
                 views.append(view)
         return sorted(views, key=lambda view: -shared_segments(view.operation, probe.step.operation))
 
