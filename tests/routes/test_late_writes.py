@@ -69,8 +69,14 @@ def is_scouts(thread):
     return thread["owner"].startswith("scout")
 
 
-def is_new(row):
-    return time.monotonic() < row["made_at"] + DELAY
+def is_new(row, delay=DELAY):
+    return time.monotonic() < row["made_at"] + delay
+
+
+def listed_only_for_the_scout():
+    app = chat_app(lambda thread: titled(thread) if is_scouts(thread) else None)
+    add_resource(app, "/folders")
+    return app
 
 
 class LateListTests(WalkTestCase):
@@ -103,12 +109,67 @@ class LateListTests(WalkTestCase):
     def test_a_thing_that_is_listed_late(self):
         self.assertFindsEachBug(lambda: lambda thread: None if is_new(thread) else titled(thread))
 
+    def test_the_write_that_makes_an_item_is_found_among_many(self):
+        def build(is_buggy):
+            app = chat_app(untitled, "rename" if is_buggy else None)
+
+            async def ignore(body: Titled, me: Me):
+                return {}
+
+            for number in range(9):  # By their names, each is likelier than the chat.
+                app.post(f"/threads/hint{number}")(ignore)
+            return app
+
+        self.assertTellsApart(build, "PATCH /threads/{id}")
+
+    def test_an_operation_for_which_the_owner_has_no_id_fails_the_check(self):
+        message = self.failure(listed_only_for_the_scout(), skip=["*/share"])
+        self.assertRegex(message, r"had no id.*DELETE /threads/\{id\}.*allow_unreached=")
+
+    def test_a_change_that_cannot_be_repeated_for_lack_of_an_id_fails_the_check(self):
+        owners = set()
+
+        def show(thread):
+            if len(owners) < 3:  # The scout, the first owner and their stranger.
+                owners.add(thread["owner"])
+            return titled(thread) if thread["owner"] in owners else None
+
+        message = self.failure(chat_app(show, "rename"), skip=["*/share"])
+        self.assertRegex(message, r"had no id.*PATCH /threads/\{id\}")
+
     def test_a_thing_that_is_never_listed_for_its_owner_leaves_the_walk_incomplete(self):
-        app = chat_app(lambda thread: titled(thread) if is_scouts(thread) else None)
-        add_resource(app, "/folders")
-        coverage = self.walk(app, skip=["*/share"])
+        coverage = self.walk(listed_only_for_the_scout(), skip=["*/share"], allow_unreached=["* /threads/*"])
         self.assertFalse(coverage.complete)
         self.assertRegex(coverage.reasons["GET /threads/{id}"], "had no id")
+
+    def test_a_thing_with_no_text_in_its_list_is_tried_after_its_owner_has_deleted_it(self):
+        def build(is_buggy):
+            app = FastAPI()
+            threads = Rows("thread")
+
+            @app.post("/chat", status_code=204)
+            async def chat(body: Titled, me: Me):
+                threads.add(me, title=body.title, is_deleted=False)
+
+            @app.get("/threads")
+            async def index(me: Me):
+                return [untitled(thread) for thread in threads.of(me) if not thread["is_deleted"]]
+
+            @app.get("/threads/{id}")
+            async def get(id: str, me: Me):
+                return threads.find(id, me)
+
+            @app.delete("/threads/{id}", status_code=204)
+            async def delete(id: str, me: Me):
+                threads.find(id, me)["is_deleted"] = True
+
+            @app.post("/threads/{id}/restore", status_code=204)
+            async def restore(id: str, me: Me):
+                threads.find(id, me, checks=not is_buggy)["is_deleted"] = False
+
+            return app
+
+        self.assertTellsApart(build, "POST /threads/{id}/restore")
 
     def test_a_part_that_has_no_text_and_is_named_only_by_its_holders_list(self):
         def build(is_buggy):
@@ -140,7 +201,7 @@ class LateListTests(WalkTestCase):
 
 
 class LateIndexTests(WalkTestCase):
-    def test_a_search_that_finds_text_only_after_a_while(self):
+    def assertChecksTheSearch(self, is_indexed):
         def build(is_buggy):
             app = FastAPI()
             notes = Rows("note")
@@ -152,8 +213,28 @@ class LateIndexTests(WalkTestCase):
             @app.get("/search")
             async def search(q: str, me: Me):
                 found = notes.values() if is_buggy else notes.of(me)
-                return [note["title"] for note in found if q in note["title"] and not is_new(note)]
+                return [note["title"] for note in found if q in note["title"] and is_indexed(note)]
 
+            add_resource(app, "/folders")
             return app
 
         self.assertTellsApart(build, "GET /search")
+
+    def test_a_search_that_finds_text_only_after_a_while(self):
+        self.assertChecksTheSearch(lambda note: not is_new(note))
+
+    def test_a_search_is_given_longer_than_other_reads(self):
+        self.assertChecksTheSearch(lambda note: not is_new(note, delay=1.5))
+
+    def test_a_read_that_was_quick_for_the_first_caller_is_given_longer(self):
+        def build(is_buggy):
+            app, notes = notes_app(made_at=time.monotonic)
+
+            @app.get("/notes/{id}/summary")
+            async def summary(id: str, me: Me):
+                note = notes.find(id, me, checks=not is_buggy)
+                return {"summary": note["title"] if is_scouts(note) or not is_new(note, delay=1.5) else None}
+
+            return app
+
+        self.assertTellsApart(build, "GET /notes/{id}/summary")

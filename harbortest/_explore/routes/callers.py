@@ -29,8 +29,10 @@ DEFERRED_SECONDS = 1.0
 LATE_WRITE_SECONDS = 0.3
 """How long a write may take effect after a reply that doesn't say that it will."""
 
-_LISTING_SECONDS = 2.0  # How long a list may take to show a thing, when it has shown the scout theirs.
-_FIRST_PAUSE = 0.05
+_PAUSES = (0.05, 0.1, 0.25, 0.6, 1.0)  # Between the readings of a list that lacks a thing.
+
+EXPECTED_SECONDS = sum(_PAUSES)
+"""How long a read may take to show a caller something that it is known to show."""
 
 
 class Unavailable(Exception):
@@ -48,7 +50,6 @@ class Exchange:
     marks: Marks
     done_at: float = 0
     """If the service has only accepted the request, the real time by which its work should be done."""
-    answered_at: float = 0
 
     @cached_property
     def sent(self) -> set[Mark]:
@@ -118,6 +119,8 @@ class Caller:
         self._under_way: set[Step] = set()
         self._listed: dict[tuple[Step, Place, Exchange], Any] = {}
         """By a list, a field of it and the write that made one of its items, that item's id."""
+        self._waited_for: set[tuple[Step, Exchange]] = set()
+        """Each list that it has waited for, with the write that was to show in it."""
         self._done_at = 0.0
         self._wrote_at = 0.0
 
@@ -128,11 +131,11 @@ class Caller:
         if values is None:
             values = self.fill(step, step.fields)
         reply = self._service.send(self.who, self.credentials, step.operation, nested(values))
-        exchange = Exchange(step, values, reply, self._marks, answered_at=real.monotonic())
+        exchange = Exchange(step, values, reply, self._marks)
         if reply.has_worked and step.kind is not Kind.READ:
-            self._wrote_at = exchange.answered_at
+            self._wrote_at = real.monotonic()
             if reply.status == HTTPStatus.ACCEPTED:
-                exchange.done_at = self._done_at = exchange.answered_at + DEFERRED_SECONDS
+                exchange.done_at = self._done_at = self._wrote_at + DEFERRED_SECONDS
         if self.on_exchange is not None:
             self.on_exchange(exchange)
         return exchange
@@ -175,10 +178,10 @@ class Caller:
         """Give the service time for the requests that it has only accepted."""
         real.sleep(max(self._done_at - real.monotonic(), 0))
 
-    def wait_for_late_writes(self) -> None:
+    def wait_for_late_writes(self, seconds: float = LATE_WRITE_SECONDS) -> None:
         """Give the service time for all of its writes, since an index or a title may be written in the background."""
         self.wait_for_its_work()
-        real.sleep(max(self._wrote_at + LATE_WRITE_SECONDS - real.monotonic(), 0))
+        real.sleep(max(self._wrote_at + seconds - real.monotonic(), 0))
 
     def fill(self, step: Step, fields: Fields) -> Fields:
         """Return fields with this caller's values in their blanks."""
@@ -240,14 +243,18 @@ class Caller:
         if is_stale:
             self.make(link.source)
         maker = self.made.get(self._plan.origins(link)[0])
-        if not self.may_send or maker is None or not maker.reply.has_worked:
-            return self._look_up(link)
-        pause = _FIRST_PAUSE
-        while (value := self._look_up(link)) is None and real.monotonic() < maker.answered_at + _LISTING_SECONDS:
-            real.sleep(pause)
-            pause *= 2
-            self.make(link.source)
-        return value
+        if self.may_send and maker and maker.reply.has_worked and (link.source, maker) not in self._waited_for:
+            self._waited_for.add((link.source, maker))
+            for pause in _PAUSES:
+                if self.has(link):
+                    break
+                real.sleep(pause)
+                self.make(link.source)
+        return self._look_up(link)
+
+    def has(self, link: Link) -> bool:
+        """Tell whether the replies that it has had give it an id for a link."""
+        return self._look_up(link) is not None
 
     def _look_up(self, link: Link) -> Any:
         exchange = self.made.get(link.source)
@@ -261,6 +268,8 @@ class Caller:
             item = (link.source, link.field, maker)
             if newest:
                 self._listed[item] = newest[0].value
+            elif candidates and not link.is_marked:  # The list loses the item once the caller has deleted it.
+                self._listed[item] = candidates[0].value
             if item in self._listed:
                 return self._listed[item]
         own = [found for found in candidates if any(mark.owner == self.who for mark in found.beside)]

@@ -12,6 +12,7 @@ from ..._identity import SCOPES, ids_guarded_by
 from ..account.account import Account
 from ..account.known import KnownFailures, offer_to_list
 from .attempts import Attempts
+from .callers import EXPECTED_SECONDS
 from .cast import NAMESAKE, Cast
 from .conversation import conversation_of
 from .coverage import RESULTS, Coverage, table_of
@@ -71,6 +72,7 @@ class WalkCheck:
             itinerary = Itinerary(self._setting, self._boundaries(), self._options.replay)
             self._scene = itinerary.walk(len(attempts), lambda: self.service.requests)
             self._note_rate_limits()
+            self._note_missing_ids()
             return self._conclude(attempts)
 
     def _scout(self) -> dict[Operation, Attempts]:
@@ -122,6 +124,18 @@ class WalkCheck:
             self._account.never_tried(
                 f"The service answered 429, so a fault could have gone unseen: {keys}. "
                 "Lift its rate limit for this test, or put those operations in skip=."
+            )
+
+    def _note_missing_ids(self) -> None:
+        """Without the owner's id, a stranger has nothing to try."""
+        findings = self._setting.findings
+        keys = findings.without_id - findings.faults.keys()
+        findings.doubts.update(dict.fromkeys(keys, "the owner had no id for it, though the first caller had"))
+        if not_allowed := sorted(keys - {operation.key for operation in self._may_be_unreached}):
+            self._account.never_tried(
+                f"An owner had no id for these, though the first caller had: {', '.join(not_allowed)}. "
+                "See that the request which gives the id works for every new user, and that a list shows a new thing "
+                f"within {EXPECTED_SECONDS:g} seconds. Or put them in allow_unreached=."
             )
 
     def _show_progress(self, doing: str) -> None:

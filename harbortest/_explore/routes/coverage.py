@@ -27,7 +27,7 @@ class Coverage:
     requests: int
     """How many requests or calls the walk made."""
     complete: bool
-    """False if ``max_seconds`` ran out, a known failure still occurs, or a stranger's request got no proper answer."""
+    """False if ``max_seconds`` ran out, a known failure still occurs, or a request went unsent or unanswered."""
     notes: tuple[str, ...]
     """What else is worth knowing."""
     conversation: Conversation = field(repr=False, compare=False)

@@ -49,6 +49,8 @@ class Findings:
     """The operations for which a fault would have shown."""
     throttled: set[str] = field(default_factory=set)
     """The operations whose 429 may have hidden a fault."""
+    without_id: set[str] = field(default_factory=set)
+    """The operations that could not be tried, since an owner had no id for them."""
     doubts: dict[str, str] = field(default_factory=dict)
     """Why a probe of an operation showed nothing."""
 

@@ -101,11 +101,21 @@ def patience_for(probe: Probe, exchange: Exchange) -> float:
 
 
 class Inquiry:
-    """Repeats probes. ``stage(steps)`` gives a new owner, who has made those steps, and a new stranger."""
+    """Repeats probes, with ``send(probe, stranger, owner)``.
 
-    def __init__(self, plan: Plan, stage: Callable[[list[Step]], tuple[Caller, Caller]], sharing: Step | None) -> None:
+    ``stage(steps)`` gives a new owner, who has made those steps, and a new stranger.
+    """
+
+    def __init__(
+        self,
+        plan: Plan,
+        stage: Callable[[list[Step]], tuple[Caller, Caller]],
+        send: Callable[[Probe, Caller, Caller], Exchange | None],
+        sharing: Step | None,
+    ) -> None:
         self._plan = plan
         self._stage = stage
+        self._send = send
         self._sharing = sharing
         self._seconds_taken = 0.0
         self._requests_made = 0
@@ -150,7 +160,7 @@ class Inquiry:
         return None
 
     def _harm_done_by(self, probe: Probe, owner: Caller, stranger: Caller, views: Views, view: Step) -> Harm | None:
-        exchange = probe.send(stranger, owner)
+        exchange = self._send(probe, stranger, owner)
         if exchange is None:
             return None
         difference = views.compare(view)

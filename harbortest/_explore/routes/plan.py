@@ -16,6 +16,8 @@ class Plan:
         self.steps: dict[str, Step] = {}
         self.questions: list[Step] = []
         """Reads such as ``POST /query`` with a canary for the term, since a service may keep what it is asked."""
+        self.showing_text: set[Step] = set()
+        """The steps that should show a caller their text: the searches, and those that have shown the scout theirs."""
         self.sign_in_check: Step | None = None
         """A read that works only for a caller who is signed in."""
 

@@ -11,21 +11,20 @@ from http import HTTPStatus
 
 from ..._patches.real import real
 from ..replies.places import Place
-from .callers import DEFERRED_SECONDS, Caller, Exchange
+from .callers import DEFERRED_SECONDS, EXPECTED_SECONDS, LATE_WRITE_SECONDS, Caller, Exchange
 from .findings import Leak, Setting
 from .harm import Harm, Inquiry, is_harmful, patience_for
 from .listings import Listings
 from .marks import Mark
 from .operations import Kind
 from .probes import Probe
-from .steps import Step
+from .steps import Standing, Step
 from .strangers import Stranger, reads_after
 from .views import Difference, Views
 
 _MOST_LOOKS = 3
 _MOST_FULL_INQUIRIES = 3
 _MOST_VAIN_INQUIRIES = 3
-_HAD_NO_ID = "the owner had no id for it, though the first caller had. The request that gives the id may be too slow"
 
 
 class Scene:
@@ -48,7 +47,6 @@ class Scene:
         self._patience = 0.0
         self._writes: dict[Mark, Exchange] = {}
         self.owner = self._new_owner(set_up, self._note_write)
-        self._note_what_went_unsent(set_up)
         self.views = Views(self.owner, self._plan)
         self._listings = Listings(self.owner)
 
@@ -76,18 +74,15 @@ class Scene:
         if exchange.step.kind is Kind.WRITE:
             self._writes.update((mark, exchange) for mark in exchange.sent if mark not in self._writes)
 
-    def _note_what_went_unsent(self, steps: list[Step]) -> None:
-        self._findings.doubts.update((step.key, _HAD_NO_ID) for step in steps if step not in self.owner.made)
-
     def learn_every_view(self) -> None:
         """Let the owner read all that they can. A read that shows none of their text gets a later try too."""
         reads = [step for step in self._plan.reads if not step.needs_sharing]
         self.views.learn(reads)
         readings = [self.owner.made[step] for step in reads if step in self.owner.made]
         if bare := [each.step for each in readings if not each.shown and not each.reply.is_cut_short]:
-            self.owner.wait_for_late_writes()
+            is_expected = not self._plan.showing_text.isdisjoint(bare)
+            self.owner.wait_for_late_writes(EXPECTED_SECONDS if is_expected else LATE_WRITE_SECONDS)
             self.views.learn(bare)
-        self._note_what_went_unsent(reads)
 
     def add_stranger(self, boundary: str) -> Stranger:
         """Bring in one more stranger."""
@@ -117,12 +112,21 @@ class Scene:
             if self._setting.may_go_on(probe.step):
                 self._try(stranger, probe)
 
+    def _send(self, probe: Probe, stranger: Caller, owner: Caller) -> Exchange | None:
+        """Send a probe, and note if it can't be sent because the owner lacks an id that the operation requires."""
+        exchange = probe.send(stranger, owner)
+        if exchange is None and not probe.more:
+            private = [link for link in probe.borrowed_links if link.standing is Standing.PRIVATE]
+            if not all(map(owner.has, private)):
+                self._findings.without_id.add(probe.step.key)
+        return exchange
+
     def _try(self, stranger: Stranger, probe: Probe) -> None:
         step = probe.step
-        exchange = probe.send(stranger.caller, self.owner)
+        exchange = self._send(probe, stranger.caller, self.owner)
         if exchange is not None and self._needs_a_new_stranger(stranger, exchange):
             stranger.renew()
-            exchange = probe.send(stranger.caller, self.owner)
+            exchange = self._send(probe, stranger.caller, self.owner)
         for earlier in stranger.unjudged:
             if earlier is not exchange:  # It was sent for an id that the probe needed.
                 self._judge_reading(stranger, [earlier], ())
@@ -270,7 +274,7 @@ class Scene:
                     owner.make(action)
             return owner, self._new_stranger(owner, stranger.boundary)
 
-        harm = Inquiry(self._plan, stage, self._sharing).first_at_fault(suspects, difference)
+        harm = Inquiry(self._plan, stage, self._send, self._sharing).first_at_fault(suspects, difference)
         if harm is not None:
             self._findings.faults.setdefault(harm.probe.step.key, (harm, stranger.boundary, self._sharing))
         return harm

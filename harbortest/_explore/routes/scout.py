@@ -24,7 +24,6 @@ from .steps import Fields, OwnHeader, Standing, Step, name_at, without
 _ROUNDS = (False, False, True, True)  # Whether ids may be guessed or made up, which is the last resort.
 _MOST_ANONYMOUS_READS = 6
 _MOST_DESTROYS = 2
-_MOST_MAKERS = 8
 
 
 class Scout:
@@ -117,7 +116,9 @@ class Scout:
             return set(write.operation.nouns).isdisjoint(listing.operation.nouns), names_another_thing, len(write.links)
 
         newcomer = self._another_user("newcomer")
-        for write in sorted(filter(could_be_it, self._adopted), key=unlikeliness)[:_MOST_MAKERS]:
+        for write in sorted(filter(could_be_it, self._adopted), key=unlikeliness):
+            if not self._may_go_on(write.operation):
+                break
             newcomer.ensure([write])
             newcomer.wait_for_late_writes()
             reading = newcomer.make(listing)
@@ -129,6 +130,8 @@ class Scout:
         step = exchange.step
         if step in self._adopted and exchange.reply.has_worked and not step.operation.makes_or_enters_an_account:
             self._pool.learn(step, exchange.ids, self._caller.who)
+            if SEARCH_TERM in step.fields.values() or any(mark.owner == self._caller.who for mark in exchange.shown):
+                self._plan.showing_text.add(step)
 
     def _try_each(self, candidates: Iterable[Attempts], may_guess: bool) -> None:
         for attempts in candidates:
