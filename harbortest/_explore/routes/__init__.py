@@ -11,7 +11,7 @@ What there is      ``operations``, ``openapi``, ``schemas``, ``tool_definitions`
 What to send       ``names``, ``steps``, ``drafts``, ``examples``, ``ids``
 How it is sent     ``cast``, ``callers``, ``marks``, ``service``, ``http_service``, ``tool_service``,
                    ``cookies``, ``runner``, ``streams``, ``loopback``
-Learning           ``scout``, ``attempts``, ``linker``, ``plan``
+Learning           ``scout``, ``attempts``, ``linker``, ``provenance``, ``plan``
 Judging            ``itinerary``, ``states``, ``scene``, ``probes``, ``strangers``, ``views``, ``harm``,
                    ``listings``, ``findings``
 Telling            ``assertions``, ``check``, ``coverage``, ``report``, ``conversation``

@@ -21,10 +21,9 @@ _CLOSE_FIT = 0.85
 class Linker:
     """Offers ids for slots, the likeliest first."""
 
-    def __init__(self, pool: IdPool, classify: Callable[[KnownId], None]) -> None:
+    def __init__(self, pool: IdPool, trace: Callable[[KnownId], None]) -> None:
         self.pool = pool
-        self._classify = classify
-        self._classified: set[KnownId] = set()
+        self._trace = trace
         self.vain_searches: Counter[str] = Counter()
         """By what a slot asks for, how often no kind of id would do. The service may have no such things."""
 
@@ -59,9 +58,7 @@ class Linker:
     def _learn_standings(self, ids: list[KnownId]) -> None:
         """Finding out whose an id is, and what made it, takes requests. So it waits until the id is wanted."""
         for known in ids:
-            if known not in self._classified:
-                self._classified.add(known)
-                self._classify(known)
+            self._trace(known)
 
     def guesses(self, operation: Operation, slot: Slot) -> list[Link]:
         """Return an id of each kind that the caller has."""

@@ -15,10 +15,11 @@ from .attempts import Attempts
 from .callers import Caller, Exchange, Unavailable
 from .cast import Cast
 from .drafts import PROSE, SEARCH_TERM, Draft
-from .ids import IdPool, KnownId
+from .ids import IdPool
 from .linker import Linker
 from .operations import Kind, Operation
-from .plan import Plan, is_harmless
+from .plan import Plan
+from .provenance import Provenance
 from .steps import Fields, OwnHeader, Standing, Step, name_at, without
 
 _ROUNDS = (False, False, True, True)  # Whether ids may be guessed or made up, which is the last resort.
@@ -43,11 +44,12 @@ class Scout:
         self._shared = shared
         self._may_go_on = may_go_on
         self._pool = IdPool()
-        linker = Linker(self._pool, self._classify)
-        self.attempts = {operation: Attempts(operation, draft, linker) for operation, draft in drafts.items()}
-        self._twin: Caller | None = None
         self._adopted: dict[Step, Exchange] = {}
         """The steps that work, each with the first exchange in which it did."""
+        provenance = Provenance(self._adopted, self._get_twin, self._another_user, may_go_on)
+        linker = Linker(self._pool, provenance.trace)
+        self.attempts = {operation: Attempts(operation, draft, linker) for operation, draft in drafts.items()}
+        self._twin: Caller | None = None
         self._reads_of: defaultdict[object, list[Step]] = defaultdict(list)
         """By a step that makes a thing, or by a path, the reads that show it."""
         self._written: set[object] = set()
@@ -86,45 +88,6 @@ class Scout:
         """Sign in another user of the scout's tenant, or of a new one if the test tells only tenants apart."""
         boundary = "user" if "user" in self._cast.ids_read() else "tenant"
         return self._cast.new(role, self._caller, boundary)
-
-    def _classify(self, known: KnownId) -> None:
-        known.standing = known.standing or self._standing_of(known)
-        came_with_a_write = known.step.kind is Kind.READ and not self._adopted[known.step].has_id_at(known.found.field)
-        if came_with_a_write and known.standing is Standing.PRIVATE and not known.is_marked:
-            known.beside = self._find_maker(known)
-
-    def _standing_of(self, known: KnownId) -> Standing:
-        """Tell what the test's set-up has given this caller from what everybody gets, by asking as a second one."""
-        twin = self._get_twin()
-        twin.ensure([known.step])
-        exchange = twin.made.get(known.step)
-        if exchange is None or any(found.value == known.found.value for found in exchange.ids):
-            return Standing.COMMON
-        return Standing.PERSON if known.nouns.get("user") == 1 else Standing.PRIVATE
-
-    def _find_maker(self, known: KnownId) -> str | None:
-        """Return the write that puts an item into a list which shows none of its text, by trying each as a new user."""
-        listing = known.step
-        holders = {link.source for link in listing.links if link.standing is Standing.PRIVATE}
-
-        def could_be_it(write: Step) -> bool:
-            is_on_its_holders = holders <= {link.source for link in write.links}
-            return write.kind is Kind.WRITE and is_harmless(write) and is_on_its_holders
-
-        def unlikeliness(write: Step) -> tuple[bool, bool, int]:
-            names_another_thing = any(found.field[0] == "body" for found in self._adopted[write].ids)
-            return set(write.operation.nouns).isdisjoint(listing.operation.nouns), names_another_thing, len(write.links)
-
-        newcomer = self._another_user("newcomer")
-        for write in sorted(filter(could_be_it, self._adopted), key=unlikeliness):
-            if not self._may_go_on(write.operation):
-                break
-            newcomer.ensure([write])
-            newcomer.wait_for_late_writes()
-            reading = newcomer.make(listing)
-            if reading is not None and reading.has_id_at(known.found.field):
-                return write.key
-        return None
 
     def _learn_ids(self, exchange: Exchange) -> None:
         step = exchange.step
